@@ -1,0 +1,1 @@
+"""Leaderboards, continuous evaluation and the XPRESS score."""

@@ -1,0 +1,1 @@
+"""Expand a sweep, check it, launch what is missing and summarise from the store."""

@@ -1,0 +1,1 @@
+"""Models, losses, grids and the Lightning arm: the only importer of torch."""
