@@ -1,0 +1,1 @@
+"""Two masks in, numbers out. Nothing here reads a file."""
