@@ -1,0 +1,27 @@
+"""Did the change help your segmentation model, or did the seed?"""
+
+from importlib import import_module
+from typing import Any
+
+# Imported on first use, so that `import workbench` costs nothing.
+_HOMES = {
+    "Store": "store.store",
+    "Study": "report.study",
+    "Table": "report.table",
+    "UserError": "messages",
+    "cases": "report.cases",
+    "compare": "report.compare",
+    "paired": "stats.paired",
+    "run_reader": "cli.read",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'workbench' has no attribute {name!r}")
+    return getattr(import_module(f"workbench.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

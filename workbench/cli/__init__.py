@@ -1,0 +1,57 @@
+"""The `workbench` command. Each module imports what it needs only when it runs."""
+
+import sys
+from importlib import import_module
+
+import typer
+
+from workbench.cli.options import spread_lists
+from workbench.messages import plain_exits
+
+# command -> module, which holds a function or a Typer group called `command`
+COMMANDS = {
+    "sweep": "sweep",
+    "compare": "compare",
+    "list": "list_arms",
+    "cases": "cases",
+    "read": "read",
+}
+
+
+def build_app(names: list[str]) -> typer.Typer:
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+
+    @app.callback()
+    def root() -> None:
+        """Did the change help your segmentation model, or did the seed?
+
+        \b
+        Example:
+          workbench sweep loss=cce_dice,dice
+          workbench compare records/synthetic --by flagged
+        """
+
+    for name in names:
+        command = import_module(f"workbench.cli.{COMMANDS[name]}").command
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    first = arguments[0] if arguments else ""
+    with plain_exits():
+        if first == "sweep":  # Hydra has a grammar of its own
+            import_module("workbench.sweep.entry").main(arguments[1:])
+        else:
+            app = build_app([first] if first in COMMANDS else list(COMMANDS))
+            app(spread_lists(arguments), prog_name="workbench")

@@ -1,0 +1,93 @@
+"""Arguments that several commands share, so that one idea has one flag."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from workbench.messages import note
+
+if TYPE_CHECKING:
+    from workbench.report.table import Table
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+    markdown = "markdown"
+    latex = "latex"
+
+
+class Split(StrEnum):
+    test = "test"
+    val = "val"
+
+
+StorePath = Annotated[Path, Argument(metavar="STORE", help="A folder of records.")]
+FormatOption = Annotated[Format, Option("--format", help="CSV and JSON carry full precision.")]
+SplitOption = Annotated[Split, Option("--split", help="Which cases.")]
+MetricOption = Annotated[
+    str, Option("--metric", metavar="METRIC", help="Such as dice or 'cldice(peels=12)'.")
+]
+BaselineOption = Annotated[
+    str | None,
+    Option("--baseline", metavar="ARM", help="Default: the one that the store remembers."),
+]
+ArmsOption = Annotated[
+    list[str] | None, Option("--arms", metavar="ARM...", help="Only these arms. Default: all.")
+]
+ByOption = Annotated[
+    str | None,
+    Option("--by", metavar="ATTRIBUTE", help="Add subsets by case attributes, or by `structure`."),
+]
+AttributesOption = Annotated[
+    Path | None,
+    Option("--attributes", metavar="FILE", help="A table of case attributes to join."),
+]
+DataOption = Annotated[
+    Path | None, Option("--data", metavar="PATH", help="Where the data lies now, if it has moved.")
+]
+
+
+def show(table: "Table", format: Format) -> None:
+    sys.stdout.write(table.render(format))
+    sys.stdout.flush()
+    if format in (Format.csv, Format.json):
+        for line in table.notes:
+            note(line)
+
+
+def show_all(tables: "dict[str, Table]", format: Format) -> None:
+    """Print several tables. CSV and JSON stack them, with a `table` column."""
+    import pandas as pd
+
+    from workbench.report.table import Table
+    from workbench.report.text import latex_text, markdown_text
+
+    if format in (Format.csv, Format.json):
+        frames = {name: table.frame for name, table in tables.items()}
+        stacked = pd.concat(frames, names=["table"]).reset_index(0)
+        notes = dict.fromkeys(line for table in tables.values() for line in table.notes)
+        show(Table(stacked, notes=list(notes)), format)
+        return
+    for place, table in enumerate(tables.values()):
+        if place:
+            print()
+        if format is Format.markdown:
+            print(f"**{markdown_text(table.title)}**\n")
+        if format is Format.latex:
+            print(f"% {latex_text(table.title)}")
+        show(table, format)
+
+
+def spread_lists(arguments: list[str]) -> list[str]:
+    """Let `--arms a b c` stand for `--arms a --arms b --arms c`."""
+    spread: list[str] = []
+    for argument in arguments:
+        if spread[-2:-1] == ["--arms"] and not argument.startswith("-"):
+            spread.append("--arms")
+        spread.append(argument)
+    return spread

@@ -1,0 +1,44 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument
+
+from workbench.cli import options
+from workbench.cli.options import Format
+from workbench.messages import plain_exits
+
+
+def command(
+    reader: Annotated[
+        str,
+        Argument(metavar="READER", help="losses, boundary, tiling, quality, cldice or a .py file."),
+    ],
+    store: Annotated[
+        Path | None,
+        Argument(metavar="[STORE]", help="Default: a checkout's published CHASE_DB1 study."),
+    ] = None,
+    attributes: options.AttributesOption = None,
+    format: options.FormatOption = Format.table,
+) -> None:
+    """Print the tables of a study's reader.
+
+    \b
+    Example:
+      workbench read losses records/fives --format latex
+    """
+    from workbench.report.readers import load_reader, published_store
+    from workbench.store.store import Store
+
+    tables = load_reader(reader)
+    options.show_all(tables(Store(store or published_store(), attributes)), format)
+
+
+def run_reader(script: str) -> None:
+    """Give a reader script the command line of `workbench read`."""
+    import sys
+
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.command()(command)
+    with plain_exits():
+        app([script, *sys.argv[1:]], prog_name="workbench read")

@@ -1,0 +1,145 @@
+"""Per-case scores, and their summaries."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from workbench.messages import UserError, some
+from workbench.report import comparable
+from workbench.report.cautions import run_cautions
+from workbench.report.compare import SPLIT_NAMES
+from workbench.report.panel import (
+    attribute_columns,
+    attribute_names,
+    canonical,
+    direction_of,
+    group_rows,
+)
+from workbench.report.table import Table, plain_columns
+from workbench.store.arms import Arm
+from workbench.store.record import SOURCE_GRID
+from workbench.store.store import Store, as_store
+
+LEADING = ["arm", "seed", "case", "structure", "metric", "value"]
+
+# metric -> its numerator and denominator, from summed TP, FP and FN
+POOLED: dict[str, Callable[[Any, Any, Any], tuple[Any, Any]]] = {
+    "dice": lambda tp, fp, fn: (2 * tp, 2 * tp + fp + fn),
+    "iou": lambda tp, fp, fn: (tp, tp + fp + fn),
+    "precision": lambda tp, fp, fn: (tp, tp + fp),
+    "recall": lambda tp, fp, fn: (tp, tp + fn),
+}
+
+
+def cases(
+    store: Store | str | Path,
+    arms: Sequence[str | Arm] | None = None,
+    metric: str | None = None,
+    split: str = "test",
+    summary: bool = False,
+    worst: int | None = None,
+    by: str | None = None,
+    pooled: bool = False,
+) -> Table:
+    """A row per run, case, structure and metric; or each arm's summary; or its worst cases."""
+    if worst and (summary or pooled):
+        raise UserError("--worst lists cases and --summary or --pooled sums them up. Choose one.")
+    store = as_store(store)
+    view = store.select(arms)
+    metric = canonical(metric) if metric else "dice" if worst or pooled else None
+    scores = store.scores(view, metric, split)
+    if scores.empty:
+        names = store.names(view)
+        if lacking := [(names[arm.id], run.seed) for arm in view for run in arm.runs]:
+            comparable.refuse_lacking(store, view, lacking, metric or "dice", split, SOURCE_GRID)
+        raise UserError(f"{store.path} has no finished run. `workbench list` says why.")
+    directions = {name: direction_of(name, view) for name in scores["metric"].unique()}
+    where = f"{SPLIT_NAMES.get(split, split)} cases, on their source grid"
+    if worst:
+        table = _worst(scores, directions, worst, by, f"The worst {where}")
+    elif summary or pooled or by:
+        table = summarise(group_rows(scores, by), directions, pooled, f"Summary of the {where}")
+    else:
+        frame = scores[[*LEADING, *(key for key in scores if key not in LEADING)]]
+        frame = frame.astype(dict.fromkeys(["tp", "fp", "fn"], "Int64"))
+        table = Table(frame, f"Scores of the {where}", plain_columns(frame, [*LEADING, "status"]))
+    table.notes += run_cautions(store, view)
+    return table
+
+
+def _per_case(scores: pd.DataFrame) -> pd.DataFrame:
+    """Average each case's present structures, and then its seeds."""
+    counted = scores[scores["status"] != "absent"]
+    if len(undefined := counted[counted["value"].isna()]):
+        # A mean over the remaining cases would flatter the arm.
+        spoilt = pd.MultiIndex.from_frame(undefined[["arm", "metric"]])
+        keys = pd.MultiIndex.from_frame(counted[["arm", "metric"]])
+        counted = counted.assign(value=counted["value"].mask(keys.isin(spoilt)))
+    by_seed = counted.groupby(["arm", "metric", "case", "seed"], sort=False)["value"].mean()
+    return by_seed.groupby(["arm", "metric", "case"], sort=False).mean().reset_index()
+
+
+def _worst_first(per_case: pd.DataFrame, directions: dict[str, int]) -> pd.DataFrame:
+    badness = per_case["value"] * per_case["metric"].map(lambda name: directions[name] or 1)
+    return per_case.loc[badness.sort_values(kind="stable").index]
+
+
+def _worst(
+    scores: pd.DataFrame, directions: dict[str, int], most: int, by: str | None, title: str
+) -> Table:
+    order = {name: place for place, name in enumerate(scores["arm"].unique())}
+    frame = pd.concat(
+        _worst_first(_per_case(rows), directions).groupby("arm").head(most).assign(subset=name)
+        for name, rows in group_rows(scores, by)[1 if by else 0 :]
+    ).sort_values("arm", key=lambda arms: arms.map(order), kind="stable")
+    attributes = attribute_columns(scores)
+    frame = frame.join(scores.groupby("case")[attributes].first(), on="case")
+    shown = [name for name in attributes if name not in attribute_names(by)][:3]
+    keys = ["arm", *(["subset"] if by else []), "case", "metric", "value", *shown]
+    notes = ["Each value is a mean over the arm's seeds and the case's structures."]
+    return Table(frame.reset_index(drop=True), title, plain_columns(frame, keys), notes)
+
+
+def summarise(
+    groups: Sequence[tuple[str, pd.DataFrame]], directions: dict[str, int], pooled: bool, title: str
+) -> Table:
+    """Mean, spread and worst case of each arm and metric, within each named group of scores."""
+    frame = pd.concat(_summary(rows, directions, pooled).assign(subset=n) for n, rows in groups)
+    frame = frame.reset_index()
+    figures = [*(["pooled"] if pooled else []), "mean", "sd", "median", "worst", "worst_case"]
+    frame = frame[["arm", "subset", "metric", "cases", *figures, "absent", "missed"]]
+    hidden = [key for key in ("absent", "missed") if not frame[key].any()]
+    hidden += ["subset"] * (len(groups) == 1) + ["median"] * (len(groups) > 1)
+    notes = ["Each case counts once, as the mean over its seeds and structures."]
+    if pooled:
+        notes.append("pooled: from each seed's summed counts, so large structures weigh more.")
+    if frame["mean"].isna().any():
+        notes.append("A blank row: the metric is undefined on some of the arm's cases.")
+    return Table(frame, title, plain_columns(frame, [k for k in frame if k not in hidden]), notes)
+
+
+def _summary(scores: pd.DataFrame, directions: dict[str, int], pooled: bool) -> pd.DataFrame:
+    keys = ["arm", "metric"]
+    per_case = _per_case(scores)
+    frame = per_case.groupby(keys, sort=False)["value"].agg(
+        cases="size", mean="mean", sd="std", median="median"
+    )
+    worst = _worst_first(per_case.dropna(), directions).drop_duplicates(keys).set_index(keys)
+    frame = frame.assign(worst=worst["value"], worst_case=worst["case"])
+    for status in "absent", "missed":
+        hit = scores[scores["status"] == status].drop_duplicates([*keys, "case", "structure"])
+        frame[status] = hit.groupby(keys).size().reindex(frame.index, fill_value=0)
+    return frame.assign(pooled=_pooled(scores)) if pooled else frame
+
+
+def _pooled(scores: pd.DataFrame) -> pd.Series:
+    counted = scores[scores["status"] != "absent"]
+    counts = ["tp", "fp", "fn"]
+    (metric,) = scores["metric"].unique()
+    if metric not in POOLED or counted[counts].isna().any(axis=None):
+        raise UserError(f"--pooled needs stored counts, and one of {some(POOLED)} as the metric.")
+    sums = counted.groupby(["arm", "metric", "seed", "structure"])[counts].sum()
+    above, below = POOLED[metric](*(sums[key] for key in counts))
+    return (above / below).fillna(0.0).groupby(["arm", "metric"]).mean()

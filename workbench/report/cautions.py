@@ -1,0 +1,100 @@
+"""What a table must point out, because its numbers alone would mislead."""
+
+from collections.abc import Callable, Sequence
+
+import pandas as pd
+
+from workbench.messages import some
+from workbench.report.panel import ALL
+from workbench.store.arms import Arm
+from workbench.store.record import Run, Training
+from workbench.store.store import Store
+
+NOISIER = 3  # times the floor
+
+
+def still_improving(run: Run) -> bool:
+    """It ran out of budget with its best validation last."""
+    training = run.info.training
+    return bool(training and training.stop_reason == "cap" and training.kept_step == training.steps)
+
+
+def run_cautions(store: Store, arms: Sequence[Arm], with_versions: bool = False) -> list[str]:
+    """Cautions about how the runs went."""
+    names = store.names(arms)
+
+    def listed(chosen: Callable[[Run], bool]) -> str:
+        seeds = {arm: [run.seed for run in arm.runs if chosen(run)] for arm in arms}
+        return some(
+            (
+                names[arm.id] + ("" if len(hit) == len(arm.runs) else f" (seed {some(hit)})")
+                for arm, hit in seeds.items()
+                if hit
+            ),
+            len(arms),
+        )
+
+    notes = [
+        f"Not in the table: {names[arm.id]} seed {attempt.seed}, {attempt.state(store.path)}"
+        + (f": {attempt.failure.rstrip('.')}." if attempt.failure else ".")
+        for arm in arms
+        for attempt in arm.unfinished
+    ]
+    if collapsed := listed(lambda run: run.info.collapsed):
+        notes.append(f"Collapsed to predicting nothing, and kept in the means: {collapsed}.")
+    if capped := listed(still_improving):
+        notes.append(f"Stopped at the cap while still improving: {capped}.")
+    traits: dict[str, Callable[[Training], str]] = {
+        "code": lambda training: training.code_digest[:6],
+        "device": lambda training: training.device,
+        "precision": lambda training: training.precision,
+    }
+    for trait, read in traits.items():
+        users: dict[str, dict[str, None]] = {}
+        for arm in arms:
+            for run in arm.runs:
+                if run.info.training:
+                    users.setdefault(read(run.info.training), {})[names[arm.id]] = None
+        if len(users) > 1:
+            each = "; ".join(f"{value} for {some(who)}" for value, who in users.items())
+            notes.append(f"The runs differ in {trait}: {each}.")
+    if with_versions:
+        lineages = {arm.lineage for arm in arms}
+        others = [arm for arm in store.versions if arm.lineage in lineages and arm not in arms]
+        if others:
+            shown = store.names([*arms, *others])
+            notes.append(f"Other versions, not shown: {some(shown[arm.id] for arm in others)}.")
+    return notes
+
+
+def difference_cautions(frame: pd.DataFrame) -> list[str]:
+    """Cautions about the rows of a paired table."""
+    notes = []
+    overall = frame[frame["subset"] == ALL]
+    if frame["p"].notna().any() and len(pairs := overall[overall["seeds"] == 2]):
+        notes.append(
+            f"Only two seeds for {some(pairs['arm'])}: about 12% of verdicts between equal arms "
+            "are then false, against 8% or less from three seeds on."
+        )
+    unexplained = frame[(frame["verdict"] == "unresolved") & frame["reason"].notna()]
+    for reason, rows in unexplained.groupby("reason"):
+        where = rows["arm"] + rows["subset"].map(lambda name: "" if name == ALL else f" on {name}")
+        notes.append(f"No interval for {some(where)}: {reason}.")
+    noisy = overall[(overall["floor"] > 0) & (overall["own_pair"] > NOISIER * overall["floor"])]
+    if len(noisy):
+        each = (f"{row.arm} ({row.own_pair:.2g})" for row in noisy.itertuples())
+        notes.append(
+            f"Seeds much further apart than the baseline's, so x overstates: {some(each, 12)}."
+        )
+    # Only moves beyond a subset's own floor: signs alone differ by chance.
+    moved = frame[(frame["subset"] != ALL) & ~(frame["multiple"] <= 1)].dropna(subset="difference")
+    attribute = moved["subset"].str.partition("=").get(0, "")
+    for (arm, _), rows in moved.assign(by=attribute).groupby(["arm", "by"], sort=False):
+        up, down = rows.loc[rows["difference"].idxmax()], rows.loc[rows["difference"].idxmin()]
+        if up["difference"] > 0 > down["difference"]:
+            notes.append(
+                f"{arm} moves in opposite directions, which the overall row hides: "
+                f"{up['difference']:+.4f} on {up['subset']}, "
+                f"{down['difference']:+.4f} on {down['subset']}."
+            )
+    return notes

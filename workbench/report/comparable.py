@@ -1,0 +1,131 @@
+"""Refusing to subtract scores that were not made the same way."""
+
+import shlex
+from collections.abc import Sequence
+from typing import NoReturn
+
+import pandas as pd
+
+from workbench.messages import UserError, count, some
+from workbench.metrics.catalogue import find_metric
+from workbench.store.arms import Arm
+from workbench.store.record import UNDECLARED
+from workbench.store.store import Store
+
+
+def _rescore(store: Store, metric: str) -> str:
+    return f"`workbench rescore {shlex.quote(str(store.path))} --metrics {shlex.quote(metric)}`"
+
+
+def refuse_lacking(
+    store: Store,
+    arms: Sequence[Arm],
+    lacking: Sequence[tuple[str, int]],
+    metric: str,
+    split: str,
+    grid: str,
+) -> NoReturn:
+    """Say why these runs have no rows."""
+    name, seed = lacking[0]
+    held = store.scores(arms, grid=None).query("arm == @name and seed == @seed")
+    who = some(dict.fromkeys(arm for arm, _ in lacking))
+    if split not in set(held["split"]):
+        raise UserError(
+            f"{who}: no {split} cases were scored. Choose another --split, or other --arms."
+        )
+    if grids := set(held.loc[(held["metric"] == metric) & (held["split"] == split), "grid"]):
+        raise UserError(
+            f"{who}: {metric} was scored on the {some(grids)} grid, not the {grid} grid, and "
+            f"grids are never mixed. Score it there with {_rescore(store, metric)}."
+        )
+    remedy = f"Add it with {_rescore(store, metric)}" if find_metric(metric) else "Choose one"
+    raise UserError(
+        f"{who}: there is no score '{metric}', only {some(held['metric'].unique(), 12)}. {remedy}."
+    )
+
+
+def check(
+    store: Store, arms: Sequence[Arm], scores: pd.DataFrame, trust_imports: bool, references: bool
+) -> list[str]:
+    """Check rows numbered by `run` and `row`, and return what the table must say about them."""
+    _same_cases(scores)
+    if references:
+        _same_references(store, scores)
+    _same_images(store, arms)
+    notes = _same_definition(store, scores, trust_imports)
+    undefined = scores[scores["value"].isna() & (scores["status"] != "absent")]
+    if len(undefined):
+        raise UserError(
+            f"{undefined['metric'].iloc[0]} has no value for {some(undefined['arm'].unique())} on "
+            f"{some(undefined['case'].unique())}. Dropping those cases for one arm would flatter "
+            "it: compare on another metric."
+        )
+    return notes
+
+
+def _same_cases(scores: pd.DataFrame) -> None:
+    runs = scores["run"].nunique()
+    if (repeats := scores.duplicated(["run", "row"])).any():
+        first = scores[repeats].iloc[0]
+        raise UserError(f"{_run(first)} scores case {first['case']} twice. Make the record again.")
+    counted = scores[scores["status"] != "absent"]
+    for rows, key in (scores.drop_duplicates(["run", "case"]), "case"), (counted, "row"):
+        partial = rows[rows.groupby(key)["run"].transform("size") < runs]
+        if partial.empty:
+            continue
+        holder = partial.iloc[0]
+        holders = partial.loc[partial[key] == holder[key], "run"]
+        other = scores[~scores["run"].isin(holders)].iloc[0]
+        lacks = partial[~partial[key].isin(rows.loc[rows["run"] == other["run"], key])]
+        what = lacks["case"] if key == "case" else lacks["structure"] + " in " + lacks["case"]
+        raise UserError(
+            f"The runs do not cover the same {'cases' if key == 'case' else 'structures'}: "
+            f"{_run(other)} lacks {some(what.unique())}, unlike {_run(holder)}. Score both on the "
+            "same cases and references (repeat the sweep after a change of test set), or choose "
+            "other --arms."
+        )
+
+
+def _same_references(store: Store, scores: pd.DataFrame) -> None:
+    known = scores.dropna(subset="reference").drop_duplicates(["row", "reference"])
+    if len(clashing := known[known.duplicated("row", keep=False)]):
+        first, second = (row for _, row in clashing.sort_values("row").head(2).iterrows())
+        raise UserError(
+            f"{_run(first)} and {_run(second)} were scored against different reference masks, on "
+            f"{count(clashing['case'].nunique(), 'case')}: {some(clashing['case'].unique())}. "
+            "Rescore both against the same masks: repeat the sweep, or `workbench score`."
+        )
+
+
+def _same_images(store: Store, arms: Sequence[Arm]) -> None:
+    trained = [arm for arm in arms if arm.info.kind == "trained"]
+    sets = {store.evaluation(run): arm for arm in trained for run in arm.runs}
+    if len(sets) > 1:
+        names = store.names(arms)
+        raise UserError(
+            f"{some(dict.fromkeys(names[arm.id] for arm in sets.values()))}: the runs were scored "
+            "on different versions of the validation and test cases. Repeat the sweep for all of "
+            "them; a changed test set costs a new prediction, not a new training."
+        )
+
+
+def _same_definition(store: Store, scores: pd.DataFrame, trust_imports: bool) -> list[str]:
+    first_uses = scores.drop_duplicates("definition")
+    if len(first_uses) == 1:
+        return []
+    metric = scores["metric"].iloc[0]
+    undeclared = first_uses["definition"].str.startswith(UNDECLARED)
+    shown = first_uses if undeclared.all() or not trust_imports else first_uses[~undeclared]
+    if trust_imports and (~undeclared).sum() <= 1:
+        return [f"On request, imported scores are trusted to share one definition of {metric}."]
+    remedy = (
+        "If you know that they agree, pass --trust-imports."
+        if (~undeclared).sum() <= 1
+        else f"Score them alike, with {_rescore(store, metric)}."
+    )
+    uses = some(f"{_run(row)} has '{row['definition']}'" for _, row in shown.iterrows())
+    raise UserError(f"The definitions of {metric} differ: {uses}. {remedy}")
+
+
+def _run(score: pd.Series) -> str:
+    return f"{score['arm']} (seed {score['seed']})"

@@ -1,0 +1,164 @@
+"""The paired table."""
+
+from collections.abc import Sequence
+from math import nan
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from workbench.messages import UserError, count, some
+from workbench.report.cautions import difference_cautions, run_cautions
+from workbench.report.panel import Panel, Subset, load_panel
+from workbench.report.table import Column, Row, Table
+from workbench.stats.paired import own_pair, paired, seed_floor
+from workbench.stats.verdicts import adjust, verdict
+from workbench.store.arms import Arm
+from workbench.store.store import Store, as_store
+
+KEYS = [
+    *("arm", "subset", "seeds", "cases", "mean", "difference", "low", "high", "p", "q", "floor"),
+    *("multiple", "verdict", "subjects", "own_pair", "metric", "split", "reason"),
+]
+SPLIT_NAMES = {"val": "validation"}
+
+
+def compare(
+    store: Store | str | Path,
+    baseline: str | Arm | None = None,
+    arms: Sequence[str | Arm] | None = None,
+    metric: str = "dice",
+    by: str | None = None,
+    split: str = "test",
+    margin: float | None = None,
+    trust_imports: bool = False,
+) -> Table:
+    """Each arm's paired difference from the baseline, on all cases and on each subset of `by`.
+
+    With a `margin`, an arm whose whole interval lies within it is `equivalent`.
+    """
+    if margin is not None and not margin > 0:
+        raise UserError(f"The margin is {margin}. Give a positive one, in the metric's unit.")
+    store = as_store(store)
+    view = baseline_first(store, baseline, arms)
+    panel = load_panel(store, view, metric, split, trust_imports)
+    table = paired_table(panel, by, margin)
+    table.notes += run_cautions(store, view, with_versions=not arms)
+    return table
+
+
+def baseline_first(
+    store: Store, baseline: str | Arm | None, arms: Sequence[str | Arm] | None
+) -> list[Arm]:
+    """The arms of a table. Unless named, the baseline is the remembered or else the first arm."""
+    view = store.select([arms] if isinstance(arms, str) else arms)
+    base = store.arm(baseline) if baseline else store.baseline or view[0]
+    if not base.runs:
+        raise UserError(
+            f"The baseline, {store.names([base, *view])[base.id]}, has no finished run. "
+            "`workbench list` says why; or choose another with --baseline."
+        )
+    return [base, *(arm for arm in view if arm is not base)]
+
+
+def paired_table(panel: Panel, by: str | None = None, margin: float | None = None) -> Table:
+    """Compare a panel's arms with its first."""
+    subsets = panel.subsets(by)
+    rows = [row for subset in subsets for row in _rows(panel, subset, margin)]
+    frame = pd.DataFrame(rows, columns=KEYS).astype({"subjects": "Int64"})
+    split = SPLIT_NAMES.get(panel.split, panel.split)
+    title = f"{panel.metric} on {split} cases, paired against {panel.names[panel.arms[0].id]}"
+    hidden = [] if by else ["subset"]
+    columns = [column for key, column in COLUMNS.items() if key not in [*hidden, *EXTRA]]
+    notes = [*_legend(panel, frame, margin), *panel.notes, *difference_cautions(frame)]
+    return Table(frame, title, columns, notes)
+
+
+def _rows(panel: Panel, subset: Subset, margin: float | None) -> list[dict[str, Any]]:
+    matrices = [panel.matrix(arm, subset) for arm in panel.arms]
+    floor = seed_floor(matrices[0])
+    rows: list[dict[str, Any]] = [
+        {
+            "arm": panel.names[arm.id],
+            "subset": subset.name,
+            "seeds": len(arm.runs),
+            "cases": subset.cases,
+            "subjects": len(subset.units) if "subject" in panel.rows else None,
+            "mean": matrix.mean(),
+            "floor": floor,
+            "own_pair": own_pair(matrix),
+            "metric": panel.metric,
+            "split": panel.split,
+            "verdict": "baseline",
+            "difference": nan,
+        }
+        for arm, matrix in zip(panel.arms, matrices, strict=True)
+    ]
+    results = [paired(matrix, matrices[0]) for matrix in matrices[1:]]
+    for row, result, q in zip(rows[1:], results, adjust([r.p for r in results]), strict=True):
+        row |= vars(result) | {"q": q, "verdict": verdict(result, q, panel.direction, margin)}
+    return rows
+
+
+def _legend(panel: Panel, frame: pd.DataFrame, margin: float | None) -> list[str]:
+    floors = frame.drop_duplicates("subset").set_index("subset")["floor"].dropna()
+    if floors.empty:
+        floor = "none, since the baseline has one run"
+    elif len(floors) == 1:
+        floor = f"{floors.iloc[0]:.2g}, the gap between two baseline seeds; x is |difference|/floor"
+    else:
+        each = some((f"{value:.2g} ({name})" for name, value in floors.items()), 24)
+        floor = f"the gap between two baseline seeds, {each}; x is |difference|/floor"
+    notes = [f"Grid: whole cases on their source grid. Floor: {floor}."]
+    if len(panel.arms) == 1:
+        return notes
+    family = frame.groupby("subset")["p"].count().max()
+    called = {1: "better/worse", -1: "better/worse (lower is better)", 0: "higher/lower"}
+    meanings = [
+        f"{called[panel.direction]}: q < 0.05, with the noise of seeds and of cases, adjusted for "
+        f"a family of {count(family, 'arm')} (the intervals are not adjusted)",
+        *([f"equivalent: the interval lies within +-{margin:g}"] if margin else []),
+        "unresolved: these runs cannot tell, which does not mean equal",
+    ]
+    if (frame["verdict"] == "needs seeds").any():
+        meanings.append("needs seeds: a side has one run, so its noise is unknown")
+    notes.append(f"Verdicts. {'. '.join(meanings)}.")
+    if len(panel.everything.units) < panel.everything.cases:
+        notes.append("Cases are averaged per subject; the count in brackets is the sample size.")
+    return notes
+
+
+def _cases(row: Row) -> str:
+    return f"{row['cases']}" + (f" ({row['subjects']})" if row["subjects"] else "")
+
+
+def _interval(row: Row) -> str:
+    return "" if pd.isna(row["low"]) else f"{row['low']:+.4f} to {row['high']:+.4f}"
+
+
+def _q(row: Row) -> str:
+    if pd.isna(row["q"]):
+        return ""
+    if 0.0495 <= row["q"] < 0.05:  # rounding must not cross the line that the verdict rests on
+        return "0.049"
+    return "<0.001" if row["q"] < 0.001 else f"{row['q']:.3f}"
+
+
+COLUMNS = {
+    column.key: column
+    for column in (
+        Column("arm", "arm"),
+        Column("subset", "subset"),
+        Column("seeds", "seeds", "d"),
+        Column("cases", "cases", _cases),
+        Column("mean", "mean", ".4f"),
+        Column("difference", "difference", "+.4f"),
+        Column("interval", "95% interval", _interval),
+        Column("q", "q", _q),
+        Column("multiple", "x", ".1f"),
+        Column("verdict", "verdict"),
+        Column("floor", "floor", ".4f"),
+        Column("own_pair", "own pair", ".4f"),
+    )
+}
+EXTRA = ["floor", "own_pair"]  # for readers to pick; the plain table has no room for them

@@ -1,0 +1,47 @@
+"""The table of a store's runs."""
+
+from typing import Any
+
+import pandas as pd
+
+from workbench.messages import count, duration
+from workbench.report.cautions import run_cautions
+from workbench.report.table import Column, Table
+from workbench.store.store import Store
+
+COLUMNS = [
+    Column("arm", "arm"),
+    Column("id", "id"),
+    Column("seed", "seed", "d"),
+    Column("state", "state"),
+    Column("steps", "steps", "d"),
+    Column("kept_epoch", "kept epoch", ".3g"),
+    Column("stop_reason", "stop"),
+    Column("seconds", "seconds", ".0f"),
+]
+KEYS = [*(column.key for column in COLUMNS), "kind", "device", "precision", "threads", "failure"]
+
+
+def list_runs(store: Store) -> Table:
+    arms = store.select(store.versions)
+    names = store.names(arms)
+    rows: list[dict[str, Any]] = []
+    for arm in arms:
+        shared = {"arm": names[arm.id], "id": arm.id, "kind": arm.info.kind}
+        own = [
+            shared
+            | {"seed": run.seed, "state": "collapsed" if run.info.collapsed else "done"}
+            | (vars(run.info.training) if run.info.training else {})
+            for run in arm.runs
+        ] + [
+            shared | {"seed": each.seed, "state": each.state(store.path), "failure": each.failure}
+            for each in arm.unfinished
+        ]
+        rows += sorted(own, key=lambda row: row["seed"])
+    frame = pd.DataFrame(rows, columns=KEYS).astype({"steps": "Int64", "threads": "Int64"})
+    notes = [f"Training took {duration(frame['seconds'].sum())} in all."]
+    if store.baseline:
+        notes.append(f"Baseline: {names[store.baseline.id]}.")
+    notes += [text.replace("Not in the table", "No record") for text in run_cautions(store, arms)]
+    title = f"{count(len(arms), 'arm')} and {count(len(frame), 'run')} in {store.path}"
+    return Table(frame, title, COLUMNS, notes)

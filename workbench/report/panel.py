@@ -1,0 +1,179 @@
+"""One metric's scores, checked to be comparable and lined up as seeds by cases."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from workbench.messages import UserError, count, some
+from workbench.metrics.catalogue import find_metric
+from workbench.report import comparable
+from workbench.store.arms import Arm
+from workbench.store.record import MODEL_GRID, SCORE_COLUMNS, SOURCE_GRID
+from workbench.store.store import Store
+
+ALL = "all"
+OWN_GRID = "own"  # each arm on the grid that its model saw: biased, and only for pricing that bias
+
+
+@dataclass(frozen=True)
+class Subset:
+    """Some of a panel's rows, and how they fold into the units that the statistics count."""
+
+    name: str
+    rows: np.ndarray
+    weights: np.ndarray  # each row's share of its unit
+    unit_of_row: np.ndarray
+    units: list[str]  # subjects where cases have them, else cases
+    cases: int
+
+    def fold(self, values: np.ndarray) -> np.ndarray:
+        weighted = values[:, self.rows] * self.weights
+        return np.stack([np.bincount(self.unit_of_row, seed) for seed in weighted])
+
+
+@dataclass
+class Panel:
+    metric: str
+    direction: int
+    split: str
+    arms: list[Arm]
+    names: dict[str, str]  # by arm id
+    rows: pd.DataFrame  # case, structure and attributes of everything that has a value
+    values: dict[str, np.ndarray]  # by arm id: seeds x rows
+    disputed: set[str] = field(default_factory=set)  # attributes on which the runs disagree
+    notes: list[str] = field(default_factory=list)
+
+    def matrix(self, arm: Arm, subset: Subset | None = None) -> np.ndarray:
+        """Seeds by units, ready for `paired`: one dimension for a deterministic arm."""
+        matrix = (subset or self.everything).fold(self.values[arm.id])
+        return matrix.mean(axis=0) if arm.info.deterministic else matrix
+
+    @cached_property
+    def everything(self) -> Subset:
+        return self._subset(ALL, self.rows)
+
+    def subsets(self, by: str | None) -> list[Subset]:
+        """All cases, then a subset for each value of each attribute in `by`."""
+        groups = group_rows(self.rows, by)
+        self._refuse_disputed(attribute_names(by))
+        return [self.everything, *(self._subset(name, rows) for name, rows in groups[1:])]
+
+    def _subset(self, name: str, rows: pd.DataFrame) -> Subset:
+        self._refuse_disputed(["subject"])
+        case_of_row, cases = pd.factorize(rows["case"])
+        subjects = rows.get("subject", pd.Series(None, rows.index, dtype=object))
+        labels = ("s" + subjects.astype("string")).fillna("c" + rows["case"].astype("string"))
+        unit_of_row, units = pd.factorize(labels)
+        within_case = 1 / np.bincount(case_of_row)[case_of_row]
+        weights = within_case / np.bincount(unit_of_row, within_case)[unit_of_row]
+        names = [unit[1:] for unit in units]
+        return Subset(name, rows.index.to_numpy(), weights, unit_of_row, names, len(cases))
+
+    def _refuse_disputed(self, attributes: Sequence[str]) -> None:
+        if disputed := self.disputed.intersection(attributes):
+            raise UserError(
+                f"The runs give the same cases different values of {some(sorted(disputed))}. "
+                "Repeat the sweep on the current data, or settle it with --attributes FILE."
+            )
+
+
+def attribute_names(by: str | None) -> list[str]:
+    return [name.strip() for name in by.split(",")] if by else []
+
+
+def attribute_columns(rows: pd.DataFrame) -> list[str]:
+    return [name for name in rows.columns if name not in SCORE_COLUMNS]
+
+
+def group_rows(rows: pd.DataFrame, by: str | None) -> list[tuple[str, pd.DataFrame]]:
+    """Name all the rows, and then those that share each value of each attribute in `by`."""
+    groups = [(ALL, rows)]
+    known = ["structure", *attribute_columns(rows)]
+    for name in attribute_names(by):
+        if name not in known:
+            raise UserError(
+                f"The cases have no attribute '{name}'. Choose from {some(known, 12)}, "
+                "or join more with --attributes FILE."
+            )
+        values = rows[name].astype("string").fillna("(none)")
+        groups += [(f"{name}={value}", group) for value, group in rows.groupby(values)]
+    return groups
+
+
+def canonical(metric: str) -> str:
+    known = find_metric(metric)
+    return known.name if known else metric
+
+
+def direction_of(metric: str, arms: Sequence[Arm]) -> int:
+    if known := find_metric(metric):
+        return known.direction
+    given = {run.info.directions.get(metric) for arm in arms for run in arm.runs} - {None}
+    if len(given) > 1:
+        raise UserError(f"'{metric}' was imported with opposite directions. Import it again.")
+    return given.pop() or 0 if given else 0
+
+
+def load_panel(
+    store: Store,
+    arms: Sequence[Arm],
+    metric: str = "dice",
+    split: str = "test",
+    trust_imports: bool = False,
+    grid: str = SOURCE_GRID,
+) -> Panel:
+    """Read the arms that have records, refusing scores that may not be subtracted."""
+    metric, names = canonical(metric), store.names(arms)
+    scores = store.scores(arms, metric, split, None)
+    if grid == OWN_GRID:
+        resized = scores["arm"].isin(scores.loc[scores["grid"] == MODEL_GRID, "arm"])
+        scores = scores[scores["grid"] == np.where(resized, MODEL_GRID, SOURCE_GRID)]
+    else:
+        scores = scores[scores["grid"] == grid]
+    arms = [arm for arm in arms if arm.runs]
+    runs = [(names[arm.id], run.seed) for arm in arms for run in arm.runs]
+    keys = pd.MultiIndex.from_frame(scores[["arm", "seed"]])
+    run_of_score = pd.MultiIndex.from_tuples(runs, names=keys.names).get_indexer(keys)
+    if lacking := [runs[n] for n in np.setdiff1d(np.arange(len(runs)), run_of_score)]:
+        comparable.refuse_lacking(store, arms, lacking, metric, split, grid)
+
+    row_of_score = scores.groupby(["case", "structure"]).ngroup().to_numpy()
+    scores = scores.assign(run=run_of_score, row=row_of_score)
+    notes = comparable.check(store, arms, scores, trust_imports, references=grid != OWN_GRID)
+    attributes = attribute_columns(scores.drop(columns=["run", "row"]))
+    counted = scores[scores["status"] != "absent"]
+    if counted.empty:
+        raise UserError(f"No {split} case has a value of {metric}: every reference is empty.")
+    by_row = counted.groupby("row")
+    rows = by_row[["case", "structure", *attributes]].first().reset_index(drop=True)
+    disputed = {name for name in attributes if (by_row[name].nunique() > 1).any()}
+    table = np.empty((len(runs), len(rows)))
+    table[counted["run"].to_numpy(), by_row.ngroup().to_numpy()] = counted["value"].to_numpy()
+    ends = np.cumsum([len(arm.runs) for arm in arms])
+    values = dict(zip((arm.id for arm in arms), np.split(table, ends[:-1]), strict=True))
+    notes += _empty_mask_notes(scores)
+    direction = direction_of(metric, arms)
+    return Panel(metric, direction, split, arms, names, rows, values, disputed, notes)
+
+
+def _empty_mask_notes(scores: pd.DataFrame) -> list[str]:
+    def tally(rows: pd.DataFrame) -> str:
+        return some((f"{arm} {n}" for arm, n in rows.groupby("arm").size().items()), 12) or "none"
+
+    notes = []
+    absent = scores[scores["status"] == "absent"]
+    if len(absent):
+        alarms = absent[(absent["fp"] > 0) & (absent["tp"] + absent["fn"] == 0)]
+        notes.append(
+            f"Left out for every arm, as absent from the reference: "
+            f"{count(absent['row'].nunique(), 'structure')} in "
+            f"{count(absent['case'].nunique(), 'case')}. "
+            f"False alarms there, over all seeds: {tally(alarms)}."
+        )
+    missed = scores[scores["status"] == "missed"]
+    if len(missed):
+        notes.append(f"Missed structures, over all seeds, kept in the means: {tally(missed)}.")
+    return notes

@@ -1,0 +1,45 @@
+"""Keeping users' text as text in each output language."""
+
+import re
+
+import pandas as pd
+
+_LATEX = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    | {character: "{" + character + "}" for character in "[]*`"}  # no options, stars or ligatures
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+    }
+)
+# An underscore inside a word is plain text already; `@` before a word cites in Quarto.
+_MARKDOWN = re.compile(r"[\\`*\[\]|~$^{}]|(?<![^\W_])[_@]|_(?![^\W_])")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_FORMULA = r"'*[=+\-@\t\r]"
+
+
+def one_line(text: str) -> str:
+    """Replace line breaks and control characters, which could also steer a terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", " ", text)
+
+
+def latex_text(text: str) -> str:
+    return re.sub(r"-(?=-)", "-{}", one_line(text).translate(_LATEX))
+
+
+def markdown_text(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", one_line(text)).translate(_ENTITIES)
+
+
+def spreadsheet_text(cells: pd.Series) -> pd.Series:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    risky = {
+        cell: f"'{cell}"
+        for cell in cells.unique()
+        if isinstance(cell, str) and re.match(_FORMULA, cell)
+    }
+    return cells.replace(risky) if risky else cells

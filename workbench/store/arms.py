@@ -1,0 +1,146 @@
+"""Arms, their names, and finding one by its name."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from workbench.messages import UserError, note, some
+from workbench.store.attempts import Attempt
+from workbench.store.record import ArmInfo, Run
+
+GROUPS = ("loss", "model", "grid", "data")
+
+
+@dataclass(eq=False)
+class Arm:
+    info: ArmInfo
+    runs: list[Run] = field(default_factory=list)
+    unfinished: list[Attempt] = field(default_factory=list)
+
+    @property
+    def id(self) -> str:
+        return self.info.id
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.info.settings
+
+    @property
+    def age(self) -> tuple[bool, str]:
+        """Sorts versions: the newest with a record comes last."""
+        times = [run.info.created for run in self.runs] or [a.created for a in self.unfinished]
+        return bool(self.runs), max(times, default="")
+
+    @cached_property
+    def lineage(self) -> str:
+        """Shared by the versions of an arm: the same settings on other code or data."""
+        if self.info.kind != "trained":
+            return self.info.label
+        return json.dumps(self.settings, sort_keys=True)
+
+    @property
+    def departures(self) -> set[str]:
+        return {term(key, self.settings.get(key)) for key in self.info.overrides}
+
+    def fits(self, terms: str) -> bool:
+        """Whether it has every setting of a text such as `loss=focal loss.gamma=2`."""
+        pairs = [each.lstrip("+").partition("=") for each in terms.split()]
+        return bool(pairs) and all(
+            key in self.settings and _same(self.settings[key], text) for key, _, text in pairs
+        )
+
+
+def term(key: str, value: object) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+    return f"{key}={text}"
+
+
+def _same(value: object, text: str) -> bool:
+    if term("", value) in (f"={text}", f"={text.lower()}"):
+        return True
+    try:
+        return isinstance(value, int | float) and float(text) == value
+    except ValueError:
+        return False
+
+
+def newest_versions(arms: Sequence[Arm]) -> list[Arm]:
+    newest = {arm.lineage: arm for arm in sorted(arms, key=lambda arm: arm.age)}
+    return [arm for arm in arms if newest[arm.lineage] is arm]
+
+
+def name_arms(arms: Sequence[Arm], versions: Sequence[Arm] = ()) -> dict[str, str]:
+    """Name each arm, by id, with the settings that tell it from the others in view.
+
+    One that is not the newest among `versions` carries the start of its id.
+    """
+    trained = [arm for arm in arms if arm.info.kind == "trained"]
+    chosen = list(dict.fromkeys([*GROUPS, *sorted({k for a in trained for k in a.info.overrides})]))
+    names = {arm.id: arm.info.label for arm in arms} | _by_settings(trained, chosen)
+    namesakes = defaultdict(list)
+    for arm in trained:
+        namesakes[names[arm.id]].append(arm)
+    for name, group in namesakes.items():
+        if len({arm.lineage for arm in group}) > 1:  # a default itself has changed
+            keys = sorted({key for arm in group for key in arm.settings})
+            names |= {
+                id: f"{name} {more}".strip() for id, more in _by_settings(group, keys).items()
+            }
+    newest = {arm.id for arm in newest_versions([*arms, *versions])}
+    for arm in arms:
+        name = names[arm.id] or term("loss", arm.settings.get("loss"))
+        names[arm.id] = name if arm.id in newest else f"{name}@{arm.id[:4]}"
+    return names
+
+
+def _by_settings(arms: Sequence[Arm], keys: Sequence[str]) -> dict[str, str]:
+    def family(arm: Arm, key: str) -> tuple[str, object]:
+        # `loss.gamma` only tells apart arms that have the same `loss`
+        return key, arm.settings.get(key.split(".")[0]) if "." in key else None
+
+    seen = defaultdict(set)
+    for arm in arms:
+        for key in keys:
+            seen[family(arm, key)].add(term(key, arm.settings.get(key)))
+
+    common = set.intersection(*(arm.departures for arm in arms)) if arms else set()
+
+    def telling(arm: Arm, key: str) -> bool:
+        value = arm.settings.get(key)
+        if key in arm.info.overrides:
+            return term(key, value) not in common
+        return value is not None and len(seen[family(arm, key)]) > 1
+
+    return {
+        arm.id: " ".join(term(key, arm.settings.get(key)) for key in keys if telling(arm, key))
+        for arm in arms
+    }
+
+
+def find_arm(name: str, arms: Sequence[Arm]) -> Arm | None:
+    """The arm that a name means: the plainest that fits, in its newest version."""
+    fitting = [arm for arm in arms if arm.id == name] or _fitting(name, arms)
+    if not fitting and "@" in name:
+        name, _, version = name.rpartition("@")
+        versions = [arm for arm in arms if arm.id.startswith(version)]
+        fitting = _fitting(name, versions) if name else versions
+    if not fitting:
+        return None
+    newest = newest_versions(fitting)
+    plainest = [a for a in newest if all(a.departures <= other.departures for other in newest)]
+    if len(plainest) != 1:
+        names = name_arms(arms)
+        choices = some((f"'{names[arm.id]}'" for arm in newest), 8)
+        raise UserError(f"'{name}' fits several arms: {choices}. Name one of them.")
+    (arm,) = plainest
+    if older := [f"@{a.id[:4]}" for a in fitting if a.lineage == arm.lineage and a is not arm]:
+        note(f"'{name}' means its newest version, @{arm.id[:4]}; older: {some(older)}.")
+    return arm
+
+
+def _fitting(name: str, arms: Sequence[Arm]) -> list[Arm]:
+    outside = [arm for arm in arms if arm.info.kind != "trained" and arm.info.label == name]
+    return outside or [arm for arm in arms if arm.fits(name)]
