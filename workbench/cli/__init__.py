@@ -15,6 +15,7 @@ COMMANDS = {
     "list": "list_arms",
     "cases": "cases",
     "read": "read",
+    "metrics": "metrics",
 }
 
 

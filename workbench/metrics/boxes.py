@@ -1,4 +1,4 @@
-"""Where each label lies, so that a structure costs what its box does and not what the image does."""
+"""Where each label lies, so that a structure costs what its box does, not what the image does."""
 
 from collections.abc import Iterator
 
@@ -46,7 +46,7 @@ def _slabs(array: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
 
 
 def _slab_boxes(slab: np.ndarray) -> dict[int, Box]:
-    filled = slab != 0
+    filled = slab if slab.dtype == bool else slab != 0
     if not filled.any():
         return {}
     highest = slab.max()

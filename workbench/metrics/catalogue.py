@@ -41,7 +41,7 @@ class Metric:
     @property
     def name(self) -> str:
         defaults = self.formula.defaults
-        return _spell(self.key, {key: v for key, v in self.arguments if v != defaults[key]})
+        return _call(self.key, {key: v for key, v in self.arguments if v != defaults[key]})
 
     @property
     def direction(self) -> int:
@@ -55,7 +55,7 @@ class Metric:
         if unit == "voxel" or (unit == "mm" and not has_spacing):
             unit = "pixels"
         measured = f" in {unit}" if unit else ""
-        return f"{_spell(self.key, arguments)}{measured}, v{self.formula.version}"
+        return f"{_call(self.key, arguments)}{measured}, v{self.formula.version}"
 
     def __str__(self) -> str:
         return self.name
@@ -103,6 +103,11 @@ def parse_metrics(texts: str | Iterable[str]) -> list[Metric]:
     return list(dict.fromkeys(metrics))
 
 
+def spell(arguments: dict[str, Value]) -> str:
+    """Write parameters as a name holds them: `peels=12,erosion=square`."""
+    return ",".join(f"{key}={str(value).removesuffix('.0')}" for key, value in arguments.items())
+
+
 def _visceral(given: dict[str, str]) -> list[Metric]:
     if given not in ({}, {"unit": "mm"}, {"unit": "voxel"}):
         raise UserError(f"{VISCERAL} takes only unit=mm or unit=voxel, for its distances.")
@@ -141,6 +146,5 @@ def _bind(formula: Formula, given: dict[str, str]) -> Metric:
     return Metric(formula.name, tuple(arguments.items()))
 
 
-def _spell(name: str, arguments: dict[str, Value]) -> str:
-    inside = ",".join(f"{key}={str(value).removesuffix('.0')}" for key, value in arguments.items())
-    return f"{name}({inside})" if inside else name
+def _call(name: str, arguments: dict[str, Value]) -> str:
+    return f"{name}({spell(arguments)})" if arguments else name

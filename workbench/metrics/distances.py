@@ -18,7 +18,7 @@ SPACING_SLACK = 1e-6  # headers hold spacings as float32
 def hd(pair: Pair, *, unit: str = "mm") -> float:
     """Hausdorff distance between the surfaces"""
     if pair.missed:
-        return pair.diagonal(unit)
+        return pair.grid.diagonal(unit)
     return max(way.max() for way in pair.distances(unit).between_surfaces)
 
 
@@ -26,7 +26,7 @@ def hd(pair: Pair, *, unit: str = "mm") -> float:
 def hd95(pair: Pair, *, unit: str = "mm") -> float:
     """The larger directed 95th percentile between the surfaces"""
     if pair.missed:
-        return pair.diagonal(unit)
+        return pair.grid.diagonal(unit)
     return max(_percentile(way, 95) for way in pair.distances(unit).between_surfaces)
 
 
@@ -34,7 +34,7 @@ def hd95(pair: Pair, *, unit: str = "mm") -> float:
 def assd(pair: Pair, *, unit: str = "mm") -> float:
     """Mean distance between the surfaces, both ways pooled"""
     if pair.missed:
-        return pair.diagonal(unit)
+        return pair.grid.diagonal(unit)
     return np.concatenate(pair.distances(unit).between_surfaces).mean()
 
 
@@ -51,7 +51,7 @@ def nsd(pair: Pair, *, tolerance: float = 1.0, unit: str = "mm") -> float:
 def avg_hausdorff(pair: Pair, *, unit: str = "mm") -> float:
     """Mean of the two directed means over all mask voxels"""
     if pair.missed:
-        return pair.diagonal(unit)
+        return pair.grid.diagonal(unit)
     lost, added = pair.distances(unit).of_errors
     return (lost.sum() / pair.reference.count + added.sum() / pair.prediction.count) / 2
 
@@ -69,7 +69,7 @@ def balanced_avg_hausdorff(pair: Pair, *, unit: str = "mm") -> float:
 def solid_hausdorff(pair: Pair, *, percentile: float = 100.0, unit: str = "mm") -> float:
     """Hausdorff distance over all mask voxels"""
     if pair.missed:
-        return pair.diagonal(unit)
+        return pair.grid.diagonal(unit)
     overlap = pair.counts[0]
     return max(_percentile(way, percentile, overlap) for way in pair.distances(unit).of_errors)
 

@@ -57,6 +57,10 @@ class Formula:
         return (inspect.getdoc(self.function) or "").partition("\n")[0]
 
     @property
+    def units(self) -> str:
+        return self.parameters["unit"].expected if "unit" in self.parameters else self.measured_in
+
+    @property
     def defaults(self) -> dict[str, Value]:
         return dict(self.function.__kwdefaults__ or {})
 

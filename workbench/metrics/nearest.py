@@ -9,6 +9,7 @@ than scoring a liver, and the tree is slow for voxels far from their targets.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -83,7 +84,7 @@ class Columns:
         box[self._flat(points)] = 0
         planes = box.reshape(shape).swapaxes(0, axis)
         for sweep in (planes, planes[::-1]):
-            for before, plane in zip(sweep[:-1], sweep[1:], strict=True):
+            for before, plane in pairwise(sweep):
                 np.minimum(plane, before + 1, out=plane)
 
     def settle(self, queries: np.ndarray, squared: np.ndarray) -> None:

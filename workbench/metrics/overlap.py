@@ -128,10 +128,10 @@ def tn(pair: Pair) -> float:
 @formula(NEITHER, "REFVOL", missed="by formula", unit=VOLUME_UNIT)
 def reference_volume(pair: Pair, *, unit: str = "voxel") -> float:
     """Size of the reference"""
-    return pair.reference.count * (pair.voxel_ml if unit == "ml" else 1)
+    return pair.grid.volume(pair.reference.count, unit)
 
 
 @formula(NEITHER, "SEGVOL", unit=VOLUME_UNIT)
 def prediction_volume(pair: Pair, *, unit: str = "voxel") -> float:
     """Size of the prediction"""
-    return pair.prediction.count * (pair.voxel_ml if unit == "ml" else 1)
+    return pair.grid.volume(pair.prediction.count, unit)

@@ -10,6 +10,24 @@ from workbench.metrics.bits import Bits
 from workbench.metrics.nearest import Targets
 
 
+@dataclass(frozen=True)
+class Grid:
+    """The whole image, with its axes in the order of the cropped masks'."""
+
+    shape: tuple[int, ...]
+    spacing: tuple[float, ...]
+    voxel_ml: float  # NaN where the image has no spacing in three directions
+
+    def spacing_in(self, unit: str) -> tuple[float, ...]:
+        return (1.0,) * len(self.shape) if unit == "voxel" else self.spacing
+
+    def diagonal(self, unit: str) -> float:
+        return math.hypot(*np.multiply(self.shape, self.spacing_in(unit)))
+
+    def volume(self, voxels: int, unit: str) -> float:
+        return voxels * self.voxel_ml if unit == "ml" else voxels
+
+
 @dataclass(frozen=True, eq=False)
 class Distances:
     """Each pair of arrays is from the reference to the prediction, then the reverse."""
@@ -43,14 +61,12 @@ class Distances:
 class Pair:
     """Two masks cropped alike, with a voxel of background wherever the image goes on.
 
-    The reference is not empty. `shape` is the whole image's, in the order of the masks' axes.
+    The reference is not empty.
     """
 
     reference: Bits
     prediction: Bits
-    shape: tuple[int, ...]
-    spacing: tuple[float, ...]
-    voxel_ml: float  # NaN where the image has no spacing in three directions
+    grid: Grid
     _distances: dict[tuple[float, ...], Distances] = field(default_factory=dict)
 
     @cached_property
@@ -62,19 +78,13 @@ class Pair:
 
     @property
     def voxels(self) -> int:
-        return math.prod(self.shape)
+        return math.prod(self.grid.shape)
 
     @property
     def missed(self) -> bool:
         return self.prediction.count == 0
 
     def distances(self, unit: str) -> Distances:
-        spacing = self._spacing_in(unit)
+        spacing = self.grid.spacing_in(unit)
         fresh = Distances(self.reference, self.prediction, spacing)
         return self._distances.setdefault(spacing, fresh)
-
-    def diagonal(self, unit: str) -> float:
-        return math.hypot(*np.multiply(self.shape, self._spacing_in(unit)))
-
-    def _spacing_in(self, unit: str) -> tuple[float, ...]:
-        return (1.0,) * len(self.shape) if unit == "voxel" else self.spacing

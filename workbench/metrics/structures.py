@@ -13,7 +13,7 @@ from workbench.metrics.bits import Bits
 from workbench.metrics.boxes import Box, enclosing, label_boxes, memory_order
 from workbench.metrics.catalogue import Metric
 from workbench.metrics.formula import RuledOut
-from workbench.metrics.pair import Pair
+from workbench.metrics.pair import Grid, Pair
 
 Status = Literal["ok", "missed", "absent", "undefined"]
 
@@ -49,27 +49,24 @@ def score_structures(
     """
     _check(reference, prediction, spacing)
     shape = reference.shape
-    kept = _kept_axes(shape)
-    reference, prediction = (np.reshape(a, _sides(shape)) for a in (reference, prediction))
+    reference, prediction = reference.reshape(_sides(shape)), prediction.reshape(_sides(shape))
     order = memory_order(reference)  # no metric depends on the order of the axes
-    sides = tuple(reference.shape[axis] for axis in order)
-    steps = tuple(1.0 if spacing is None else float(spacing[kept[axis]]) for axis in order)
-    solid = spacing is not None and len(spacing) == 3
-    voxel_ml = math.prod(map(float, spacing)) / 1000 if spacing is not None and solid else math.nan
+    grid = _grid(shape, spacing, order)
     wanted, drawn = label_boxes(reference), label_boxes(prediction)
 
     def score(label: int) -> StructureScores:
         if label == 0:
             raise UserError("Label 0 is the background, which is not scored. Name other labels.")
         if label not in wanted:
-            fp = np.count_nonzero(prediction[drawn[label]] == label) if label in drawn else 0
+            fp = np.count_nonzero(_mask(prediction[drawn[label]], label)) if label in drawn else 0
             return absent_structure(label, metrics, shape, spacing, fp=int(fp))
         box = enclosing(wanted[label], drawn.get(label, wanted[label]), margin=1)
-        masks = [
-            Bits.pack(image[box].transpose(order) == label) for image in (reference, prediction)
-        ]
-        pair = Pair(masks[0], masks[1], sides, steps, voxel_ml)
-        digest = _digest(shape, wanted[label], reference[wanted[label]] == label)
+        pair = Pair(
+            Bits.pack(_mask(reference[box], label).transpose(order)),
+            Bits.pack(_mask(prediction[box], label).transpose(order)),
+            grid,
+        )
+        digest = _digest(shape, wanted[label], _mask(reference[wanted[label]], label))
         scores = tuple(_score(pair, metric, spacing is not None) for metric in metrics)
         return StructureScores(label, *pair.counts[:3], digest, scores)
 
@@ -102,6 +99,21 @@ def _score(pair: Pair, metric: Metric, has_spacing: bool) -> Score:
     if math.isnan(value) and status != "absent":
         status = "undefined"
     return Score(metric.name, metric.definition(has_spacing), value, status)
+
+
+def _mask(image: np.ndarray, label: int) -> np.ndarray:
+    return image if image.dtype == bool and label == 1 else image == label
+
+
+def _grid(shape: Sequence[int], spacing: Sequence[float] | None, order: Sequence[int]) -> Grid:
+    axes = [_kept_axes(shape)[axis] for axis in order]
+    sides = tuple(shape[axis] for axis in axes)
+    if spacing is None:
+        return Grid(sides, (1.0,) * len(axes), math.nan)
+    solid = sorted(axes) if len(axes) == 3 else range(len(shape))  # one slice has a thickness too
+    edges = [float(spacing[axis]) for axis in solid]
+    voxel_ml = math.prod(edges) / 1000 if len(edges) == 3 and min(edges) > 0 else math.nan
+    return Grid(sides, tuple(float(spacing[axis]) for axis in axes), voxel_ml)
 
 
 def _digest(shape: Sequence[int], box: Box = (), cropped: np.ndarray | None = None) -> str:
