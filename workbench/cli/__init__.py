@@ -15,6 +15,10 @@ COMMANDS = {
     "list": "list_arms",
     "cases": "cases",
     "read": "read",
+    "import": "import_scores",
+    "verify": "verify",
+    "export": "export",
+    "prune": "prune",
     "metrics": "metrics",
 }
 

@@ -21,6 +21,7 @@ SPLITS = {
     "val": ("val", "valid", "validation", "dev"),
     "test": ("test", "testing"),
 }
+MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "?")
 
 _GUARD = re.compile(r"'+[=+\-@\t\r]")  # keeps a spreadsheet from running text as a formula
 
@@ -68,7 +69,10 @@ def attribute_text(frame: pd.DataFrame) -> pd.DataFrame:
         return cell.lower() if cell.lower() in ("true", "false") else cell or None
 
     columns = {name: [text(value) for value in frame[name]] for name in frame}
-    return respell(pd.DataFrame(columns, frame.index, dtype=object), ["subject", "flagged"])
+    frame = respell(pd.DataFrame(columns, frame.index, dtype=object), ["subject", "flagged"])
+    if "subject" in frame:  # or every case of an unknown subject would count as one person
+        frame.loc[frame["subject"].str.lower().isin(MISSING), "subject"] = None
+    return frame
 
 
 def normalise_split(text: str) -> str:
@@ -76,6 +80,17 @@ def normalise_split(text: str) -> str:
         if text.strip().lower() in spellings:
             return split
     raise UserError(f"'{text}' is not a split. Use train, val or test.")
+
+
+def read_splits(column: pd.Series, path: Path) -> pd.Series:
+    """Normalise a column of `read_table`, naming the line of a wrong value."""
+    splits = {}
+    for line, text in column.drop_duplicates().items():
+        try:
+            splits[text] = normalise_split(text)
+        except UserError as error:
+            raise UserError(f"{path}, line {line}: {error}") from None
+    return column.map(splits)
 
 
 def _filled(cells: Sequence[str]) -> int:

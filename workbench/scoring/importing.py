@@ -1,0 +1,121 @@
+"""Scores made elsewhere, as records."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import pandas as pd
+
+from workbench.data.tables import respell
+from workbench.files import value_digest
+from workbench.messages import UserError, some
+from workbench.scoring.import_table import Reading, read_scores
+from workbench.store.layout import ID_LENGTH, find_record
+from workbench.store.prune import discard
+from workbench.store.record import SCORES_FILE, UNDECLARED, ArmInfo, Run, RunInfo
+from workbench.store.store import Store, read_parquet
+from workbench.store.writing import drafting, library_versions, publish, write_scores
+
+KEYS = ["arm", "seed", "split", "case", "structure", "metric", "grid"]
+
+
+def gather_scores(
+    files: Sequence[Path], options: Mapping[str, Sequence[str]], reading: Reading
+) -> pd.DataFrame:
+    """The checked rows of one import. An option has one value for all files, or one for each."""
+    for name, values in options.items():
+        if len(values) not in (0, 1, len(files)):
+            raise UserError(
+                f"--{name} has {len(values)} values for {len(files)} files. "
+                "Give one for all the files, or one for each, in their order."
+            )
+    frames: list[pd.DataFrame] = []
+    for place, path in enumerate(files):
+        given = {name: values[place % len(values)] for name, values in options.items() if values}
+        frame = read_scores(path, given, reading)
+        frames.append(respell(frame, frames[0].columns) if frames else frame)
+    scores = pd.concat(frames)
+    _refuse_repeats(scores)
+    # Of the values alone, so that the definition gives away no case's name.
+    origin = value_digest(sorted(scores["value"].dropna().round(12)))[:8]
+    scores["definition"] = scores["definition"].replace("", f"{UNDECLARED}, import {origin}")
+    return scores.reset_index(drop=True)
+
+
+def _refuse_repeats(scores: pd.DataFrame) -> None:
+    if len(repeats := scores[scores.duplicated(KEYS, keep=False)]):
+        first = repeats.iloc[0]
+        same = repeats.index[(repeats[KEYS] == first[KEYS]).all(axis="columns")]
+        raise UserError(
+            f"{some(f'{file}, line {line}' for file, line in same)}: {first['arm']} at seed "
+            f"{first['seed']} has {first['metric']} of case {first['case']} more than once. "
+            "Remove the repeat, or tell the rows apart by arm, seed, split or structure: "
+            "--seed 1,2,3 gives each file its own, and --column structure=HEADING names a column."
+        )
+
+
+def record_scores(store: Path, scores: pd.DataFrame) -> list[Run]:
+    """Record every run or none. A run that the store holds with these very scores is kept."""
+    held = Store(store) if store.is_dir() else None
+    by_arm = scores.groupby("arm", sort=False)
+    arms = {label: _arm(str(label), rows, held) for label, rows in by_arm}
+    versions = library_versions()
+    with ExitStack() as drafts, ExitStack() as undo:
+        runs, new = [], []
+        for (label, seed), rows in scores.groupby(["arm", "seed"], sort=False):
+            draft = drafts.enter_context(drafting(store))
+            write_scores(draft, rows.drop(columns=["deterministic", "direction"]), label, seed)
+            if folder := find_record(store, arms[label].id, seed):
+                runs.append(_same_run(Run.open(folder), draft))
+            else:
+                new.append((draft, _run_info(arms[label], int(seed), rows, versions)))
+        for draft, info in new:
+            runs.append(publish(store, draft, info))
+            undo.callback(discard, store, runs[-1].folder)
+        undo.pop_all()
+    return runs
+
+
+def _arm(label: str, rows: pd.DataFrame, store: Store | None) -> ArmInfo:
+    deterministic = bool((rows["deterministic"] == "true").any())
+    info = ArmInfo(value_digest(["imported", label])[:ID_LENGTH], label, "imported", deterministic)
+    seeds = set(rows["seed"])
+    for arm in store.versions if store else []:
+        if arm.info == info:
+            seeds.update(run.seed for run in arm.runs)
+        elif arm.info.label == label or arm.fits(label):
+            kind = "a deterministic" if arm.info.deterministic else "a seeded"
+            raise UserError(
+                f"The store already has {kind}, {arm.info.kind} arm '{label}'. "
+                "Choose another name with --arm, or another store."
+            )
+    if deterministic and len(seeds) > 1:
+        raise UserError(
+            f"{label} is declared deterministic, but has the seeds {some(sorted(seeds))}. "
+            "Drop the declaration, or mark only the other arms, in a column `deterministic`."
+        )
+    return info
+
+
+def _run_info(arm: ArmInfo, seed: int, rows: pd.DataFrame, versions: dict[str, str]) -> RunInfo:
+    cases = sorted(set(zip(rows["split"], rows["case"], strict=True)))
+    directions = rows.groupby("metric")["direction"].first().dropna().astype(int).to_dict()
+    predicted = (rows["tp"] + rows["fp"]).fillna(1)
+    return RunInfo(
+        arm,
+        seed,
+        value_digest(cases),
+        collapsed=not predicted.any(),
+        directions=directions,
+        versions=versions,
+    )
+
+
+def _same_run(run: Run, draft: Path) -> Run:
+    if not read_parquet(run.folder / SCORES_FILE).equals(read_parquet(draft / SCORES_FILE)):
+        raise UserError(
+            f"The store already holds {run.info.arm.label} at seed {run.seed}, and a record is "
+            "never overwritten, so nothing was imported. Choose another --arm or --seed, or "
+            "remove the arm with `workbench prune --remove` and import all its files together."
+        )
+    return run

@@ -1,0 +1,116 @@
+"""A copy of a store that is fit to share. It is built from what is known to be harmless."""
+
+import dataclasses
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from workbench.files import file_digest, write_json
+from workbench.messages import UserError, some
+from workbench.store.attributes import join_attributes
+from workbench.store.disguise import Disguise, Pseudonyms
+from workbench.store.layout import MEMORY_FILE, arm_folder, record_folder
+from workbench.store.record import (
+    ADDITION_FILE,
+    HISTORY_FILE,
+    RUN_FILE,
+    SCORE_COLUMNS,
+    SCORES_FILE,
+    Part,
+    Run,
+    RunInfo,
+)
+from workbench.store.store import Store, read_parquet
+from workbench.store.verify import file_fault
+from workbench.store.writing import write_scores
+
+
+def export_store(
+    store: Store, destination: Path, attributes: Sequence[str] = (), keep_names: bool = False
+) -> list[str]:
+    """Write the copy, whole or not at all, and return the attributes that it leaves out."""
+    if destination.exists():
+        raise UserError(f"{destination} exists, and is never overwritten. Name a new folder.")
+    if destination.resolve().is_relative_to(store.path.resolve()):
+        raise UserError(f"{destination} lies inside the store. Name a folder outside it.")
+    arms = store.select(store.versions)
+    cases, subjects, held = _survey(store)
+    if unknown := [name for name in attributes if name not in held]:
+        raise UserError(
+            f"--keep-attributes: the cases have no attribute {some(unknown)}. "
+            f"They have {some(held, 20) or 'none'}."
+        )
+    dropped = [name for name in held if name not in ("subject", *attributes)]
+    disguise = Disguise(None if keep_names else Pseudonyms(cases, subjects))
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".export-") as scratch:
+        copy = Path(scratch) / "store"
+        copy.mkdir()
+        for arm in arms:
+            for run in arm.runs:
+                _export_run(store, run, copy, dropped, disguise)
+            for attempt in arm.unfinished:
+                disguise.attempt(attempt).save(copy)
+        if memory := dict(store.memory):
+            if "evaluation" in memory:
+                memory["evaluation"] = disguise.digest(memory["evaluation"])
+            write_json(copy / MEMORY_FILE, memory)
+        copy.rename(destination)
+    return dropped
+
+
+def _survey(store: Store) -> tuple[set[str], set[str], list[str]]:
+    """Every case, subject and attribute, once the files to be copied prove unchanged."""
+    cases: set[str] = set()
+    subjects: set[str] = set()
+    columns: set[str] = set()
+    for part in (part for arm in store.versions for run in arm.runs for part in run.all_parts()):
+        for name in _shared_files(part):
+            # The copy gets new digests, which would vouch for the damage.
+            if fault := file_fault(part.folder / name, part.info.files.get(name)):
+                raise UserError(
+                    f"{fault.file} is {fault.problem}, so nothing was exported. "
+                    "`workbench verify` checks the whole store."
+                )
+        scores = _scores(store, part)
+        cases.update(scores["case"].unique())
+        subjects.update(scores["subject"].dropna().unique() if "subject" in scores else ())
+        columns.update(scores.columns)
+    return cases, subjects, sorted(columns - SCORE_COLUMNS.keys())
+
+
+def _shared_files(part: Part) -> list[str]:
+    return [HISTORY_FILE, SCORES_FILE] if HISTORY_FILE in part.info.files else [SCORES_FILE]
+
+
+def _scores(store: Store, part: Part) -> pd.DataFrame:
+    scores = read_parquet(part.folder / SCORES_FILE).to_pandas()
+    return join_attributes(scores, store.attributes) if store.attributes else scores
+
+
+def _export_run(
+    store: Store, run: Run, copy: Path, dropped: Sequence[str], disguise: Disguise
+) -> None:
+    arm = disguise.arm(run.info.arm)
+    record = record_folder(arm_folder(copy, arm), run.seed)
+    for part in run.all_parts():
+        folder = record / part.folder.relative_to(run.folder)
+        folder.mkdir(parents=True)
+        scores = _scores(store, part).drop(columns=dropped, errors="ignore")
+        if disguise.pseudonyms:
+            scores = disguise.pseudonyms.scores(scores)
+        write_scores(folder, scores, arm.label, run.seed)
+        if HISTORY_FILE in part.info.files:
+            shutil.copyfile(part.folder / HISTORY_FILE, folder / HISTORY_FILE)
+        info = dataclasses.replace(
+            part.info,
+            evaluation=disguise.digest(part.info.evaluation),
+            files={name: file_digest(folder / name) for name in _shared_files(part)},
+        )
+        if isinstance(info, RunInfo):
+            write_json(folder / RUN_FILE, dataclasses.asdict(dataclasses.replace(info, arm=arm)))
+        else:
+            write_json(folder / ADDITION_FILE, dataclasses.asdict(info))
