@@ -20,6 +20,8 @@ COMMANDS = {
     "export": "export",
     "prune": "prune",
     "metrics": "metrics",
+    "xpress": "xpress",
+    "xpress-pack": "xpress_pack",
 }
 
 

@@ -1,0 +1,1 @@
+"""The XPRESS challenge: a segmentation of axons, scored against traced skeletons."""

@@ -1,0 +1,52 @@
+"""An evaluation as a record, with a case for each skeleton."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from workbench.challenges.xpress.scoring import Evaluation
+from workbench.files import array_digest, value_digest
+from workbench.messages import UserError
+from workbench.store.layout import ID_LENGTH
+from workbench.store.record import SOURCE_GRID, ArmInfo, Run, RunInfo
+from workbench.store.store import Store
+from workbench.store.writing import drafting, library_versions, publish, write_scores
+
+
+def record(evaluation: Evaluation, store: Path, name: str, seed: int | None = None) -> Run:
+    """Without a seed, the segmentation counts as the one result of a deterministic method."""
+    arm = ArmInfo(value_digest(["xpress", name])[:ID_LENGTH], name, "scored", seed is None)
+    reference = _reference_digest(evaluation)
+    scores = _scores(evaluation).assign(reference=reference)
+    directions = dict.fromkeys(scores["metric"], 1)
+    info = RunInfo(arm, seed or 0, reference, directions=directions, versions=library_versions())
+    with drafting(store) as draft:
+        if any(held.info.label == name and held.info != arm for held in Store(store).versions):
+            raise UserError(
+                f"{store} already holds an arm '{name}' of another kind. Give --seed for all of "
+                "an arm's runs or for none, or choose another --arm."
+            )
+        write_scores(draft, scores, name, info.seed)
+        return publish(store, draft, info)
+
+
+def _scores(evaluation: Evaluation) -> pd.DataFrame:
+    numbers = np.flatnonzero(evaluation.skeletons.lengths)
+    lengths, squares = evaluation.skeletons.lengths[numbers], evaluation.squared_runs[numbers]
+    # A store averages cases equally, so `erl` carries each skeleton's weight in its value.
+    values = {"run_length": squares / lengths, "erl": squares / lengths.mean()}
+    cases = pd.DataFrame({"case": [f"skeleton-{number:05}" for number in numbers]})
+    scores = pd.concat(
+        cases.assign(metric=metric, value=value, definition=f"xpress {metric} in nm")
+        for metric, value in values.items()
+    )
+    counts = dict.fromkeys(["tp", "fp", "fn"])
+    return scores.assign(split="test", structure="axon", grid=SOURCE_GRID, status="ok", **counts)
+
+
+def _reference_digest(evaluation: Evaluation) -> str:
+    skeletons, region = evaluation.skeletons, evaluation.region
+    edges = skeletons.edges[np.lexsort(skeletons.edges.T)]
+    arrays = array_digest(skeletons.positions), array_digest(edges)
+    return value_digest([region.offset, region.size, *arrays])
