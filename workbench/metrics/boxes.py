@@ -58,7 +58,7 @@ def _slab_boxes(slab: np.ndarray) -> dict[int, Box]:
 def _mask_box(mask: np.ndarray) -> Box:
     filled = np.flatnonzero(mask.reshape(len(mask), -1).any(axis=1))
     side = slice(int(filled[0]), int(filled[-1]) + 1)
-    return (side, *_mask_box(mask[side].any(axis=0))) if mask.ndim > 1 else (side,)
+    return (side, *_mask_box(np.logical_or.reduce(mask[side]))) if mask.ndim > 1 else (side,)
 
 
 def _run_boxes(slab: np.ndarray) -> dict[int, Box]:
