@@ -1,0 +1,108 @@
+"""Pairing the files of two folders by name."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from itertools import product
+from pathlib import Path
+
+from workbench.data.formats import extension, stem
+from workbench.messages import UserError, count, some
+
+
+def list_files(folder: Path) -> list[Path]:
+    """The pictures and volumes directly in a folder, without what file managers leave there."""
+    if not folder.is_dir():
+        raise UserError(f"{folder} is not a folder. Check the path.")
+    return sorted(
+        path
+        for path in folder.iterdir()
+        if extension(path) and not path.name.startswith(".") and not path.is_dir()
+    )
+
+
+def name_files(folder: Path, pattern: str | None = None) -> dict[str, Path]:
+    """A folder's files by name. A pattern such as `*_mask` picks some, and its `*` is the name."""
+    files, named = list_files(folder), dict[str, Path]()
+    for path in files:
+        if name := (stem(path) if pattern is None else _match(pattern, path)):
+            _claim(named, name, path)
+    if not named:
+        held = f" that fit '{pattern}', only {some(p.name for p in files)}" if files else ""
+        raise UserError(
+            f"{folder} holds no pictures or volumes{held}. Check the "
+            + ("pattern." if files else "path; folders within it are not searched.")
+        )
+    return named
+
+
+def pair_files(
+    first: Path, second: Path, first_pattern: str | None = None, second_pattern: str | None = None
+) -> dict[str, tuple[Path, Path]]:
+    """Each case's file in both folders. A file without a partner is an error."""
+    firsts, seconds = match_names(
+        name_files(first, first_pattern), name_files(second, second_pattern)
+    )
+    refuse_orphans(firsts, seconds, second)
+    refuse_orphans(seconds, firsts, first)
+    return {name: (firsts[name], seconds[name]) for name in sorted(firsts)}
+
+
+def match_names(
+    first: Mapping[str, Path], second: Mapping[str, Path]
+) -> tuple[dict[str, Path], dict[str, Path]]:
+    """Rename two sets of files, dropping a side's constant suffix where that pairs more."""
+
+    def merit(suffixes: tuple[str, str]) -> tuple[int, int]:
+        one, other = suffixes
+        if one[1:].isdigit() and other[1:].isdigit():  # scan_1 and scan_2 are two cases
+            return -1, 0
+        shared = {n.removesuffix(one) for n in first} & {n.removesuffix(other) for n in second}
+        return len(shared), -len(one + other)
+
+    one, other = max(product(_common_suffixes(first), _common_suffixes(second)), key=merit)
+    return _without(first, one), _without(second, other)
+
+
+def refuse_orphans(files: Mapping[str, Path], partners: Collection[str], where: object) -> None:
+    if orphans := [path for name, path in files.items() if name not in partners]:
+        raise UserError(
+            f"{where} has no partner for {count(len(orphans), 'file')}: {some(orphans, 3)}. "
+            "Add what is missing, or remove these. Files pair by name, apart from the extension "
+            "and one constant suffix such as _mask."
+        )
+
+
+def _common_suffixes(names: Collection[str]) -> Sequence[str]:
+    """Endings that most names have, so that one stray file is reported alone."""
+    endings = Counter(
+        name[cut.start() :] for name in names for cut in re.finditer(r"(?<=.)[-_. ]", name)
+    )
+    return ["", *(ending for ending, uses in endings.items() if uses > len(names) / 2)]
+
+
+def _without(files: Mapping[str, Path], suffix: str) -> dict[str, Path]:
+    named: dict[str, Path] = {}
+    for name, path in files.items():
+        _claim(named, name.removesuffix(suffix), path)
+    return named
+
+
+def _claim(named: dict[str, Path], name: str, path: Path) -> None:
+    if named.setdefault(name, path) != path:
+        raise UserError(
+            f"{named[name]} and {path} are both the case '{name}'. Rename or remove one of them."
+        )
+
+
+def _match(pattern: str, path: Path) -> str | None:
+    if pattern.count("*") != 1:
+        raise UserError(
+            f"The pattern '{pattern}' needs one *, which stands for the case's name: '*_mask'. "
+            "Quote it, so that the shell leaves it alone."
+        )
+    if extension(Path(pattern)) not in ("", extension(path)):
+        return None
+    before, after = stem(Path(pattern)).split("*")
+    found = re.fullmatch(f"{re.escape(before)}(.+){re.escape(after)}", stem(path), re.IGNORECASE)
+    return found[1] if found else None

@@ -1,0 +1,100 @@
+"""Telling labels from shades: anti-aliasing, JPEG ringing and probabilities.
+
+Labels are constant over regions. Shades change from each pixel to the next, or climb in order
+from the background to the foreground.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+SLAB = 1 << 20  # pixels handled at a time, so that no temporary is as large as a volume
+FLAT_SIDE = 5
+
+
+def slabs(array: np.ndarray) -> Iterator[np.ndarray]:
+    flat = array.ravel("K")
+    return (flat[start : start + SLAB] for start in range(0, flat.size, SLAB))
+
+
+def present_values(values: np.ndarray) -> tuple[int, ...]:
+    """The values but 0, in order. Only the first pixel of each run needs a look."""
+    found = set()
+    for slab in slabs(values):
+        heads = slab[1:][slab[1:] != slab[:-1]]
+        narrow = slab.dtype in (np.uint8, np.uint16)
+        distinct = np.flatnonzero(np.bincount(heads)) if narrow else np.unique(heads)
+        found |= {int(slab[0]), *map(int, distinct)}
+    return tuple(sorted(found - {0}))
+
+
+def full_scale(highest: float) -> int:
+    """The value that stands for certain foreground."""
+    return 255 if highest <= 255 else 65535
+
+
+@dataclass(frozen=True)
+class Texture:
+    """Shares of the runs of in-between values, along rows and columns."""
+
+    fleeting: float  # one pixel long, and beside another value that is not background
+    climbing: float  # between a lower and a higher neighbour
+    ramp: float  # both
+
+    @classmethod
+    def of(cls, values: np.ndarray, highest: int) -> "Texture":
+        plane = _plane(values)
+        kinds = np.concatenate([_run_kinds(lines, highest) for lines in (plane, plane.T)], axis=1)
+        return cls(*(kinds.sum(axis=1) / max(kinds.shape[1], 1)))
+
+
+def _plane(values: np.ndarray) -> np.ndarray:
+    """A picture as it is, or a volume's busiest slices, one below the other."""
+    values = np.atleast_2d(values.squeeze())
+    if values.ndim == 2:
+        return values
+    values = values.T if values.flags.f_contiguous else values
+    busiest = np.argsort([-np.count_nonzero(page[1:] != page[:-1]) for page in values])
+    return np.concatenate(list(values[busiest[: max(SLAB // values[0].size, 1)]]))
+
+
+def _run_kinds(lines: np.ndarray, highest: int) -> np.ndarray:
+    flat = np.pad(lines, ((0, 0), (1, 1))).ravel()
+    starts = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1]])
+    runs = flat[starts]
+    before, value, after = runs[:-2], runs[1:-1], runs[2:]
+    fleeting = (np.diff(starts)[1:] == 1) & ((before != 0) | (after != 0))
+    climbing = (before < value) == (value < after)
+    between = (value != 0) & (value != highest)
+    return np.array([fleeting, climbing, fleeting & climbing])[:, between]
+
+
+def looks_shaded(values: np.ndarray, present: Sequence[int], expected: bool = False) -> bool:
+    """Whether whole numbers are shades. `expected` says that labels would be the surprise."""
+    if len(present) < 3 or present[0] < 0 or present[-1] > 65535:
+        return False
+    scale = full_scale(present[-1])
+    bright = present[-2] > scale / 2  # one high value alone is an "ignore" label
+    if not (bright or len(present) >= 8):
+        return False
+    texture = Texture.of(values, present[-1])
+    if texture.ramp > 0.5 or (texture.fleeting > 0.4 and (bright or expected)):
+        return True
+    if not bright or len(present) <= 16 or texture.climbing <= 0.6:
+        return False
+    # Enlarged shades are constant over regions too, but still only join the two extremes.
+    plane = _plane(values)
+    return expected or np.mean((plane < scale / 8) | (plane > scale * 7 / 8)) > 0.6
+
+
+def has_middle_region(values: np.ndarray, scale: float) -> bool:
+    """Whether a flat region lies in mid-range: a third class, which a cut would lose."""
+    import cv2
+
+    plane = np.ascontiguousarray(_plane(values), np.float32)
+    window = np.ones((FLAT_SIDE, FLAT_SIDE), np.uint8)
+    flat = cv2.morphologyEx(plane, cv2.MORPH_GRADIENT, window) == 0
+    lit = plane > scale / 8
+    _, sizes = np.unique(plane[flat & lit & (plane < scale * 7 / 8)], return_counts=True)
+    return bool(sizes.max(initial=0) > max(0.005 * np.count_nonzero(lit), FLAT_SIDE**2))
