@@ -115,16 +115,17 @@ def _frame(path: Path, header: Row, rows: list[Row]) -> pd.DataFrame:
     rows = [(line, cells) for line, cells in rows if any(cells) and cells != names]
     if not rows:
         raise UserError(f"{path} has a header and no rows under it.")
-    frame = pd.DataFrame([cells for _, cells in rows], [line for line, _ in rows], dtype=object)
-    frame = frame.reindex(columns=range(max(frame.shape[1], len(names)))).astype(object)
-    frame = frame.where(frame.notna(), "")
-    for place in frame.columns.difference([0, *named]):  # pandas and R put row numbers first
-        if len(stray := frame.loc[frame[place] != "", place]):
-            raise UserError(
-                f"{path}, line {stray.index[0]}: '{stray.iloc[0]}' stands in column {place + 1}, "
-                "which has no heading. Name the column, or quote cells that hold the separator."
-            )
-    return frame[named].set_axis([names[place] for place in named], axis="columns")
+    unnamed = [place for place, name in enumerate(names) if place and not name]
+    for line, cells in rows:  # the first column may be unnamed: pandas and R number rows there
+        cells += [""] * (len(names) - len(cells))
+        for place in (*unnamed, *range(len(names), len(cells))):
+            if cells[place]:
+                raise UserError(
+                    f"{path}, line {line}: '{cells[place]}' stands in column {place + 1}, which "
+                    "has no heading. Name the column, or quote cells that hold the separator."
+                )
+    columns = {names[place]: [cells[place] for _, cells in rows] for place in named}
+    return pd.DataFrame(columns, [line for line, _ in rows], dtype=object)
 
 
 def _cell_text(value: object) -> str:
@@ -141,7 +142,7 @@ def _unguarded(cell: str) -> str:
 
 def _text_rows(path: Path, required: Sequence[str]) -> list[Row]:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig") + "\n\n"
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or .xlsx.") from error
 
@@ -158,9 +159,13 @@ def _text_rows(path: Path, required: Sequence[str]) -> list[Row]:
         return bool(header), max((_filled(c) for _, c in ([header] if header else top)), default=0)
 
     try:
-        return list(split(max(SEPARATORS, key=fit)))
+        rows = list(split(max(SEPARATORS, key=fit)))
     except csv.Error as error:
         raise UserError(f"{path} is not a CSV table ({error}). Check its quotes.") from error
+    line, cells = rows[-1]
+    if cells:  # the empty line that was added above has been swallowed
+        raise UserError(f"{path}, line {line}: a quote opens and never closes. Close or remove it.")
+    return rows
 
 
 def _workbook_rows(path: Path, required: Sequence[str], sheet: str | None) -> list[Row]:

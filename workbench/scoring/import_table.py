@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from workbench.data.tables import attribute_text, read_splits, read_table, respell
+from workbench.data.tables import MISSING, attribute_text, read_splits, read_table, respell
 from workbench.messages import UserError, count, note, some
 from workbench.metrics.catalogue import find_metric
 from workbench.scoring import import_numbers as numbers
@@ -125,7 +125,8 @@ def _with_given(table: pd.DataFrame, path: Path, given: Mapping[str, str | None]
     defaults |= {"seed": "1", "split": "test", "structure": "1"}
     table = table.assign(**{name: text for name, text in defaults.items() if name not in table})
     for name in table.columns.intersection(["case", "arm", "seed", "structure", "metric"]):
-        if len(blank := table.index[table[name] == ""]):
+        blanks = MISSING if name == "seed" else [""]
+        if len(blank := table.index[table[name].str.lower().isin(blanks)]):
             raise UserError(f"{path}, line {some(blank)}: {name} is blank. Fill or remove the row.")
     return table
 
@@ -176,8 +177,10 @@ def _with_metrics(scores: pd.DataFrame, path: Path, reading: Reading) -> pd.Data
             f"{path}, line {some(scores.index[outside].unique())}: {metrics[outside].iloc[0]} "
             f"is {values[outside].iloc[0]:g}, outside 0 to 1. For percentages, pass --percent."
         )
-    directions = metrics.str.lower().map(dict(reading.directions)).fillna(scores["direction"])
-    directions = directions.mask(metrics.isin(list(known)), None)
+    declared = metrics.str.lower().map(dict(reading.directions)).astype(object)
+    directions = declared.where(declared.notna(), scores["direction"]).mask(
+        metrics.isin(list(known)), None
+    )
     if len(unknown := metrics[directions == ""].unique()):
         raise UserError(
             f"{path}: {count(len(unknown), 'unknown metric')}, {some(unknown)}. Say which way is "

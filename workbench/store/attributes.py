@@ -16,12 +16,12 @@ class _AttributeFile:
     path: Path
     keys: list[str]  # case, and split where the file has one
     rows: pd.DataFrame
-    reported: set[tuple[str, str]] = field(default_factory=set)
+    reported: set[str] = field(default_factory=set)
 
     def report(self, cases: pd.Series, problem: str) -> None:
         """Name each unmatched case once, however often the scores are read."""
-        if new := [case for case in cases.unique() if (problem, case) not in self.reported]:
-            self.reported.update((problem, case) for case in new)
+        if new := [case for case in cases.unique() if case not in self.reported]:
+            self.reported.update(new)
             note(f"{self.path}: {problem.format(count(len(new), 'case'))}: {some(new)}.")
 
 
