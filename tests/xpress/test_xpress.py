@@ -198,6 +198,7 @@ def test_every_way_to_pickle_the_graph(tmp_path, protocol, position):
     graph = rows_graph([2, 1], position=position)
     graph = nx.relabel_nodes(graph, dict(zip(graph, np.uint64([7, 2**63, 1]), strict=True)))
     assert all([graph.nodes, graph.edges, graph.adj, graph.degree])  # caches the views
+    graph.graph["empty"] = np.array([])
     skeletons = read_skeletons(write_graph(tmp_path / "s.pkl", graph, protocol))
     assert skeletons.positions.tolist() == [[9, 9, 9], [9, 9, 108], [9, 108, 9]]
     assert skeletons.edges.tolist() == [[0, 1]]

@@ -22,7 +22,7 @@ class Region:
         return np.add(self.offset, self.size)
 
     def holds(self, points: np.ndarray) -> np.ndarray:
-        return ((points >= self.offset) & (points < self.end)).all(axis=1)
+        return np.all((points >= self.offset) & (points < self.end), axis=1)
 
     def covers(self, other: "Region") -> bool:
         return bool((np.less_equal(self.offset, other.offset) & (other.end <= self.end)).all())

@@ -91,6 +91,7 @@ ALLOWED: dict[str, Any] = {
     "numpy._core.numeric._frombuffer": _buffered_array,
     # How protocols before 3 spell bytes, and those before 2 an instance.
     "_codecs.encode": _latin1,
+    "builtins.bytes": lambda: b"",
     "copyreg._reconstructor": _instance,
     "builtins.object": View,
 }
