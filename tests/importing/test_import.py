@@ -58,6 +58,7 @@ def test_spellings_give_the_same_scores(store, bring, text):
         ("case,dice\na,0.8\nb,\n", "line 3 (dice of b)"),
         ("case,hd95\na,inf\n", "line 2 (hd95 of a)"),
         ("case,dice\na,0.8\na,0.8\n", "line 3: x at seed 1"),
+        ("case,dice\nc1,0.8\nc2,0.65\nMittelwert,0.73\n", "line 4: 'Mittelwert'"),
         ("case,dice\na,85\n", "--percent"),
         ("case,dice\na,0.8 ± 0.1\n", "line 2: dice is '0.8 ± 0.1'"),
         ("case,dice\na,0.8\n,0.8\n", "line 3: case is blank"),
@@ -75,6 +76,12 @@ def test_doubtful_files_are_refused_whole(store, bring, text, cause):
     assert result.status == 2
     assert cause in result.err
     assert not store.exists()
+
+
+@pytest.mark.parametrize("text", ["1,234.5", "1.234,5", "1 234,5", "1234,500"])
+def test_thousands_that_leave_no_doubt(store, bring, text):
+    bring(f"case;hd\na;{text}\n", "--arm", "x")
+    assert list(Store(store).scores()["value"]) == [1234.5]
 
 
 def test_options_describe_a_foreign_layout(store, bring):

@@ -12,6 +12,7 @@ from workbench.messages import UserError
 
 _NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d{1,3})?)\s*(%?)")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_THOUSANDS = re.compile(r"(?<=\d)(,(?=\d{3}[\d,]*\.)|\.(?=\d{3}[\d.]*,)|\s(?=\d{3}\b))")
 _NO_VALUE = {*MISSING, "inf", "+inf", "-inf", "infinity", "-infinity", "#div/0!", "#num!"}
 
 
@@ -53,7 +54,7 @@ def read_whole_numbers(column: pd.Series, path: Path) -> pd.Series:
 def _number(text: str, marks: set[str]) -> float:
     if text in _NO_VALUE:
         return math.nan
-    if not (match := _NUMBER.fullmatch(text)):
+    if not (match := _NUMBER.fullmatch(text) or _NUMBER.fullmatch(_THOUSANDS.sub("", text))):
         raise ValueError("which is not a plain number. Write one such as 0.85, with no unit")
     if _MAYBE_THOUSANDS.fullmatch(text) and ("," in text) != (marks == {","}):
         raise ValueError(

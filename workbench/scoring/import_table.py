@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from workbench.data.tables import MISSING, attribute_text, read_splits, read_table, respell
-from workbench.messages import UserError, count, note, some
+from workbench.messages import UserError, count, some
 from workbench.metrics.catalogue import find_metric
 from workbench.scoring import import_numbers as numbers
 from workbench.scoring.import_nnunet import read_summary
+from workbench.scoring.import_summaries import refuse_unnamed_summary, without_summaries
 from workbench.store.record import MODEL_GRID, SCORE_COLUMNS, SOURCE_GRID
 
 COUNTS = ["tp", "fp", "fn", "n_ref", "n_pred"]
@@ -26,12 +27,6 @@ CHOICES = {
     "direction": list(DIRECTIONS),
 }
 
-_SUMMARY = re.compile(
-    r"(grand |sub|foreground.)?(mean|average|avg|median|total|sum|overall|std|stdev|sd|"
-    r"standard deviation)s?([ :.(±].*)?",
-    re.IGNORECASE,
-)
-_BESIDE_SUMMARY = re.compile(r"min(imum)?|max(imum)?|count|n|all|\d\d%", re.IGNORECASE)
 _UNIT = re.compile(r"\s*[(\[]?(%|(?<=[ (\[])mm)[)\]]?$")
 
 
@@ -48,7 +43,7 @@ class Reading:
 
 def read_scores(path: Path, given: Mapping[str, str | None], reading: Reading) -> pd.DataFrame:
     """A row per score, indexed by file and line. `given` holds the options named after columns."""
-    table = _without_summaries(_table(path, reading), path)
+    table = without_summaries(_table(path, reading), path)
     table = _with_given(table, path, given)
     for name, choices in CHOICES.items():
         table[name] = table[name].str.lower()
@@ -70,6 +65,7 @@ def read_scores(path: Path, given: Mapping[str, str | None], reading: Reading) -
         for name in metrics
     ).sort_index(kind="stable")
     scores = _with_status(_with_metrics(scores, path, reading), path)
+    refuse_unnamed_summary(scores, path)
     return pd.concat({str(path): scores.drop(columns=["n_ref", "n_pred"])})
 
 
@@ -86,29 +82,9 @@ def _table(path: Path, reading: Reading) -> pd.DataFrame:
             f"{path} has only one of the columns metric and value. Give both (--column "
             "value=HEADING names one), or head each column of scores with its metric."
         )
+    if "definition" not in table:  # then it is a file's name, not one of our digests
+        return table.rename(columns={"reference": "reference_file"})
     return table
-
-
-def _without_summaries(table: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """Leave out rows of means and totals, and the background, which no mean may count."""
-
-    def matches(cells: pd.Series, pattern: re.Pattern[str]) -> pd.Series:
-        return cells.isin([cell for cell in cells.unique() if pattern.fullmatch(cell)])
-
-    dropped = matches(table["case"].where(table["case"] != "", table.iloc[:, 0]), _SUMMARY)
-    if dropped.any():  # alone, Max is a name
-        dropped |= matches(table["case"], _BESIDE_SUMMARY)
-    for name in table.columns.intersection(["structure", "seed"]):
-        dropped |= matches(table[name], _SUMMARY)
-    if "reference" in table:  # scored here, against a mask: a real case, whatever its name
-        dropped &= table["reference"] == ""
-    if "structure" in table:
-        dropped |= table["structure"].str.lower().isin(["0", "background"])
-    if dropped.all():
-        raise UserError(f"{path} holds only summaries or background. Import per-case scores.")
-    if dropped.any():
-        note(f"{path}: left out as a summary or background: line {some(table.index[dropped])}.")
-    return table[~dropped]
 
 
 def _with_given(table: pd.DataFrame, path: Path, given: Mapping[str, str | None]) -> pd.DataFrame:
