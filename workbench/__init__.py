@@ -11,6 +11,7 @@ _HOMES = {
     "UserError": "messages",
     "cases": "report.cases",
     "compare": "report.compare",
+    "measure": "scoring.measure",
     "paired": "stats.paired",
     "run_reader": "cli.read",
 }

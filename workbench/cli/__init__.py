@@ -14,6 +14,8 @@ COMMANDS = {
     "compare": "compare",
     "list": "list_arms",
     "cases": "cases",
+    "score": "score",
+    "rescore": "rescore",
     "read": "read",
     "import": "import_scores",
     "verify": "verify",

@@ -76,7 +76,7 @@ def looks_shaded(values: np.ndarray, present: Sequence[int], expected: bool = Fa
         return False
     scale = full_scale(present[-1])
     bright = present[-2] > scale / 2  # one high value alone is an "ignore" label
-    if not (bright or len(present) >= 8):
+    if not (bright or len(present) >= (8 if expected else 24)):
         return False
     texture = Texture.of(values, present[-1])
     if texture.ramp > 0.5 or (texture.fleeting > 0.4 and (bright or expected)):

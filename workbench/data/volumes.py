@@ -30,6 +30,15 @@ def read_volume(path: Path) -> tuple[np.ndarray, Geometry]:
     return values.reshape((*values.shape, 1, 1)[:3], order="F"), Geometry(affine)
 
 
+def write_volume(path: Path, values: np.ndarray, geometry: Geometry | None) -> None:
+    import nibabel
+
+    affine = geometry.affine if geometry else np.eye(4)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    kind = nibabel.Nifti1Image if max(values.shape) < 2**15 else nibabel.Nifti2Image
+    kind(values, affine, dtype=values.dtype).to_filename(path)
+
+
 def _check_shape(shape: tuple[int, ...], path: Path) -> None:
     refuse_oversized(shape, path)
     if min(shape, default=0) < 1 or any(side > 1 for side in shape[3:]):

@@ -1,0 +1,33 @@
+from typing import Annotated
+
+from typer import Option
+
+from workbench.cli import options
+from workbench.cli.score import JobsOption
+from workbench.messages import count
+
+
+def command(
+    store: options.StorePath,
+    metrics: Annotated[
+        list[str],
+        Option(metavar="A,B", help="Such as 'hd95,cldice(peels=12)'.", show_default=False),
+    ],
+    arms: options.ArmsOption = None,
+    data: options.DataOption = None,
+    jobs: JobsOption = None,
+) -> None:
+    """Add metrics to stored runs from their kept masks, without training.
+
+    \b
+    Example:
+      workbench rescore records/synthetic --metrics 'hd95,cldice(peels=12)'
+      workbench compare records/synthetic --metric hd95
+    """
+    from workbench.metrics.catalogue import parse_metrics
+    from workbench.scoring.rescoring import rescore
+    from workbench.store.store import Store
+
+    added = rescore(Store(store), parse_metrics(metrics), arms, data, jobs)
+    names = ", ".join(dict.fromkeys(metric.name for _, new in added for metric in new))
+    print(f"Added {names} to {count(len(added), 'run')}." if added else "Nothing to add.")

@@ -1,0 +1,136 @@
+import math
+import re
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from workbench.cli import options
+from workbench.cli.options import Format, Split
+from workbench.messages import UserError, count, note
+
+JobsOption = Annotated[
+    int | None, Option(metavar="N", min=1, help="Cases at a time. Default: one a core, up to 8.")
+]
+
+
+def command(
+    reference: Annotated[Path, Argument(metavar="REFERENCE", help="A mask, or a folder of them.")],
+    predictions: Annotated[
+        list[Path],
+        Argument(metavar="PREDICTION...", help="A mask, a folder, or one folder for each fold."),
+    ],
+    metrics: Annotated[
+        list[str] | None,
+        Option(metavar="A,B", help="Such as 'dice,nsd(tolerance=2)'. See `workbench metrics`."),
+    ] = None,
+    labels: Annotated[
+        str | None, Option(metavar="1=NAME,...", help="Names of structures. Default: their values.")
+    ] = None,
+    colours: Annotated[
+        str | None, Option(metavar="#RRGGBB=1,...", help="The label of each colour in the masks.")
+    ] = None,
+    threshold: Annotated[
+        float | None, Option(metavar="P", help="Where to cut probabilities. Default: 0.5.")
+    ] = None,
+    resize: Annotated[
+        bool, Option("--resize", help="Scale 2-D predictions to the size of their references.")
+    ] = False,
+    spacing: Annotated[
+        str | None, Option(metavar="X,Y[,Z]", help="A pixel's size in mm, for pictures and stacks.")
+    ] = None,
+    reference_pattern: Annotated[
+        str | None, Option(metavar="PATTERN", help="Such as '*_1stHO'; * is the case's name.")
+    ] = None,
+    prediction_pattern: Annotated[
+        str | None, Option(metavar="PATTERN", help="Such as '*_2ndHO'.")
+    ] = None,
+    into: Annotated[Path | None, Option(metavar="STORE", help="Also make a record there.")] = None,
+    arm: Annotated[str | None, Option(metavar="NAME", help="The record's arm.")] = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", min=0, max=2**63 - 1, help="Its seed. Default: 1.")
+    ] = None,
+    deterministic: Annotated[
+        bool, Option("--deterministic", help="The arm has no seed noise, and needs one run.")
+    ] = False,
+    split: Annotated[
+        Split | None, Option(help="Default: each case's split in the store, or else test.")
+    ] = None,
+    jobs: JobsOption = None,
+    format: options.FormatOption = Format.table,
+) -> None:
+    """Score predicted masks, in 2-D or 3-D, against their references.
+
+    \b
+    Example:
+      workbench score truth.nii.gz guess.nii.gz --metrics dice,hd95 --labels 1=liver,2=spleen
+      workbench score labels fold_0 fold_1 --into records/organs --arm nnunet --seed 1
+    """
+    if into is None and (arm is not None or seed is not None or deterministic or split):
+        raise UserError("--arm, --seed, --deterministic and --split need a store: --into STORE.")
+    if into is not None and arm is None:
+        raise UserError("A record needs the name of its arm. Add --arm NAME.")
+    if threshold is not None and not math.isfinite(threshold):
+        raise UserError(f"--threshold {threshold} is no level. Give a number, such as 0.5.")
+
+    from workbench.metrics.catalogue import DEFAULT_METRICS, parse_metrics
+    from workbench.scoring.cases import score_cases
+    from workbench.scoring.pairs import Settings
+    from workbench.scoring.sources import find_cases
+
+    chosen = parse_metrics(metrics or DEFAULT_METRICS)
+    settings = Settings(
+        chosen, _names(labels), _colours(colours), threshold, resize, _sizes(spacing), jobs
+    )
+    cases = find_cases(reference, predictions, reference_pattern, prediction_pattern)
+    if into is None or arm is None:
+        scored = score_cases(cases, settings)
+    else:
+        from workbench.scoring.recording import Destination, record_cases
+
+        place = Destination(
+            into, arm, 1 if seed is None else seed, deterministic, split and split.value
+        )
+        run, scored = record_cases(cases, settings, place)
+        empty = " It predicts nothing on any case." if run.info.collapsed else ""
+        scored.notes.append(f"Recorded {count(len(scored.cases), 'case')} in {run.folder}.{empty}")
+
+    from workbench.report.scored import scored_table
+
+    for line in scored.notes:
+        note(line)
+    options.show(scored_table(scored, format not in (Format.csv, Format.json)), format)
+
+
+def _entries(text: str | None) -> list[tuple[str, str]]:
+    parts = [part.partition("=") for part in (text or "").split(",") if part.strip()]
+    return [(key.strip(), value.strip()) for key, _, value in parts]
+
+
+def _is_whole(text: str) -> bool:
+    return bool(re.fullmatch(r"-?[0-9]{1,18}", text))
+
+
+def _names(text: str | None) -> dict[int, str]:
+    """Read `1=liver,2=spleen`, or `liver=1,spleen=2` as nnU-Net has it."""
+    names: dict[int, str] = {}
+    for entry in _entries(text):
+        label, name = entry if _is_whole(entry[0]) else entry[::-1]
+        if not _is_whole(label) or int(label) in names:
+            raise UserError(f"Cannot read --labels {text}. Give each once: 1=liver,2=spleen.")
+        names[int(label)] = name or label
+    return names
+
+
+def _colours(text: str | None) -> dict[str, int]:
+    entries = _entries(text)
+    if not all(_is_whole(label) for _, label in entries) or len(dict(entries)) < len(entries):
+        raise UserError(f"Cannot read --colours {text}. Give each once: '#ff0000=1,#00ff00=2'.")
+    return {colour: int(label) for colour, label in entries}
+
+
+def _sizes(text: str | None) -> tuple[float, ...] | None:
+    try:
+        return None if text is None else tuple(map(float, re.split("[,x]", text)))
+    except ValueError:
+        raise UserError(f"Cannot read --spacing {text}. Give millimetres: 0.5,0.5,2.") from None

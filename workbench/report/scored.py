@@ -1,0 +1,63 @@
+"""Freshly scored cases as a table."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from workbench.messages import count
+from workbench.report.table import Column, Table, plain_columns
+from workbench.scoring.cases import Scored
+
+KEYS = ["case", "structure"]
+MOST_COLUMNS = 7  # more metrics than this get a row each
+
+
+def scored_table(scored: Scored, for_reading: bool = False) -> Table:
+    """A row for each case, structure and metric. For reading, metrics stand side by side."""
+    frame = pd.DataFrame(scored.rows())[[*KEYS, "metric", "value", "status", "definition"]]
+    if not for_reading:
+        return Table(frame)
+    notes = _notes(frame)
+    if frame["case"].nunique() > 1:
+        frame = pd.concat([frame, _means(frame)])
+    metrics = list(frame["metric"].unique())
+    if len(metrics) > MOST_COLUMNS:
+        columns = [*plain_columns(frame, [*KEYS, "metric"]), _score_column("value", "status")]
+        return Table(frame, columns=columns, notes=notes)
+    rows: list[dict[str, Any]] = []
+    for row in frame.to_dict("records"):
+        if row["metric"] == metrics[0]:
+            rows.append({key: row[key] for key in KEYS})
+        rows[-1] |= {row["metric"]: row["value"], f"{row['metric']} status": row["status"]}
+    scores = [_score_column(metric, f"{metric} status") for metric in metrics]
+    return Table(pd.DataFrame(rows), columns=plain_columns(frame, KEYS) + scores, notes=notes)
+
+
+def _score_column(key: str, status: str) -> Column:
+    def show(row: Mapping[str, Any]) -> str:
+        return row[status] if row[key] is None else f"{row[key]:.4f}"
+
+    return Column(key, key, show)
+
+
+def _means(frame: pd.DataFrame) -> pd.DataFrame:
+    """Over the cases whose reference has the structure. One undefined score leaves no mean."""
+    counted = frame.assign(gap=frame["status"] == "undefined")
+    groups = counted.groupby(["structure", "metric"], sort=False)
+    means = groups.agg(value=("value", "mean"), gap=("gap", "any")).reset_index()
+    status = means["gap"].map({True: "undefined", False: "absent"})
+    return means.assign(case="(mean)", value=means["value"].mask(means["gap"]), status=status)
+
+
+def _notes(frame: pd.DataFrame) -> list[str]:
+    notes = []
+    for unit in ("mm", "pixels"):
+        measured = frame.loc[frame["definition"].str.contains(f" in {unit},"), "metric"].unique()
+        if len(measured):
+            notes.append(f"Distances in {unit}: {', '.join(measured)}.")
+    if missed := len(frame[frame["status"] == "missed"].drop_duplicates(KEYS)):
+        notes.append(f"{count(missed, 'structure')} missed altogether, and scored as such.")
+    if (frame["status"] == "absent").any():
+        notes.append("absent: the reference lacks the structure, so the case is in no mean.")
+    return notes

@@ -1,0 +1,108 @@
+"""Fitting outside predictions to the cases that a store already holds."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from workbench.messages import count, note, some
+from workbench.scoring.pairs import ScoredPair, Settings
+from workbench.scoring.sources import CaseFiles
+from workbench.store.record import SCORE_COLUMNS
+from workbench.store.store import Store
+
+Cases = Sequence[tuple[CaseFiles, ScoredPair]]
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A scored case under the name, split and attributes that it will have in the record."""
+
+    split: str
+    files: CaseFiles
+    pair: ScoredPair
+    scored_as: CaseFiles
+
+
+@dataclass
+class _Held:
+    split: str
+    case: str
+    attributes: dict[str, str] = field(default_factory=dict)
+    structures: dict[str, str] = field(default_factory=dict)  # reference digest -> name
+
+
+def place_cases(store: Store, cases: Cases, settings: Settings, split: str | None) -> list[Placed]:
+    """Give each case what the store knows of it. Trained arms decide which cases count."""
+    trained = [arm for arm in store.arms if arm.info.kind == "trained" and arm.runs]
+    held = _held_cases(store, bool(trained), split)
+    twins = [_twin(files, pair, held) for files, pair in cases]
+    names = {} if settings.names else _structure_names(cases, twins)
+    placed, left_out, changed = [], [], []
+    for (files, pair), twin in zip(cases, twins, strict=True):
+        if not twin and len(namesakes := held.get(files.case, [])) == 1:
+            changed.append(files.case)
+            twin = namesakes[0]
+        if not twin and trained and any(twins):
+            left_out.append(files.case)
+            continue
+        twin = twin or _Held(split or "test", files.case)
+        if files.structure is None and names:
+            pair = replace(pair, labels=replace(pair.labels, names=names))
+        known = replace(files, case=twin.case, attributes={**twin.attributes, **files.attributes})
+        placed.append(Placed(twin.split, known, pair, files))
+    if left_out:
+        note(
+            f"Left out of the record: {count(len(set(left_out)), 'case')} that the store's trained "
+            f"arms do not score, such as training cases: {some(dict.fromkeys(left_out), 3)}."
+        )
+    if changed:
+        note(
+            f"The store holds other reference masks for {some(dict.fromkeys(changed), 3)}, so "
+            "this arm cannot be compared with its others."
+        )
+    elif held and not any(twins):
+        note(f"None of these cases is among the store's: {some(held, 3)}.")
+    return placed
+
+
+def _held_cases(store: Store, trained: bool, split: str | None) -> dict[str, list[_Held]]:
+    arms = [arm for arm in store.arms if (arm.info.kind == "trained") == trained]
+    scores = store.scores([replace(arm, runs=arm.runs[:1]) for arm in arms], split=split)
+    rows = scores.dropna(subset="reference").drop_duplicates(["split", "case", "reference"])
+    cases: dict[tuple[str, str], _Held] = {}
+    for row in rows.to_dict("records"):
+        case = cases.setdefault((row["split"], row["case"]), _Held(row["split"], row["case"]))
+        case.structures[row["reference"]] = row["structure"]
+        case.attributes |= {
+            key: text
+            for key, text in row.items()
+            if key not in SCORE_COLUMNS and isinstance(text, str)
+        }
+    by_name = defaultdict(list)
+    for case in cases.values():
+        by_name[case.case].append(case)
+    return dict(by_name)
+
+
+def _twin(files: CaseFiles, pair: ScoredPair, held: dict[str, list[_Held]]) -> _Held | None:
+    """The stored case with this reference and this name, give or take a suffix."""
+    shown = [each for each in pair.structures if each.tp + each.fn] or pair.structures
+    bare = re.sub(r"[-_. ](0000|\d*[A-Za-z]+\d*)$", "", files.case)
+    for case in held.get(files.case) or held.get(bare, []):
+        if all(each.reference in case.structures for each in shown):
+            return case
+    return None
+
+
+def _structure_names(cases: Cases, twins: Sequence[_Held | None]) -> dict[int, str]:
+    """The set's names, with the store's own for the labels whose masks it knows."""
+    names: dict[int, str] = {}
+    votes: Counter[tuple[int, str]] = Counter()
+    for (files, pair), twin in zip(cases, twins, strict=True):
+        if twin and files.structure is None:
+            names = dict(pair.labels.names)
+            shown = [each for each in pair.structures if each.tp + each.fn]
+            votes.update((each.label, twin.structures[each.reference]) for each in shown)
+    names |= dict(choice for choice, _ in reversed(votes.most_common()))
+    return names if len(set(names.values())) == len(names) else {}

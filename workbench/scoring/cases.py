@@ -1,0 +1,141 @@
+"""Scoring a set of cases from their files, with each file decoded once as a rule.
+
+What a mask means depends on the whole set: a case that holds only 255 is binary among binary masks,
+and one class of several otherwise. So each case is first scored as if it stood alone, and the few
+for which that was wrong are scored again.
+"""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from workbench.data.geometry import Geometry
+from workbench.data.labels import Labels, infer_labels
+from workbench.data.masks import Mask, as_mask
+from workbench.data.rasters import Raster, read_raster
+from workbench.data.shades import present_values
+from workbench.messages import UserError, some
+from workbench.scoring.aligning import align
+from workbench.scoring.pairs import ScoredPair, Settings, score_pair, spacing_of
+from workbench.scoring.sources import CaseFiles
+from workbench.scoring.whole_set import check_set, probability_scales, set_notes
+from workbench.scoring.workers import job_count, map_cases
+
+Keep = Callable[[CaseFiles, np.ndarray, Labels, Geometry | None], None]
+
+
+@dataclass(frozen=True)
+class Scored:
+    cases: list[tuple[CaseFiles, ScoredPair]]
+    notes: list[str]
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [
+            {"case": files.case, "structure": names[structure.label], **vars(score)}
+            for files, pair in self.cases
+            for names in [pair.names]
+            for structure in pair.structures
+            for score in structure.scores
+        ]
+
+
+@dataclass(frozen=True)
+class _Unsettled:
+    """A case whose prediction makes no sense beside its own reference alone."""
+
+    reference_values: tuple[int, ...]
+
+
+def score_cases(cases: Sequence[CaseFiles], settings: Settings, keep: Keep | None = None) -> Scored:
+    """Score every case. `keep` is handed each prediction as it was scored, from any thread."""
+    scorer = _Scorer(settings, keep, spare_core=len(cases) < job_count(settings.jobs))
+    first = map_cases(scorer.alone, cases, settings.jobs)
+    shared = [pair for files, pair in zip(cases, first, strict=True) if files.structure is None]
+    labels = infer_labels((pair.reference_values for pair in shared), settings.names)
+
+    def settle(place: int) -> ScoredPair:
+        files, pair = cases[place], first[place]
+        own = labels if files.structure is None else Labels({1: files.structure}, binary=True)
+        if isinstance(pair, _Unsettled) or not pair.holds_for(own):
+            pair = scorer.among(files, own)
+        return pair.completed(own, settings.metrics)
+
+    settled = list(zip(cases, map_cases(settle, range(len(cases)), settings.jobs), strict=True))
+    for place, scale in probability_scales(settled, settings).items():
+        files, pair = settled[place]
+        again = scorer.among(files, pair.labels, scale)
+        settled[place] = files, again.completed(pair.labels, settings.metrics)
+    check_set(settled, settings)
+    return Scored(settled, set_notes(settled, settings))
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    settings: Settings
+    keep: Keep | None
+    spare_core: bool
+
+    def alone(self, files: CaseFiles) -> ScoredPair | _Unsettled:
+        loaded = self._load(files)
+        present = loaded[0].present
+        if files.structure is not None:
+            return self._score(files, *loaded, Labels({1: files.structure}, binary=True))
+        try:
+            labels = infer_labels([present], self.settings.names)
+        except UserError as error:
+            raise UserError(f"{files.reference}: {error}") from error
+        try:
+            return self._score(files, *loaded, labels)
+        except UserError:  # raised again if the set's labels do not help
+            return _Unsettled(present)
+
+    def among(self, files: CaseFiles, labels: Labels, scale: int | None = None) -> ScoredPair:
+        return self._score(files, *self._load(files), labels, scale)
+
+    def _score(
+        self,
+        files: CaseFiles,
+        reference: Mask,
+        prediction: Raster,
+        spacing: tuple[float, ...] | None,
+        labels: Labels,
+        scale: int | None = None,
+    ) -> ScoredPair:
+        if files.structure is not None and not scale:
+            prediction = _one_structure(files, reference, prediction)
+        pair, drawn = score_pair(reference, prediction, labels, self.settings, spacing, scale)
+        if self.keep:
+            self.keep(files, drawn, labels, reference.geometry)
+        return pair
+
+    def _load(self, files: CaseFiles) -> tuple[Mask, Raster, tuple[float, ...] | None]:
+        settings = self.settings
+        paths = filter(None, (files.reference, files.prediction))
+        with ThreadPoolExecutor(2) as pool:
+            each = pool.map if self.spare_core else map
+            reference, *read = each(lambda path: read_raster(path, settings.colours), paths)
+        if read:
+            prediction = align(reference, read[0], settings.resize)
+        else:
+            prediction = Raster("no file", np.zeros_like(reference.values, np.uint8))
+        mask = as_mask(reference, settings.known)
+        return mask, prediction, spacing_of(reference, settings.spacing)
+
+
+def _one_structure(files: CaseFiles, reference: Mask, prediction: Raster) -> Raster:
+    """In a file of one structure, any one value is the foreground."""
+    if len(reference.present) > 1:
+        raise UserError(
+            f"{files.reference} should hold {files.structure} alone, but has the labels "
+            f"{some(reference.present)}. Save it as a binary mask."
+        )
+    values = prediction.values
+    whole = values.dtype.kind != "f" or (values.max() >= 1 and values.max() % 1 == 0)
+    if whole and len(stored := present_values(values)) == 1 and not prediction.lossy:
+        foreground = values == stored[0]
+        if stored[0] > 1 and np.count_nonzero(foreground) == np.count_nonzero(values):
+            return replace(prediction, values=foreground)
+    return prediction

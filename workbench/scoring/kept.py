@@ -1,0 +1,48 @@
+"""The predicted masks that a record keeps."""
+
+from pathlib import Path
+
+import numpy as np
+
+from workbench.data.geometry import Geometry
+from workbench.data.labels import Labels
+from workbench.data.masks import write_mask
+from workbench.data.rasters import read_raster
+from workbench.data.volumes import write_volume
+from workbench.messages import UserError
+from workbench.scoring.rows import kept_mask
+from workbench.scoring.sources import CaseFiles
+
+SUFFIXES = (".png", ".nii.gz")
+
+
+def keep_prediction(
+    record: Path,
+    split: str,
+    files: CaseFiles,
+    values: np.ndarray,
+    labels: Labels,
+    geometry: Geometry | None,
+) -> None:
+    """Keep labels as they were scored. A binary picture is white, so that it can be looked at."""
+    picture, volume = (kept_mask(record, split, files.key, suffix) for suffix in SUFFIXES)
+    picture.unlink(missing_ok=True)  # of an earlier reading
+    if values.ndim == 2 and values.min() >= 0 and values.max() < 2**16:
+        white = labels.binary and values.max() == 1
+        write_mask(picture, values.astype(np.uint8) * np.uint8(255) if white else values)
+    else:
+        write_volume(volume, values, geometry)
+
+
+def find_kept(record: Path, split: str, key: str) -> Path:
+    for suffix in SUFFIXES:
+        if (path := kept_mask(record, split, key, suffix)).exists():
+            return path
+    raise UserError(
+        f"{record} has lost its predicted mask of {key}. `workbench verify` checks the store."
+    )
+
+
+def read_kept(record: Path, split: str, key: str, labels: Labels) -> np.ndarray:
+    values = read_raster(find_kept(record, split, key)).values
+    return labels.apply(values) if labels.binary and values.max() == 255 else values

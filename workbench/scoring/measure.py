@@ -1,0 +1,63 @@
+"""Scoring arrays from Python."""
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from workbench.data.labels import infer_labels
+from workbench.data.masks import as_mask
+from workbench.data.rasters import Raster
+from workbench.messages import UserError
+from workbench.metrics.catalogue import parse_metrics
+from workbench.scoring.cases import Scored
+from workbench.scoring.pairs import Settings, score_pair
+from workbench.scoring.sources import CaseFiles
+from workbench.scoring.whole_set import check_set, set_notes
+
+
+def measure(
+    reference: ArrayLike,
+    prediction: ArrayLike,
+    metrics: str | Iterable[str] = ("dice", "cldice"),
+    spacing: Sequence[float] | None = None,
+    *,
+    labels: Mapping[int, str] | None = None,
+    threshold: float | None = None,
+) -> pd.DataFrame:
+    """Score a 2-D or 3-D prediction: a row for each structure and metric, with its value.
+
+    `spacing` is in millimetres, one value for each axis of the arrays. `labels` names the
+    structures. Probabilities are cut at `threshold`, or at one half. A structure that the
+    reference lacks has the value NaN.
+    """
+    truth, drawn = _raster("The reference", reference), _raster("The prediction", prediction)
+    if truth.values.shape != drawn.values.shape:
+        raise UserError(
+            f"The reference has the shape {truth.values.shape} and the prediction "
+            f"{drawn.values.shape}. Bring the prediction back to the reference's grid."
+        )
+    settings = Settings(parse_metrics(metrics), labels or {}, threshold=threshold)
+    mask = as_mask(truth, settings.known)
+    found = infer_labels([mask.present], labels)
+    sizes = None if spacing is None else tuple(map(float, spacing))
+    pair, _ = score_pair(mask, drawn, found, settings, sizes)
+    files = CaseFiles("the array", None, Path("the array"), Path("The prediction"))
+    cases = [(files, pair.completed(found, settings.metrics))]
+    if pair.reading.scale:  # other labels than the reference's are a plain result for one array
+        check_set(cases, settings)
+    if pair.reference_cut:
+        warnings.warn(set_notes(cases, settings)[0], stacklevel=2)
+    return pd.DataFrame(Scored(cases, []).rows())[["structure", "metric", "value"]]
+
+
+def _raster(role: str, array: ArrayLike) -> Raster:
+    values = np.asarray(array)
+    if values.dtype.kind not in "biuf" or not values.ndim or not values.size:
+        raise UserError(f"{role} is not an array of numbers. For files, use `workbench score`.")
+    if sum(side > 1 for side in values.shape) > 3:
+        raise UserError(f"{role} has the shape {values.shape}. Give one 2-D or 3-D image.")
+    return Raster(role, values)

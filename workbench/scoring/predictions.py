@@ -1,0 +1,106 @@
+"""What a prediction's numbers mean, given the structures that the references hold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.data.colours import UNMAPPED
+from workbench.data.labels import WHITES, Labels
+from workbench.data.masks import probability_scale, whole_numbers
+from workbench.data.rasters import Raster
+from workbench.data.shades import full_scale, looks_shaded, present_values
+from workbench.messages import UserError, some
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a prediction was read."""
+
+    stored: tuple[int, ...] = ()  # the whole numbers that its file holds; none for fractions
+    labels: tuple[int, ...] = ()  # what they became
+    cut: bool = False
+    scale: int | None = None  # what stands for certainty, if it holds probabilities as integers
+
+
+def read_prediction(
+    raster: Raster, labels: Labels, threshold: float | None = None, scale: int | None = None
+) -> tuple[np.ndarray, Reading]:
+    """The prediction as labels. `scale` says that its integers are known to be probabilities."""
+    values = whole_numbers(raster)
+    if len(labels.names) > 1:
+        return _as_labels(raster, values, labels, threshold)
+    (label,) = labels.names
+    if values is None or (threshold is not None and raster.values.dtype.kind == "f"):
+        return _cut(raster, label, _level_of_fractions(raster, threshold))
+    stored = present_values(values)
+    if not stored or (stored == (label,) and not scale and not raster.lossy):
+        return values, Reading(stored, stored)
+    if not scale and _is_foreground(stored, raster.lossy):
+        return _paint(values != 0, label), Reading(stored, (label,))
+    if scale or _are_probabilities(raster, values, stored, labels, threshold):
+        scale = scale or full_scale(stored[-1])
+        share = 0.5 if threshold is None else threshold
+        values, reading = _cut(raster, label, share * scale if share < 1 else share)
+        return values, Reading(stored, reading.labels, True, scale)
+    if labels.binary and 255 in stored:
+        if 1 in stored:
+            raise UserError(
+                f"{raster.source} holds both 1 and 255, and either could be the foreground of the "
+                "binary reference. Save it as a binary mask, or name both with --labels."
+            )
+        drawn = tuple(sorted({1, *stored} - {255}))
+        return np.where(values == 255, 1, values), Reading(stored, drawn)
+    return values, Reading(stored, stored)
+
+
+def _is_foreground(stored: tuple[int, ...], lossy: bool) -> bool:
+    white = stored[0] in WHITES or stored[0] >= UNMAPPED
+    return len(stored) == 1 and white and not lossy
+
+
+def _are_probabilities(
+    raster: Raster,
+    values: np.ndarray,
+    stored: tuple[int, ...],
+    labels: Labels,
+    threshold: float | None,
+) -> bool:
+    if raster.lossy or threshold is not None or looks_shaded(values, stored, expected=True):
+        return True
+    foregrounds = WHITES if labels.binary else set(labels.names)
+    one_stray = len(stored) <= 2 and not foregrounds.isdisjoint(stored) and not values.all()
+    return not one_stray and full_scale(stored[-1]) / 2 < stored[-1] <= 65535
+
+
+def _level_of_fractions(raster: Raster, threshold: float | None) -> float:
+    if threshold is None:
+        return probability_scale(raster) / 2
+    eight_bit = 0 < threshold < 1 and raster.values.min() >= 0 and 250 < raster.values.max() <= 255
+    return threshold * 255 if eight_bit else threshold
+
+
+def _cut(raster: Raster, label: int, level: float) -> tuple[np.ndarray, Reading]:
+    above = raster.values > level
+    return _paint(above, label), Reading((), (label,) if above.any() else (), cut=True)
+
+
+def _paint(foreground: np.ndarray, label: int) -> np.ndarray:
+    ones = foreground.view(np.uint8)
+    return ones if label == 1 else ones * np.min_scalar_type(label).type(label)
+
+
+def _as_labels(
+    raster: Raster, values: np.ndarray | None, labels: Labels, threshold: float | None
+) -> tuple[np.ndarray, Reading]:
+    several = f"the references hold several structures ({some(labels.names.values())})"
+    if threshold is not None:
+        raise UserError(f"--threshold cuts the probabilities of one structure, but {several}.")
+    if values is not None:
+        stored = present_values(values)
+        known = set(stored) <= set(labels.names)
+        if known or not (raster.lossy or stored[-1] >= UNMAPPED or looks_shaded(values, stored)):
+            return values, Reading(stored, stored)
+    raise UserError(
+        f"{raster.source} holds probabilities, colours or blurred labels, but {several}. Save "
+        "each pixel's label as a whole number, in PNG or NIfTI, or map colours with --colours."
+    )

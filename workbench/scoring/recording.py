@@ -1,0 +1,138 @@
+"""Outside predictions as a record."""
+
+import os
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from workbench.files import value_digest, write_json
+from workbench.messages import UserError, some
+from workbench.scoring.adopting import Placed, place_cases
+from workbench.scoring.cases import Scored, score_cases
+from workbench.scoring.kept import find_kept, keep_prediction
+from workbench.scoring.pairs import Settings
+from workbench.scoring.rows import case_rows, kept_mask
+from workbench.scoring.sources import CaseFiles
+from workbench.store.layout import ID_LENGTH
+from workbench.store.record import SOURCES_FILE, ArmInfo, Run, RunInfo
+from workbench.store.store import Store
+from workbench.store.writing import (
+    drafting,
+    library_versions,
+    publish,
+    refuse_reserved,
+    write_scores,
+)
+
+_UNPLACED = "unplaced"  # where masks wait until the store has said which split each belongs to
+
+
+@dataclass(frozen=True)
+class Destination:
+    store: Path
+    arm: str
+    seed: int = 1
+    deterministic: bool = False
+    split: str | None = None  # by default what the store says of each case, or else test
+
+
+def record_cases(
+    cases: Sequence[CaseFiles], settings: Settings, into: Destination
+) -> tuple[Run, Scored]:
+    """Score the cases into a new run. Returns it, with the scores that it holds."""
+    arm = _arm(into)
+    refuse_reserved({key for files in cases for key in files.attributes}, "The cases' attributes")
+    with drafting(into.store) as draft:
+        scored = score_cases(cases, settings, partial(keep_prediction, draft, _UNPLACED))
+        placed = place_cases(Store(into.store), scored.cases, settings, into.split)
+        _move_masks(draft, placed)
+        rows = pd.DataFrame(
+            row
+            for each in placed
+            for row in case_rows(
+                each.split,
+                each.files.case,
+                each.files.attributes,
+                each.pair.structures,
+                each.pair.names,
+            )
+        )
+        write_scores(draft, rows, arm.label, into.seed)
+        write_json(draft / SOURCES_FILE, _sources(placed, settings))
+        shown = rows.loc[rows["tp"] + rows["fn"] > 0, ["split", "case", "reference"]]
+        info = RunInfo(
+            arm,
+            into.seed,
+            evaluation=value_digest(sorted(set(shown.itertuples(index=False, name=None)))),
+            collapsed=not (rows["tp"] + rows["fp"]).any(),
+            versions=library_versions("nibabel"),
+        )
+        run = publish(into.store, draft, info)
+    return run, Scored([(each.files, each.pair) for each in placed], scored.notes)
+
+
+def _arm(into: Destination) -> ArmInfo:
+    """Refuse before the scoring whatever the store would refuse after it."""
+    label = into.arm.strip()
+    if not label:
+        raise UserError("The arm's name is empty. Give one, as in --arm nnunet.")
+    info = ArmInfo(value_digest(["scored", label])[:ID_LENGTH], label, "scored", into.deterministic)
+    for arm in Store(into.store).versions if into.store.is_dir() else []:
+        held = f"{into.store} already holds '{label}'"
+        if arm.id != info.id:
+            if arm.info.label == label or arm.fits(label):
+                raise UserError(f"{held}, which was {arm.info.kind}. Choose another --arm.")
+        elif arm.info.deterministic:
+            raise UserError(f"{held}, and a deterministic arm has one run. Choose another --arm.")
+        elif into.deterministic:
+            raise UserError(f"{held}, with seeds. Drop --deterministic, or choose another --arm.")
+        elif any(run.seed == into.seed for run in arm.runs):
+            raise UserError(
+                f"{held} at seed {into.seed}, and a record is never overwritten. Choose another "
+                "--seed or --arm; `workbench rescore` adds metrics."
+            )
+    return info
+
+
+def _move_masks(draft: Path, placed: Sequence[Placed]) -> None:
+    uses = Counter((each.split, each.files.key) for each in placed)
+    if repeated := [key for (_, key), times in uses.items() if times > 1]:
+        raise UserError(f"Several files are the case {some(repeated)}. Keep one of each.")
+    for each in placed:
+        waiting = find_kept(draft, _UNPLACED, each.scored_as.key)
+        suffix = ".png" if waiting.suffix == ".png" else ".nii.gz"
+        home = kept_mask(draft, each.split, each.files.key, suffix)
+        home.parent.mkdir(exist_ok=True)
+        waiting.rename(home)
+    shutil.rmtree(kept_mask(draft, _UNPLACED, "any").parent)
+
+
+def _sources(placed: Sequence[Placed], settings: Settings) -> dict[str, Any]:
+    """Where the references lie and how they were read, for `rescore`."""
+    paths = [Path(os.path.abspath(each.files.reference)) for each in placed]  # noqa: PTH100
+    root = Path(os.path.commonpath([path.parent for path in paths]))
+    shared = next((each.pair.labels for each in placed if each.files.structure is None), None)
+    return {
+        "root": str(root),
+        "names": shared.names if shared else {},
+        "binary": bool(shared and shared.binary),
+        "known": sorted(settings.known),
+        "colours": dict(settings.colours),
+        "spacing": settings.spacing,
+        "references": [
+            {
+                "split": each.split,
+                "case": each.files.case,
+                "structure": each.files.structure,
+                "file": path.relative_to(root).as_posix(),
+                "spacing": each.pair.spacing,
+            }
+            for each, path in zip(placed, paths, strict=True)
+        ],
+    }

@@ -1,0 +1,212 @@
+"""A stored run's cases as arrays again: the image, the reference and the kept prediction."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.data.labels import Labels
+from workbench.data.masks import as_mask
+from workbench.data.rasters import read_raster
+from workbench.files import read_json, value_digest
+from workbench.messages import UserError
+from workbench.metrics.catalogue import Metric
+from workbench.metrics.structures import StructureScores, absent_structure, score_structures
+from workbench.scoring.kept import read_kept
+from workbench.scoring.pairs import spacing_of, structure_names
+from workbench.store.record import (
+    ARTIFACTS,
+    SCORE_COLUMNS,
+    SCORES_FILE,
+    SOURCE_GRID,
+    SOURCES_FILE,
+    Part,
+    Run,
+)
+from workbench.store.store import Store, read_parquet
+
+Spacing = tuple[float, ...] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """A case's reference mask, not yet read."""
+
+    split: str
+    case: str
+    structure: str | None  # named where each structure has a file of its own
+    labels: Labels
+    read: Callable[[], tuple[np.ndarray, Spacing]]
+    read_image: Callable[[], np.ndarray] | None = None
+
+    @property
+    def key(self) -> str:
+        return self.case if self.structure is None else f"{self.case}/{self.structure}"
+
+
+@dataclass(frozen=True)
+class CaseArrays:
+    image: np.ndarray | None  # only trained runs know their images
+    reference: np.ndarray
+    prediction: np.ndarray
+    labels: Labels
+
+
+class Replay:
+    """Opens the runs of a store. `data` says where their references lie now, if they have moved."""
+
+    def __init__(self, store: Store, data: Path | None = None) -> None:
+        self.store, self.data = store, data
+        self._references: dict[str, list[Reference]] = {}
+        self._runs: dict[Path, KeptRun] = {}
+
+    def open(self, run: Run) -> "KeptRun":
+        parts = run.parts(self.store.evaluation(run))
+        return self._runs.setdefault(run.folder, KeptRun(run, parts))
+
+    def references(self, kept: "KeptRun") -> list[Reference]:
+        """Those of the run's cases. Runs on the same data get the very same objects."""
+        if obstacle := kept.obstacle:
+            raise UserError(f"{kept.name}: {obstacle}.")
+        sources = read_json(kept.sources_file)
+        if (digest := value_digest(sources)) not in self._references:
+            find = _trained_references if "data" in sources else _scored_references
+            self._references[digest] = list(find(sources, self.data))
+        found = [each for each in self._references[digest] if (each.split, each.case) in kept.cases]
+        if lost := kept.cases.keys() - {(each.split, each.case) for each in found}:
+            raise _changed(kept, *min(lost), "is no longer in the data")
+        return found
+
+    def arrays(self, run: Run, case: str, split: str = "test") -> Iterator[CaseArrays]:
+        """The case as it was scored: once, or once for each structure with a file of its own."""
+        kept = self.open(run)
+        wanted = [r for r in self.references(kept) if (r.split, r.case) == (split, case)]
+        if not wanted:
+            raise UserError(f"{kept.name} has no {split} case '{case}'. See `workbench cases`.")
+        for reference in wanted:
+            truth, spacing = reference.read()
+            drawn, _ = kept.score(reference, truth, spacing, [])
+            image = reference.read_image() if reference.read_image else None
+            yield CaseArrays(image, truth, drawn, reference.labels)
+
+
+@dataclass(frozen=True, eq=False)
+class KeptRun:
+    run: Run
+    parts: list[Part]
+
+    @property
+    def name(self) -> str:
+        return f"{self.run.info.arm.label} (seed {self.run.seed})"
+
+    @property
+    def sources_file(self) -> Path:
+        own = self.parts[0].folder / SOURCES_FILE
+        return own if own.exists() else self.run.folder / SOURCES_FILE
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why its masks cannot be had, and what to do."""
+        if self.run.info.arm.kind == "imported":
+            return "it was imported as scores, without masks; `workbench score --into` keeps them"
+        if not self.sources_file.exists():
+            return "it is an exported copy, without masks; use the store that it came from"
+        if not (self.parts[0].folder / ARTIFACTS / "masks").is_dir():
+            return "its predicted masks were pruned; remove the arm, and train or score it again"
+        return None
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        frames = [read_parquet(part.folder / SCORES_FILE).to_pandas() for part in self.parts]
+        scores = pd.concat(frames)
+        return scores[scores["grid"] == SOURCE_GRID]
+
+    @cached_property
+    def cases(self) -> dict[tuple[str, str], dict[str, dict[str, Any]]]:
+        """One stored row for each structure of each split and case."""
+        cases: dict[tuple[str, str], dict[str, dict[str, Any]]] = {}
+        for row in self.scores.drop_duplicates(["split", "case", "structure"]).to_dict("records"):
+            cases.setdefault((row["split"], row["case"]), {})[row["structure"]] = row
+        return cases
+
+    def attributes(self, reference: Reference) -> dict[str, str]:
+        row = next(iter(self.cases[reference.split, reference.case].values()))
+        return {key: text for key, text in row.items() if key not in SCORE_COLUMNS}
+
+    def score(
+        self, reference: Reference, truth: np.ndarray, spacing: Spacing, metrics: list[Metric]
+    ) -> tuple[np.ndarray, list[StructureScores]]:
+        """The kept prediction and its scores, once both masks prove to be those of the record."""
+        split, case, labels = reference.split, reference.case, reference.labels
+        drawn = read_kept(self.parts[0].folder, split, reference.key, labels)
+        if drawn.squeeze().shape != truth.squeeze().shape:
+            raise _changed(self, split, case, "has another reference mask now")
+        drawn = drawn.reshape(truth.shape)
+        found = {s.label: s for s in score_structures(truth, drawn, metrics, None, spacing)}
+        structures = [
+            found.get(label) or absent_structure(label, metrics, truth.shape, spacing)
+            for label in sorted({*found, *labels.names})
+        ]
+        names, stored = structure_names(labels, structures), self.cases[split, case]
+        for each in structures:
+            row = stored.get(names[each.label])
+            if row["reference"] != each.reference if row else each.tp + each.fn:
+                raise _changed(self, split, case, "has another reference mask now")
+            if (each.tp, each.fp) != ((row["tp"], row["fp"]) if row else (0, 0)):
+                raise UserError(
+                    f"{self.name}: the kept mask of {case} is not the one that was scored. "
+                    "`workbench verify` checks the store."
+                )
+        if reference.structure is None and stored.keys() - names.values():
+            raise _changed(self, split, case, "has other structures now")
+        return drawn, [each for each in structures if names[each.label] in stored]
+
+
+def _changed(kept: KeptRun, split: str, case: str, what: str) -> UserError:
+    return UserError(
+        f"{kept.name}: the {split} case {case} {what}, so new scores would not match the old. "
+        "Point --data at the data that the run was scored on, or repeat the sweep or `score`."
+    )
+
+
+def _trained_references(sources: dict[str, Any], data: Path | None) -> Iterator[Reference]:
+    from workbench.data.dataset import DataSpec, load_dataset
+
+    def read(case: Any) -> tuple[np.ndarray, Spacing]:
+        return case.read_reference(), None
+
+    dataset = load_dataset(DataSpec(**sources["data"]).moved_to(data))
+    for split in ("val", "test"):
+        for case in dataset.split(split):
+            reader = partial(read, case)
+            yield Reference(split, case.name, None, dataset.labels, reader, case.read_image)
+
+
+def _scored_references(sources: dict[str, Any], data: Path | None) -> Iterator[Reference]:
+    root = Path(sources["root"]) if data is None else data
+    shared = Labels(
+        {int(value): name for value, name in sources["names"].items()}, sources["binary"]
+    )
+
+    def read(path: Path, labels: Labels, scored_at: Spacing) -> tuple[np.ndarray, Spacing]:
+        raster = read_raster(path, sources["colours"])
+        mask = as_mask(raster, sources["known"])
+        spacing = spacing_of(raster, sources["spacing"])
+        if spacing != (scored_at and tuple(scored_at)):
+            raise UserError(
+                f"{path} has the spacing {spacing}, but was scored at {scored_at}. "
+                "Point --data at the references that the run was scored on."
+            )
+        return labels.apply(mask.values), spacing
+
+    for entry in sources["references"]:
+        path, structure = root if root.is_file() else root / entry["file"], entry["structure"]
+        if not path.exists():
+            raise UserError(f"{path} is not there. Give the references' folder with --data.")
+        labels = shared if structure is None else Labels({1: structure}, binary=True)
+        reader = partial(read, path, labels, entry["spacing"])
+        yield Reference(entry["split"], entry["case"], structure, labels, reader)

@@ -1,0 +1,35 @@
+"""Working through cases in parallel, with a progress bar."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MOST_JOBS = 8  # by default: each holds a case in memory
+
+
+def job_count(jobs: int | None) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return jobs or min(cores or 1, MOST_JOBS)
+
+
+def map_cases(
+    work: Callable[[Item], Result], items: Sequence[Item], jobs: int | None = None
+) -> list[Result]:
+    """Results in order. Threads will do, since decoding and NumPy let go of the interpreter."""
+    with ThreadPoolExecutor(job_count(jobs)) as pool:
+        try:
+            results: Iterable[Result] = pool.map(work, items)
+            if len(items) > 1 and sys.stderr.isatty():
+                from rich.console import Console
+                from rich.progress import track
+
+                console = Console(stderr=True)
+                results = track(results, "Scoring", len(items), console=console, transient=True)
+            return list(results)
+        finally:
+            pool.shutdown(cancel_futures=True)
