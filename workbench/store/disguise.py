@@ -80,7 +80,7 @@ class Disguise:
 
     def _setting(self, value: Any, listed: bool = False) -> Any:
         if isinstance(value, dict):
-            return {self._setting(k, True): self._setting(v) for k, v in value.items()}
+            return {self._setting(k): self._setting(v) for k, v in value.items()}
         if isinstance(value, str):
             if _PATH.search(value):
                 return self._path(value)
