@@ -82,6 +82,12 @@ def test_attributes_become_text():
     }
 
 
+def test_an_accent_composed_two_ways_is_one_subject():
+    assert (
+        attribute_text(pd.DataFrame({"subject": ["Zo\u00eb", "Zoe\u0308"]})).nunique().item() == 1
+    )
+
+
 def test_splits():
     assert [normalise_split(s) for s in ("Training", "valid ", "TEST")] == ["train", "val", "test"]
     with pytest.raises(UserError, match="holdout"):

@@ -4,6 +4,7 @@ import csv
 import datetime
 import io
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -65,7 +66,7 @@ def attribute_text(frame: pd.DataFrame) -> pd.DataFrame:
     """Attributes as records hold them: text or None, with truth values in lower case."""
 
     def text(value: object) -> str | None:
-        cell = "" if pd.isna(value) else _cell_text(value)
+        cell = "" if pd.isna(value) else unicodedata.normalize("NFC", _cell_text(value))
         return cell.lower() if cell.lower() in ("true", "false") else cell or None
 
     columns = {name: [text(value) for value in frame[name]] for name in frame}
