@@ -24,8 +24,8 @@ class Geometry:
 
     @property
     def spacing(self) -> tuple[float, ...]:
-        """To the six digits that every format keeps, so that the format changes no score."""
-        return tuple(float(f"{step:.6g}") for step in self.steps)
+        """As NIfTI would keep it, so that the format changes no score: 0.7, not 0.69999999."""
+        return tuple(float(str(step)) for step in self.steps.astype(np.float32))
 
     @property
     def directions(self) -> np.ndarray:
@@ -42,7 +42,7 @@ class Geometry:
         if len(set(order)) < 3:
             return values, self
         values, affine = values.transpose(order), self.affine[:, [*order, 3]]
-        for axis in np.flatnonzero(cosines[range(3), order] < 0):
+        for axis in np.flatnonzero(cosines[range(3), order] < 0).tolist():
             values = np.flip(values, axis)
             affine[:, 3] += affine[:, axis] * (values.shape[axis] - 1)
             affine[:, axis] *= -1
@@ -70,7 +70,7 @@ def _point(numbers: np.ndarray) -> str:
 
 
 def spell_sides(sides: Sequence[float]) -> str:
-    return " x ".join(f"{side:g}" for side in sides)
+    return " x ".join(f"{side:.7g}" for side in sides)
 
 
 def refuse_oversized(shape: Sequence[int], source: object) -> None:

@@ -110,6 +110,6 @@ def write_mask(path: Path, values: np.ndarray) -> None:
 
     if values.min() < 0 or values.max() > 65535:
         raise UserError(f"{path}: a PNG holds only the labels 0 to 65535. Renumber the labels.")
-    pixels = np.ascontiguousarray(values, np.uint8 if values.max() < 256 else np.uint16)
+    pixels: np.ndarray = np.ascontiguousarray(values, np.uint8 if values.max() < 256 else np.uint16)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(cv2.imencode(".png", pixels)[1].tobytes())

@@ -54,7 +54,7 @@ def read_image(path: Path) -> np.ndarray:
         pixels = pixels.astype(np.uint16 if fits else np.float32)
         if not np.isfinite(pixels).all():
             raise UserError(f"{path} holds NaN or infinite values. Replace them with numbers.")
-    return np.require(pixels, requirements="CW")
+    return np.require(pixels, requirements=["C", "W"])
 
 
 def decode(picture: Image.Image, path: Path) -> np.ndarray:

@@ -85,7 +85,7 @@ def looks_shaded(values: np.ndarray, present: Sequence[int], expected: bool = Fa
         return False
     # Enlarged shades are constant over regions too, but still only join the two extremes.
     plane = _plane(values)
-    return expected or np.mean((plane < scale / 8) | (plane > scale * 7 / 8)) > 0.6
+    return expected or bool(np.mean((plane < scale / 8) | (plane > scale * 7 / 8)) > 0.6)
 
 
 def has_middle_region(values: np.ndarray, scale: float) -> bool:

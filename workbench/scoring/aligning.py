@@ -21,8 +21,8 @@ def align(reference: Raster, prediction: Raster, resize: bool = False) -> Raster
         )
 
     if (ours is None) != (theirs is None):
-        places = ["a place in space" if each else "only pixels" for each in (ours, theirs)]
-        refuse("kind of file", *places, "Save both as pictures, or both as volumes.")
+        one, other = ("a place in space" if each else "only pixels" for each in (ours, theirs))
+        refuse("kind of file", one, other, "Save both as pictures, or both as volumes.")
     if ours and theirs:
         prediction = Raster(prediction.source, *theirs.turned_like(ours, prediction.values))
     wanted, found = reference.values.shape, prediction.values.shape

@@ -35,7 +35,7 @@ def read_prediction(
     stored = present_values(values)
     if not stored or (stored == (label,) and not scale and not raster.lossy):
         return values, Reading(stored, stored)
-    if not scale and _is_foreground(stored, raster.lossy):
+    if not scale and _is_foreground(stored, labels) and not raster.lossy:
         return _paint(values != 0, label), Reading(stored, (label,))
     if scale or _are_probabilities(raster, values, stored, labels, threshold):
         scale = scale or full_scale(stored[-1])
@@ -53,9 +53,9 @@ def read_prediction(
     return values, Reading(stored, stored)
 
 
-def _is_foreground(stored: tuple[int, ...], lossy: bool) -> bool:
-    white = stored[0] in WHITES or stored[0] >= UNMAPPED
-    return len(stored) == 1 and white and not lossy
+def _is_foreground(stored: tuple[int, ...], labels: Labels) -> bool:
+    whites = WHITES if labels.binary else WHITES - {1}  # beside a label 2, a 1 is another label
+    return len(stored) == 1 and (stored[0] in whites or stored[0] >= UNMAPPED)
 
 
 def _are_probabilities(
@@ -67,9 +67,8 @@ def _are_probabilities(
 ) -> bool:
     if raster.lossy or threshold is not None or looks_shaded(values, stored, expected=True):
         return True
-    foregrounds = WHITES if labels.binary else set(labels.names)
-    one_stray = len(stored) <= 2 and not foregrounds.isdisjoint(stored) and not values.all()
-    return not one_stray and full_scale(stored[-1]) / 2 < stored[-1] <= 65535
+    one_stray = len(stored) <= 2 and not WHITES.isdisjoint(stored) and not values.all()
+    return labels.binary and not one_stray and full_scale(stored[-1]) / 2 < stored[-1] <= 65535
 
 
 def _level_of_fractions(raster: Raster, threshold: float | None) -> float:

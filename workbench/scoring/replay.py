@@ -196,7 +196,7 @@ def _scored_references(sources: dict[str, Any], data: Path | None) -> Iterator[R
         raster = read_raster(path, sources["colours"])
         mask = as_mask(raster, sources["known"])
         spacing = spacing_of(raster, sources["spacing"])
-        if spacing != (scored_at and tuple(scored_at)):
+        if not np.allclose(spacing or 0, scored_at or 0, rtol=1e-6, atol=0):
             raise UserError(
                 f"{path} has the spacing {spacing}, but was scored at {scored_at}. "
                 "Point --data at the references that the run was scored on."

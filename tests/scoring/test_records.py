@@ -1,0 +1,183 @@
+"""`score --into` and `rescore`."""
+
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from mask_files import GUESS, TRUTH, disc, refusal, save, save_volume, score, values
+from support import cli, write_arm
+
+from workbench.data.masks import read_mask
+from workbench.metrics.structures import score_structures
+from workbench.scoring import replay
+from workbench.scoring.pairs import Settings
+from workbench.scoring.recording import Destination, record_cases
+from workbench.scoring.sources import CaseFiles
+from workbench.store.store import Store
+
+CASES = {"a": disc(28), "b": disc(30), "c": disc(32), "d": disc(36)}
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "store"
+
+
+@pytest.fixture
+def record(tmp_path, store):
+    for case, mask in CASES.items():
+        save(tmp_path / "r" / f"{case}.png", mask)
+        save(tmp_path / "p" / f"{case}.png", GUESS)
+    return lambda arm, *more: score(
+        tmp_path / "r", tmp_path / "p", "--into", store, "--arm", arm, *more
+    )
+
+
+def stored(store, *more):
+    return cli("cases", store, *more, "--format", "csv")
+
+
+def test_a_record_holds_what_was_printed(record, store):
+    assert values(record("net", "--seed", 0), "case") == values(stored(store), "case")
+    (run,) = Store(store).arm("net").runs
+    assert (run.seed, run.info.arm.kind, run.info.collapsed) == (0, "scored", False)
+    assert np.array_equal(read_mask(run.folder / "artifacts/masks/test/a.png").values, GUESS * 255)
+    assert cli("verify", store).status == 0
+
+
+def test_seeds_and_determinism_do_not_mix(record):
+    assert record("net").status == record("net", "--seed", 2).status == 0
+    assert "never overwritten" in refusal(record("net", "--seed", 2))
+    assert "with seeds" in refusal(record("net", "--seed", 3, "--deterministic"))
+    assert record("filter", "--deterministic").status == 0
+    assert "has one run" in refusal(record("filter", "--seed", 2))
+
+
+def test_a_failed_case_leaves_no_record(record, tmp_path, store):
+    (tmp_path / "p/d.png").write_bytes(b"")
+    assert "d.png" in refusal(record("net"))
+    assert not Store(store).versions and not list(store.rglob("*.png"))
+
+
+def test_an_arm_that_predicts_nothing_is_marked(record, tmp_path, store):
+    for case in CASES:
+        save(tmp_path / "p" / f"{case}.png", GUESS & False)
+    assert "predicts nothing" in record("net").err
+    assert Store(store).arm("net").runs[0].info.collapsed
+
+
+def test_a_second_observer_stands_beside_trained_arms(record, store):
+    known = [score_structures(CASES[case], GUESS, [])[0] for case in "abc"]
+    columns = {"case": list("abc"), "split": ["val", "test", "test"], "subject": list("xyz")}
+    columns |= {key: [getattr(each, key) for each in known] for key in ("reference", "tp", "fn")}
+    columns["definition"] = "dice, v1"
+    write_arm(store, {"loss": "dice"}, [[0.5, 0.6, 0.7], [0.6, 0.6, 0.8]], **columns)
+    assert "Left out of the record: 1 case" in record("observer", "--deterministic").err
+    rows = Store(store).scores().query("arm == 'observer'")
+    assert rows[["case", "split", "structure", "subject"]].to_numpy().tolist() == [
+        ["a", "val", "vessel", "x"],
+        ["b", "test", "vessel", "y"],
+        ["c", "test", "vessel", "z"],
+    ]
+    table = cli("compare", store, "--baseline", "loss=dice", "--format", "csv").frame
+    assert table.set_index("arm").loc["observer", "cases"] == 2
+    assert cli("rescore", store, "--metrics", "hd", "--arms", "observer").status == 0
+    assert set(stored(store, "--arms", "observer").frame["structure"]) == {"vessel"}
+
+
+def test_other_references_are_noted_and_never_compared(record, tmp_path, store):
+    record("one", "--deterministic")
+    save(tmp_path / "r/b.png", GUESS)
+    assert "other reference masks for b" in record("other", "--deterministic").err
+    assert "different reference" in refusal(cli("compare", store, "--baseline", "one"))
+
+
+def organs(shift, stray=0):
+    volume = np.zeros((12, 10, 8), np.uint8)
+    volume[2:6, 2:6, 2:5], volume[7:9, 2:4, 5:7], volume[0, 0, 0] = 1, 2, stray
+    return np.roll(volume, shift, 1)
+
+
+def write_organs(folder):
+    affine = np.diag([0.7, 1.1, 3, 1])
+    flipped = affine @ [[-1, 0, 0, 11], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
+    for case, truth in {"a": organs(0), "b": organs(0) % 2}.items():
+        save_volume(folder / "r" / f"{case}.nii.gz", truth, affine)
+        save_volume(folder / "p" / f"{case}.nii.gz", organs(1, stray=9)[::-1], flipped)
+    return ["--labels", "1=liver,2=spleen"]
+
+
+def write_small_probabilities(folder):
+    save(folder / "r/a.jpg", TRUTH)
+    save(folder / "p/a.tif", np.where(GUESS, 0.4, 0.1).astype(np.float32)[::2, ::2])
+    return ["--resize", "--threshold", 0.3, "--spacing", "2,3"]
+
+
+def write_sparse_labels(folder):
+    for case, labels in {"a": (1, 1), "b": (255, 1), "c": (0, 255), "d": (2, 2)}.items():
+        for side, mask, label in zip("rp", (TRUTH, GUESS), labels, strict=True):
+            save(folder / side / f"{case}.png", mask * np.uint8(label))
+    return []
+
+
+@pytest.mark.parametrize("write", [write_organs, write_small_probabilities, write_sparse_labels])
+def test_rescoring_gives_what_scoring_would_have(tmp_path, store, write):
+    arguments = [tmp_path / "r", tmp_path / "p", *write(tmp_path)]
+    assert score(*arguments, "--into", store, "--arm", "net").status == 0
+    assert "Added hd95 to 1 run" in cli("rescore", store, "--metrics", "dice,hd95").out
+    direct = score(*arguments, metrics="hd95").frame
+    assert stored(store, "--metric", "hd95").frame[direct.columns].equals(direct)
+    assert "Nothing to add" in cli("rescore", store, "--metrics", "hd95").out
+    assert len(list(store.glob("*/seed-1/added-*"))) == 1
+
+
+def test_rescoring_reads_each_reference_once(record, store, monkeypatch):
+    for seed in 1, 2, 3:
+        record("net", "--seed", seed)
+    read, original = [], replay.read_raster
+    monkeypatch.setattr(replay, "read_raster", lambda *a: read.append(a[0].stem) or original(*a))
+    assert "3 runs" in cli("rescore", store, "--metrics", "hd").out
+    assert sorted(read) == list(CASES)
+
+
+def test_rescoring_checks_moved_references(record, tmp_path, store):
+    record("net")
+    moved = (tmp_path / "r").rename(tmp_path / "moved")
+    assert "--data" in refusal(cli("rescore", store, "--metrics", "hd"))
+    assert cli("rescore", store, "--metrics", "hd", "--data", moved).status == 0
+    save(moved / "c.png", TRUTH)
+    message = refusal(cli("rescore", store, "--metrics", "assd", "--data", moved))
+    assert "case c has another reference" in message
+    assert len(list(store.glob("*/seed-1/added-*"))) == 1
+
+
+def test_rescoring_says_why_masks_are_lacking(record, tmp_path, store):
+    record("net")
+    (tmp_path / "s.csv").write_text("arm,seed,case,structure,metric,value\nold,1,a,1,dice,0.5\n")
+    assert cli("import", tmp_path / "s.csv", "--into", store).status == 0
+    result = cli("rescore", store, "--metrics", "hd")
+    assert "1 run" in result.out and "old (seed 1): it was imported" in result.err
+    save(next(store.glob("net*/seed-1/artifacts/masks/test/a.png")), TRUTH)
+    assert "not the one that was scored" in refusal(cli("rescore", store, "--metrics", "assd"))
+    shutil.rmtree(next(store.glob("net*/seed-1/artifacts")))
+    assert "pruned" in refusal(cli("rescore", store, "--metrics", "assd", "--arms", "net"))
+
+
+def test_a_file_for_each_structure_is_recorded_and_replayed(tmp_path, store):
+    truth, guess = save(tmp_path / "r.png", TRUTH), save(tmp_path / "p.png", GUESS)
+    cases = [CaseFiles("a", "liver", truth, guess), CaseFiles("a", "spleen", truth, None)]
+    run, _ = record_cases(cases, Settings(), Destination(store, "entry", deterministic=True))
+    liver, spleen = replay.Replay(Store(store)).arrays(run, "a")
+    assert np.array_equal(liver.reference, TRUTH) and np.array_equal(liver.prediction, GUESS)
+    assert liver.image is None and not spleen.prediction.any()
+    assert cli("rescore", store, "--metrics", "hd").status == 0
+    assert values(stored(store, "--metric", "hd"))["spleen"] == 80
+
+
+def test_rescoring_imports_no_torch(record, store):
+    record("net")
+    script = "import sys; sys.modules['torch'] = None; from workbench.cli import main; main()"
+    command = [sys.executable, "-c", script, "rescore", store, "--metrics", "hd"]
+    assert b"Added hd" in subprocess.run(command, capture_output=True, check=True).stdout
