@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from mask_files import GUESS, TRUTH, disc, refusal, save, save_volume, score, values
+from mask_files import GUESS, TRUTH, dice, disc, refusal, save, save_volume, score, values
 from support import cli, write_arm
 
 from workbench.data.masks import read_mask
@@ -181,3 +181,18 @@ def test_rescoring_imports_no_torch(record, store):
     script = "import sys; sys.modules['torch'] = None; from workbench.cli import main; main()"
     command = [sys.executable, "-c", script, "rescore", store, "--metrics", "hd"]
     assert b"Added hd" in subprocess.run(command, capture_output=True, check=True).stdout
+
+
+def test_a_trained_run_is_rescored_and_replayed(store):
+    data = ["data.size=64", "data.train_cases=2", "data.val_cases=2", "data.test_cases=2"]
+    network = ["model.filters=2", "model.blocks=2", "grid.size=32", "train.max_steps=1"]
+    sweep = [sys.executable, "-m", "workbench.sweep", "seed=1", f"records={store}"]
+    subprocess.run([*sweep, *data, *network], capture_output=True, check=True)
+    assert cli("rescore", store, "--metrics", "FMEASR").status == 0
+    frame = stored(store).frame.set_index("case")
+    old, new = frame.query("metric == 'dice'")["value"], frame.tail(2)["value"]
+    assert frame["metric"].iloc[-1] != "dice" and new.to_dict() == pytest.approx(old.to_dict())
+    opened = Store(store)
+    (arrays,) = replay.Replay(opened).arrays(opened.arms[0].runs[0], old.index[0])
+    assert arrays.image.shape[:2] == arrays.reference.shape == (64, 64)
+    assert dice(arrays.reference, arrays.prediction) == pytest.approx(old.iloc[0])

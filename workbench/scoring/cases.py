@@ -5,7 +5,7 @@ and one class of several otherwise. So each case is first scored as if it stood 
 for which that was wrong are scored again.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
@@ -56,18 +56,24 @@ def score_cases(cases: Sequence[CaseFiles], settings: Settings, keep: Keep | Non
     shared = [pair for files, pair in zip(cases, first, strict=True) if files.structure is None]
     labels = infer_labels((pair.reference_values for pair in shared), settings.names)
 
-    def settle(place: int) -> ScoredPair:
-        files, pair = cases[place], first[place]
-        own = labels if files.structure is None else Labels({1: files.structure}, binary=True)
-        if isinstance(pair, _Unsettled) or not pair.holds_for(own):
-            pair = scorer.among(files, own)
-        return pair.completed(own, settings.metrics)
+    own = [_own_labels(files) or labels for files in cases]
+    pairs = {
+        place: pair
+        for place, pair in enumerate(first)
+        if isinstance(pair, ScoredPair) and pair.holds_for(own[place])
+    }
 
-    settled = list(zip(cases, map_cases(settle, range(len(cases)), settings.jobs), strict=True))
-    for place, scale in probability_scales(settled, settings).items():
-        files, pair = settled[place]
-        again = scorer.among(files, pair.labels, scale)
-        settled[place] = files, again.completed(pair.labels, settings.metrics)
+    def settle(scales: Mapping[int, int | None]) -> list[tuple[CaseFiles, ScoredPair]]:
+        """Score the cases at these places again, and return all."""
+        again = map_cases(
+            lambda at: scorer.among(cases[at], own[at], scales[at]), list(scales), settings.jobs
+        )
+        pairs.update(zip(scales, again, strict=True))
+        return [(f, pairs[at].completed(own[at], settings.metrics)) for at, f in enumerate(cases)]
+
+    settled = settle({place: None for place in range(len(cases)) if place not in pairs})
+    if faint := probability_scales(settled, settings):
+        settled = settle(faint)
     check_set(settled, settings)
     return Scored(settled, set_notes(settled, settings))
 
@@ -81,8 +87,8 @@ class _Scorer:
     def alone(self, files: CaseFiles) -> ScoredPair | _Unsettled:
         loaded = self._load(files)
         present = loaded[0].present
-        if files.structure is not None:
-            return self._score(files, *loaded, Labels({1: files.structure}, binary=True))
+        if own := _own_labels(files):
+            return self._score(files, *loaded, own)
         try:
             labels = infer_labels([present], self.settings.names)
         except UserError as error:
@@ -123,6 +129,10 @@ class _Scorer:
             prediction = Raster("no file", np.zeros_like(reference.values, np.uint8))
         mask = as_mask(reference, settings.known)
         return mask, prediction, spacing_of(reference, settings.spacing)
+
+
+def _own_labels(files: CaseFiles) -> Labels | None:
+    return None if files.structure is None else Labels({1: files.structure}, binary=True)
 
 
 def _one_structure(files: CaseFiles, reference: Mask, prediction: Raster) -> Raster:
