@@ -25,7 +25,7 @@ class Result:
     def frame(self):
         assert self.status == 0, self.err
         text = dict.fromkeys(["arm", "case", "structure", "subset"], str)
-        return pd.read_csv(io.StringIO(self.out), dtype=text, float_precision="round_trip")
+        return pd.read_csv(io.StringIO(self.out), dtype=text, engine="python")
 
 
 def cli(*arguments):

@@ -1,5 +1,6 @@
 """The `workbench` command. Each module imports what it needs only when it runs."""
 
+import io
 import sys
 from importlib import import_module
 
@@ -58,6 +59,8 @@ def build_app(names: list[str]) -> typer.Typer:
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     first = arguments[0] if arguments else ""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # a redirected table is UTF-8 in any locale
     with plain_exits():
         if first == "sweep":  # Hydra has a grammar of its own
             import_module("workbench.sweep.entry").main(arguments[1:])

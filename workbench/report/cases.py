@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from workbench.messages import UserError, some
+from workbench.metrics.catalogue import find_metric
 from workbench.report import comparable
 from workbench.report.cautions import run_cautions
 from workbench.report.compare import SPLIT_NAMES
@@ -64,9 +65,23 @@ def cases(
     else:
         frame = scores[[*LEADING, *(key for key in scores if key not in LEADING)]]
         frame = frame.astype(dict.fromkeys(["tp", "fp", "fn"], "Int64"))
+        frame = frame.assign(**_for_import(store, view, frame, directions))
         table = Table(frame, f"Scores of the {where}", plain_columns(frame, [*LEADING, "status"]))
     table.notes += run_cautions(store, view)
     return table
+
+
+def _for_import(
+    store: Store, arms: Sequence[Arm], scores: pd.DataFrame, directions: dict[str, int]
+) -> dict[str, pd.Series]:
+    """What else `workbench import` needs in order to give the same tables back."""
+    names = store.names(arms)
+    fixed = {names[arm.id]: str(arm.info.deterministic).lower() for arm in arms}
+    columns = {"deterministic": scores["arm"].map(fixed)}
+    if not all(map(find_metric, directions)):
+        words = {1: "higher", -1: "lower", 0: "neither"}
+        columns["direction"] = scores["metric"].map(directions).map(words)
+    return columns
 
 
 def _per_case(scores: pd.DataFrame) -> pd.DataFrame:

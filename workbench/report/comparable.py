@@ -87,13 +87,17 @@ def _same_cases(scores: pd.DataFrame) -> None:
 
 
 def _same_references(store: Store, scores: pd.DataFrame) -> None:
-    known = scores.dropna(subset="reference").drop_duplicates(["row", "reference"])
-    if len(clashing := known[known.duplicated("row", keep=False)]):
+    # Imported scores have no digest, but their counts may still give the reference's size.
+    for witness in scores["reference"], scores["tp"] + scores["fn"]:
+        known = scores.assign(witness=witness).dropna(subset="witness")
+        known = known.drop_duplicates(["row", "witness"])
+        if (clashing := known[known.duplicated("row", keep=False)]).empty:
+            continue
         first, second = (row for _, row in clashing.sort_values("row").head(2).iterrows())
         raise UserError(
-            f"{_run(first)} and {_run(second)} were scored against different reference masks, on "
+            f"{_run(first)} and {_run(second)} were scored against different references, on "
             f"{count(clashing['case'].nunique(), 'case')}: {some(clashing['case'].unique())}. "
-            "Rescore both against the same masks: repeat the sweep, or `workbench score`."
+            "Rescore both against the same ones, with the command that made them."
         )
 
 

@@ -39,7 +39,8 @@ def list_runs(store: Store) -> Table:
         ]
         rows += sorted(own, key=lambda row: row["seed"])
     frame = pd.DataFrame(rows, columns=KEYS).astype({"steps": "Int64", "threads": "Int64"})
-    notes = [f"Training took {duration(frame['seconds'].sum())} in all."]
+    seconds = frame["seconds"].sum()
+    notes = [f"The runs took {duration(seconds)} in all."] if seconds else []
     if store.baseline:
         notes.append(f"Baseline: {names[store.baseline.id]}.")
     notes += [text.replace("Not in the table", "No record") for text in run_cautions(store, arms)]

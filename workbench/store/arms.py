@@ -45,6 +45,14 @@ class Arm:
     def departures(self) -> set[str]:
         return {term(key, self.settings.get(key)) for key in self.info.overrides}
 
+    def override_terms(self) -> list[str]:
+        """Overrides that would make this arm again, on its data."""
+        return [
+            ("" if key in GROUPS else "++") + term(key, self.settings[key])
+            for key in self.info.overrides
+            if key != "data"
+        ]
+
     def fits(self, terms: str) -> bool:
         """Whether it has every setting of a text such as `loss=focal loss.gamma=2`."""
         pairs = [each.lstrip("+").partition("=") for each in terms.split()]

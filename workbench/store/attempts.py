@@ -29,6 +29,7 @@ class Attempt:
     threads: int = 1  # CPU arithmetic depends on it, so a resumed run keeps it
     failure: str | None = None
     starts: int = 0  # in this sweep, since the last checkpoint
+    checkpoint_time: int = 0  # of the checkpoint that those starts found
     created: str = field(default_factory=now)
 
     def save(self, store: Path) -> None:

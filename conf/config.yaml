@@ -1,0 +1,60 @@
+defaults:
+  - _self_
+  - data: synthetic
+  - model: unet
+  - loss: cce_dice
+  - grid: tiled
+  - train: default
+  - study: null
+  - cluster: null  # follows hydra/launcher
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
+
+seed: [1, 2, 3]
+records: null    # the store; default records/<data.name>
+baseline: null   # default: the first arm, or the store's own for a sweep of one arm
+reuse: code      # `settings` also accepts runs that other code made
+dry_run: false
+workers: null    # local runs at once; default: as many as the cores or cards hold
+threads: null    # a run's threads; default: by the size of its batch
+
+# What every data set starts from.
+data:
+  name: null
+  root: null
+  manifest: null
+  structures: null
+  colours: null
+  train_cases: null
+  val_cases: null
+  balance: null
+  recipe:
+    filters: 16
+    blocks: 4
+    tiled: {size: 128, batch_size: 8}
+    resized: {size: 256, batch_size: 2}
+    lr: 0.001
+    schedule: constant
+    max_epochs: 40
+    patience: 8
+    normalise: standardise
+    jitter: 0.0
+
+hydra:
+  output_subdir: null
+  help:
+    template: |
+      Usage: workbench sweep [KEY=VALUE[,VALUE...]]... [--config-dir DIR]
+
+      Train every combination of the values at each seed, skipping runs that are already
+      recorded, and print the paired table. The same command resumes a sweep that was stopped.
+
+      Example:
+        workbench sweep loss=cce_dice,focal,tversky
+        workbench sweep data=folder data.root=my_data model.filters=8,16 dry_run=true
+        workbench sweep data=fives data.root=FIVES study=losses hydra/launcher=submitit_slurm
+
+      Groups:
+      $APP_CONFIG_GROUPS
+      Keys, with their values for the given overrides:
+      $CONFIG

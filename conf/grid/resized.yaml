@@ -1,0 +1,2 @@
+kind: resized
+size: ${data.recipe.resized.size}

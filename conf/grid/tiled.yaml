@@ -1,0 +1,4 @@
+kind: tiled
+size: ${data.recipe.tiled.size}
+overlap: 0
+blend: gaussian

@@ -1,0 +1,2 @@
+_target_: workbench.training.losses.focal
+gamma: 2.0

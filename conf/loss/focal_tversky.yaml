@@ -1,0 +1,3 @@
+_target_: workbench.training.losses.focal_tversky
+alpha: 0.7
+gamma: 1.33

@@ -1,0 +1,4 @@
+# Needs the `monai` extra.
+_target_: monai.losses.DiceFocalLoss
+truth: one_hot
+softmax: true

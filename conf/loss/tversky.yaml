@@ -1,0 +1,2 @@
+_target_: workbench.training.losses.tversky
+alpha: 0.7

@@ -1,0 +1,2 @@
+defaults: [unet, _self_]
+residual: true

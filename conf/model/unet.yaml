@@ -1,0 +1,3 @@
+_target_: workbench.training.models.UNet
+filters: ${data.recipe.filters}
+blocks: ${data.recipe.blocks}

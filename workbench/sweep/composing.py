@@ -1,0 +1,182 @@
+"""From overrides to arms' settings, through Hydra."""
+
+import difflib
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from hydra import compose, initialize_config_dir
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from workbench.files import shipped
+from workbench.messages import UserError, some
+
+TEXT_KEYS = ("baseline", "records", "data.root", "data.manifest", "data.name")
+ARM_GROUPS = ("data", "model", "loss", "grid", "train")
+# Where the data lies, what it is called and how much of it is tested cannot change a training.
+NOT_SETTINGS = re.compile(r"data\.(name|root|manifest|recipe|structures|test_cases)\b")
+
+OmegaConf.register_new_resolver(
+    "unless", lambda other, value: None if other else value, replace=True
+)
+
+
+def quoted(text: str) -> str:
+    """Text as one value of Hydra's grammar, whatever it holds."""
+    literal = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+    return QuotedString(literal, Quote.single).with_quotes()
+
+
+def quote_text(argument: str) -> str:
+    key, _, value = argument.partition("=")
+    if key.lstrip("+") not in TEXT_KEYS or value == "null" or re.fullmatch(r"(['\"]).*\1", value):
+        return argument
+    return f"{key}={quoted(value)}"
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+@dataclass(frozen=True)
+class Composed:
+    """One arm as Hydra composed it."""
+
+    overrides: tuple[str, ...]
+    config: dict[str, Any]  # resolved
+    settings: dict[str, Any]
+    departures: list[str]  # the keys of the settings that left their defaults
+
+
+class Composer:
+    def __init__(self, config_dir: Path | None) -> None:
+        self.loader = GlobalHydra.instance().config_loader()
+        self.parser = OverridesParser.create(self.loader)
+        self.always = []
+        if config_dir:
+            self.always = [f"hydra.searchpath=[{quoted(f'file://{config_dir.resolve()}')}]"]
+        self.compose = cache(self._compose)
+
+    def expand(self, overrides: Sequence[str]) -> list[tuple[str, ...]]:
+        """Every combination of the swept values, with each study opened into its arms."""
+        arms: list[tuple[str, ...]] = []
+        for combination in self._product(overrides):
+            studies = tuple(each for each in combination if key_of(each) == "study")
+            study = self.compose(studies).get("study") if studies else None
+            if study is None:
+                arms.append(combination)
+                continue
+            lines = study.get("arms")
+            if not lines or not all(isinstance(line, str) for line in lines):
+                raise UserError(f"{studies[0]} needs `arms`: a list of lines such as loss=focal.")
+            for line in lines:
+                own = re.findall(r"(?:[^\s'\"\[{]|'[^']*'|\"[^\"]*\"|\[[^]]*]|\{[^}]*})+", line)
+                if clash := set(map(key_of, own)) & set(map(key_of, combination)):
+                    raise UserError(f"{studies[0]} sets {some(clash)} itself. Leave that out.")
+                arms += [(*combination, *each) for each in self._product(own)]
+        return arms
+
+    def _product(self, overrides: Sequence[str]) -> list[tuple[str, ...]]:
+        choices: dict[str, list[str]] = {}
+        for override in self.parser.parse_overrides(list(overrides)):
+            key = override.get_key_element()
+            if not override.is_sweep_override():
+                values = [override.input_line or ""]
+            elif override.is_discrete_sweep():
+                values = [f"{key}={value}" for value in override.sweep_string_iterator()]
+            else:
+                raise UserError(f"{override.input_line}: list the values, as in {key}=1,2.")
+            if key == "seed":  # seeds multiply runs, not arms
+                seeds = (value.partition("=")[2].strip("[]") for value in values)
+                values = [f"seed=[{','.join(seeds)}]"]
+            choices[key] = values
+        return list(product(*choices.values()))
+
+    def _compose(self, overrides: tuple[str, ...]) -> DictConfig:
+        try:
+            return compose("config", [*self.always, *overrides], return_hydra_config=True)
+        except MissingConfigException as error:
+            raise UserError(_missing_option(error)) from error
+        except HydraException as error:
+            if not (unknown := re.match(r"Could not override '(.*?)'\.\n", str(error))):
+                raise
+            groups = tuple(each for each in overrides if key_of(each) in ARM_GROUPS)
+            keys = flatten(_plain(self.compose(groups), resolve=False))
+            close = difflib.get_close_matches(unknown[1], [*keys, *ARM_GROUPS, "study"], 1, 0.7)
+            raise UserError(
+                f"There is no setting {unknown[1]}"
+                + (f" with {' '.join(groups)}" if groups else "")
+                + (f". Did you mean {close[0]}?" if close else ".")
+                + " `workbench sweep --help` lists them; a + in front adds a new one."
+            ) from error
+
+    def arm(self, overrides: tuple[str, ...]) -> Composed:
+        config = self.compose(overrides)
+        groups = tuple(each for each in overrides if key_of(each) in ARM_GROUPS)
+        plain = self.compose(groups)
+        settings, defaults = _settings(config), _settings(plain)
+        for key, value in settings.items():
+            if type(value) is int and isinstance(defaults.get(key), float):
+                settings[key] = float(value)  # gamma=2 is the arm gamma=2.0
+        # A key that only follows another, as the batch follows the grid, has not departed.
+        written, written_before = _settings(config, False), _settings(plain, False)
+        recipe = _plain(config)["data"]["recipe"] != _plain(plain)["data"]["recipe"]
+        defaults |= {k: v for k, v in _settings(self.compose(())).items() if k in ARM_GROUPS}
+        departures = [
+            key
+            for key, value in settings.items()
+            if (key not in defaults or value != defaults[key])
+            and (key in ARM_GROUPS or recipe or written.get(key) != written_before.get(key, ...))
+        ]
+        return Composed(overrides, _plain(config), settings, departures)
+
+
+@contextmanager
+def composing(config_dir: Path | None = None) -> Iterator[Composer]:
+    with initialize_config_dir(str(shipped("conf")), "workbench", version_base="1.3"):
+        try:
+            yield Composer(config_dir)
+        except (HydraException, OmegaConfBaseException) as error:
+            raise UserError(f"The settings cannot be read: {error}".strip()) from error
+
+
+def _missing_option(error: MissingConfigException) -> str:
+    group, _, name = (error.missing_cfg_file or "").rpartition("/")
+    extra = {"ray": "ray", "submitit": "slurm"}.get(name.partition("_")[0])
+    if group == "hydra/launcher" and extra:
+        return f'{group}={name} needs workbench\'s `{extra}` extra: pip install ".[{extra}]".'
+    return (
+        f"There is no {shlex.quote(f'{group}={name}')}. Choose from {some(error.options or [], 20)}, "
+        f"or add {group}/{name}.yaml to a folder named by --config-dir."
+    )
+
+
+def _plain(config: DictConfig, resolve: bool = True) -> dict[str, Any]:
+    masked = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    return OmegaConf.to_container(masked, resolve=resolve)  # type: ignore[return-value]
+
+
+def _settings(config: DictConfig, resolve: bool = True) -> dict[str, Any]:
+    plain = _plain(config, resolve)
+    settings = {group: config.hydra.runtime.choices[group] for group in ARM_GROUPS[:-1]}
+    values = flatten({group: plain[group] for group in ARM_GROUPS})
+    return settings | {key: value for key, value in values.items() if not NOT_SETTINGS.match(key)}
+
+
+def flatten(nested: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in nested.items():
+        branch = isinstance(value, dict) and value
+        flat |= flatten(value, f"{prefix}{key}.") if branch else {f"{prefix}{key}": value}
+    return flat

@@ -1,0 +1,57 @@
+"""The sweep's command line, which is Hydra's."""
+
+import argparse
+import signal
+import sys
+from pathlib import Path
+
+import hydra
+
+from workbench.files import shipped
+from workbench.messages import UserError, note
+from workbench.sweep.composing import composing, quote_text
+
+# With these Hydra only prints, and does that best itself.
+INFORMING = ("--help", "-h", "--hydra-help", "--cfg", "-c", "--info", "-i", "--version")
+COMPLETING = ("--shell-completion", "-sc")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = [quote_text(each) for each in (sys.argv[1:] if arguments is None else arguments)]
+    arguments = [*_cluster_defaults(arguments), *arguments]
+    if any(each.partition("=")[0] in INFORMING + COMPLETING for each in arguments):
+        sys.argv[1:] = arguments
+        hydra.main(str(shipped("conf")), "config", version_base="1.3")(lambda config: None)()
+        return
+    parser = argparse.ArgumentParser("workbench sweep", add_help=False)
+    parser.add_argument("overrides", nargs="*")
+    parser.add_argument("--config-dir", "-cd", type=Path)
+    parser.add_argument("--multirun", "-m", "--run", "-r", action="store_true", help="implied")
+    given = parser.parse_intermixed_args(arguments)
+    find_user_code(given.config_dir)
+
+    from workbench.sweep.running import sweep
+
+    signal.signal(signal.SIGTERM, _stop)
+    try:
+        with composing(given.config_dir) as composer:
+            sys.exit(sweep(composer, given.overrides))
+    except KeyboardInterrupt as stop:
+        note("Stopped. The same command goes on from the last checkpoints.")
+        sys.exit(128 + (stop.args[0] if stop.args else signal.SIGINT))
+
+
+def _cluster_defaults(arguments: list[str]) -> list[str]:
+    ready = (path.stem for path in (shipped("conf") / "cluster").glob("*.yaml"))
+    return [f"cluster={name}" for name in ready if f"hydra/launcher={name}" in arguments]
+
+
+def _stop(number: int, _: object) -> None:
+    raise KeyboardInterrupt(number)
+
+
+def find_user_code(config_dir: Path | None) -> None:
+    """Let a `_target_` name a file in the working folder or beside the user's configs."""
+    if config_dir and not config_dir.is_dir():
+        raise UserError(f"--config-dir: {config_dir} is not a folder.")
+    sys.path += [str(folder.resolve()) for folder in (config_dir, Path()) if folder]

@@ -1,0 +1,138 @@
+"""One run's work, the same in a local process and on a cluster's node."""
+
+import os
+import socket
+import subprocess
+import sys
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from workbench.data.spec import DataSpec
+from workbench.files import shipped
+from workbench.messages import UserError, explain
+from workbench.store.attempts import (
+    CHECKPOINT_FILE,
+    TRACEBACK_FILE,
+    Attempt,
+    attempt_folder,
+    claim,
+    clear_attempt,
+    read_attempt,
+)
+from workbench.store.layout import LOCAL, find_record
+from workbench.store.record import ArmInfo, Run
+from workbench.training.settings import ArmSettings
+
+PIXELS_A_THREAD = 2**17  # of a batch: below this, runs side by side beat threads within one
+MOST_THREADS = 8
+MOST_STARTS = 3
+
+
+@dataclass(frozen=True)
+class Job:
+    store: Path
+    arm: ArmInfo
+    seed: int
+    data: DataSpec
+    evaluation: str
+    code_digest: str
+    threads: int
+    sweep: str
+    commit: str | None
+    trained: bool = False  # its weights are kept, and only a new set of cases is to be scored
+    import_path: list[str] = field(default_factory=lambda: list(sys.path))
+
+    def __str__(self) -> str:
+        return f"{self.arm.label} seed {self.seed}"
+
+    @property
+    def folder(self) -> Path:
+        return attempt_folder(self.store, self.arm, self.seed)
+
+    @property
+    def beacon(self) -> Path:
+        """A file that the sweep makes, by which a worker knows that it sees the same store."""
+        return self.store / LOCAL / "sweeps" / self.sweep / "started"
+
+    def record(self) -> Run | None:
+        folder = find_record(self.store, self.arm.id, self.seed)
+        return Run.open(folder) if folder else None
+
+    def is_done(self) -> bool:
+        run = self.record()
+        return bool(run and run.parts(self.evaluation)[0].info.evaluation == self.evaluation)
+
+    def attempt(self) -> Attempt:
+        """The stored attempt, with nothing of earlier sweeps but its thread count."""
+        known = read_attempt(self.folder)
+        if known and known.sweep == self.sweep:
+            return known
+        resumed = known and (self.folder / CHECKPOINT_FILE).exists()
+        return Attempt(
+            self.arm, self.seed, self.sweep, (known if known and resumed else self).threads
+        )
+
+    def fail(self, reason: str, trace: str | None = None) -> str:
+        with suppress(OSError):  # a full disk: the sweep still hears the reason
+            replace(self.attempt(), failure=reason).save(self.store)
+            (self.folder / TRACEBACK_FILE).write_text(trace or reason, encoding="utf-8")
+        return reason
+
+
+def run_job(job: Job) -> str | None:
+    """Do the run unless somebody else has. Returns why it failed, if it did."""
+    if not job.beacon.exists():
+        return unseen(f"the store, {job.store}")
+    sys.path += [folder for folder in job.import_path if folder not in sys.path]
+    try:
+        with claim(job.store, job.arm.id, job.seed):
+            if not job.is_done():
+                _attempt(job)
+            clear_attempt(job.store, job.arm, job.seed)
+    except Exception as error:  # one failure is one failure
+        return job.fail(explain(error).strip().partition("\n")[0], traceback.format_exc())
+    return None
+
+
+def _attempt(job: Job) -> None:
+    from workbench.sweep.recording import record_run
+
+    attempt = job.attempt()
+    checkpoint = job.folder / CHECKPOINT_FILE
+    saved = checkpoint.stat().st_mtime_ns if checkpoint.exists() else 0
+    starts = attempt.starts + 1 if saved == attempt.checkpoint_time else 1
+    if starts > MOST_STARTS:
+        raise UserError(f"its process died {MOST_STARTS} times without making progress")
+    replace(attempt, failure=None, starts=starts, checkpoint_time=saved).save(job.store)
+    record_run(replace(job, threads=attempt.threads))
+
+
+def unseen(what: str) -> str:
+    return (
+        f"the worker on {socket.gethostname()} cannot see {what}. Put the store and the data on a "
+        "file system that every node shares, at the same path"
+    )
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def default_threads(settings: ArmSettings) -> int:
+    """Set by the arm and the machine, never by the sweep: CPU arithmetic depends on it."""
+    pixels = settings.train.batch_size * settings.grid.size**2
+    return max(1, min(pixels // PIXELS_A_THREAD, MOST_THREADS, cores()))
+
+
+def current_commit() -> str | None:
+    """Of the workbench's checkout or, where it is installed, of the working folder's."""
+    checkout = shipped("conf").parent
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    with suppress(OSError, subprocess.CalledProcessError):
+        folder = checkout if (checkout / ".git").exists() else None
+        return subprocess.check_output(
+            command, cwd=folder, stderr=subprocess.DEVNULL, text=True
+        ).strip()
+    return None

@@ -1,0 +1,49 @@
+"""The local launcher: a process a run, side by side over the cards or the cores."""
+
+from collections.abc import Sequence
+from multiprocessing.connection import wait
+
+from workbench.store.attempts import is_claimed
+from workbench.sweep.job import Job, cores, run_job
+from workbench.sweep.progress import Progress
+from workbench.sweep.workers import Died, Worker
+
+
+def runs_at_once(jobs: Sequence[Job], cards: Sequence[str], workers: int | None) -> int:
+    return workers or len(cards) or max(1, cores() // max(job.threads for job in jobs))
+
+
+def launch_locally(
+    jobs: Sequence[Job], cards: Sequence[str], workers: int | None, progress: Progress
+) -> None:
+    waiting = list(jobs)
+    running: dict[Worker, tuple[Job, str | None]] = {}
+
+    def has_room(job: Job) -> bool:
+        if workers or cards:
+            return len(running) < (workers or len(cards))
+        return not running or sum(j.threads for j, _ in running.values()) + job.threads <= cores()
+
+    try:
+        while waiting or running:
+            while waiting:
+                # A run that another sweep holds comes last; its worker then waits for the record.
+                free = (j for j in waiting if not is_claimed(j.store, j.arm.id, j.seed))
+                job = next(free, waiting[0])
+                if not has_room(job):
+                    break
+                busy = [card for _, card in running.values()]
+                card = min(cards, key=busy.count, default=None)
+                running[Worker(run_job, job, card=card)] = job, card
+                waiting.remove(job)
+            answered = wait([worker.answer for worker in running])
+            for worker in [each for each in running if each.answer in answered]:
+                job, _ = running.pop(worker)
+                try:
+                    failure = worker.result()
+                except Died as death:
+                    failure = None if job.is_done() else job.fail(str(death))
+                progress.finish(job, failure)
+    finally:
+        for worker in running:
+            worker.kill()

@@ -1,0 +1,64 @@
+"""The table of a dry run: what is recorded, what is to do, and how long that should take."""
+
+from collections.abc import Sequence
+from math import nan
+from statistics import mean
+
+import pandas as pd
+
+from workbench.messages import count, duration
+from workbench.report.table import Column, Table
+from workbench.sweep.arms import SweptArm
+from workbench.sweep.local import runs_at_once
+from workbench.sweep.planning import Plan
+
+COLUMNS = [
+    Column("arm", "arm"),
+    Column("seed", "seed", "d"),
+    Column("state", "state"),
+    Column("steps", "most steps", "d"),
+    Column("seconds", "estimate", lambda row: duration(row["seconds"]) if row["seconds"] else ""),
+]
+SETS_THE_PACE = ("model", "grid", "train.batch_size")
+
+
+def preview(plan: Plan, cards: Sequence[str]) -> Table:
+    jobs = {(job.arm.id, job.seed): job for job in plan.jobs}
+    rows = []
+    for arm in plan.arms:
+        for seed in sorted({*plan.options.seeds, *(n for id, n in jobs if id == arm.info.id)}):
+            job = jobs.get((arm.info.id, seed))
+            state = "recorded" if job is None else "to predict" if job.trained else "to train"
+            seconds = _estimate(plan, arm) if state == "to train" else nan
+            rows.append([arm.info.label, seed, state, arm.budget.steps, seconds])
+    frame = pd.DataFrame(rows, columns=[column.key for column in COLUMNS])
+    notes = [f"{count(len(jobs), 'run')} to do, {len(frame) - len(jobs)} recorded."]
+    estimates = frame.loc[frame["state"] == "to train", "seconds"]
+    if estimates.notna().any():
+        at_once = min(runs_at_once(plan.jobs, cards, plan.options.workers), len(estimates))
+        unknown = f", and {estimates.isna().sum()} more with no estimate" * estimates.hasnans
+        notes.append(
+            f"About {duration(estimates.sum() / at_once)} here, {at_once} at a time{unknown}, "
+            "going by stored runs of the same model, grid and batch."
+        )
+    elif len(estimates):
+        notes.append("No estimate: the store has no run of the same model, grid and batch.")
+    return Table(frame, f"Dry run into {plan.options.store}", COLUMNS, notes)
+
+
+def _estimate(plan: Plan, arm: SweptArm) -> float:
+    def pace_settings(settings: dict[str, object]) -> dict[str, object]:
+        return {key: value for key, value in settings.items() if key.startswith(SETS_THE_PACE)}
+
+    alike = [
+        (stored.settings == arm.info.settings, run.info.training)
+        for stored in plan.stored.values()
+        for run in stored.runs
+        if run.info.training and pace_settings(stored.settings) == pace_settings(arm.info.settings)
+    ]
+    if own := [training.seconds for same, training in alike if same]:
+        return mean(own)
+    steps = sum(training.steps for _, training in alike)
+    return (
+        arm.budget.steps * sum(training.seconds for _, training in alike) / steps if steps else nan
+    )

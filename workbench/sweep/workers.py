@@ -1,0 +1,79 @@
+"""Processes of our own, which start with torch imported and never outlive their sweep."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import Any
+
+from workbench.messages import UserError
+
+# Importing Lightning takes seconds, so a fork server does it once for all the runs.
+PRELOAD = ["workbench.sweep.recording", "workbench.training.rehearsal", "torch._dynamo"]
+METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
+
+
+class Died(Exception):
+    pass
+
+
+class Worker:
+    """Calls one function in a new process, with only the given card in sight."""
+
+    def __init__(
+        self, function: Callable[..., Any], *arguments: Any, card: str | None = None
+    ) -> None:
+        multiprocessing.set_forkserver_preload(PRELOAD)
+        os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # the other check does not survive a fork
+        context: Any = multiprocessing.get_context(METHOD)
+        self.answer, sender = context.Pipe(duplex=False)
+        self.process = context.Process(target=_work, args=(sender, card, function, arguments))
+        self.process.start()
+        sender.close()
+
+    def result(self) -> Any:
+        try:
+            value = self.answer.recv()
+        except EOFError:
+            self.process.join()
+            raise Died(_cause(self.process.exitcode)) from None
+        finally:
+            self.kill()
+        if isinstance(value, UserError | OSError):
+            raise value
+        return value
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.join()
+        self.answer.close()
+
+
+def _cause(status: int) -> str:
+    if status >= 0:
+        return f"its process exited with status {status}"
+    hint = ", perhaps for lack of memory" if -status == signal.SIGKILL else ""
+    return f"its process was killed by {signal.Signals(-status).name}{hint}"
+
+
+def _work(
+    answer: Connection, card: str | None, function: Callable[..., Any], arguments: tuple[Any, ...]
+) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the sweep's to handle
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    os.dup2(2, 1)  # what a user's model prints must not land in the table
+    if card is not None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = card
+    try:
+        answer.send(function(*arguments))
+    except (UserError, OSError) as error:
+        answer.send(error)
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os._exit(1)

@@ -1,0 +1,154 @@
+"""Training an arm to its end: validation, early stopping, and checkpoints to go on from."""
+
+import io
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import pytorch_lightning as pl
+import torch
+from pytorch_lightning.plugins.environments import LightningEnvironment
+from torch import Tensor
+
+from workbench.files import replacing
+from workbench.training.arm import ArmModule
+from workbench.training.prediction import Validation
+
+CHECKPOINT_SECONDS = 30
+REPORT_SECONDS = 1
+
+
+class Diverged(Exception):
+    pass
+
+
+@dataclass
+class Course:
+    """A run so far. Tensors and plain values only, so that it loads without running code."""
+
+    step: int = 0
+    history: list[dict[str, float]] = field(default_factory=list)
+    loss_sum: Tensor = field(default_factory=lambda: torch.zeros((), dtype=torch.float64))
+    kept_step: int = 0
+    kept_weights: dict[str, Tensor] = field(default_factory=dict)
+    stop_reason: Literal["patience", "cap"] | None = None
+    seconds: float = 0.0
+
+
+class Supervisor(pl.Callback):
+    """Validates, stops and saves. Lightning's own callbacks do not resume exactly."""
+
+    def __init__(
+        self,
+        arm: ArmModule,
+        validation: Validation,
+        checkpoint: Path,
+        report: Callable[[int, int], None],
+    ) -> None:
+        self.arm, self.validation, self.checkpoint, self.report = (
+            arm,
+            validation,
+            checkpoint,
+            report,
+        )
+        self.course = self._restore() if checkpoint.exists() else Course()
+        self.course.loss_sum = self.course.loss_sum.to(arm.machine.device)
+        self.saved_at = self.reported_at = time.monotonic()
+        self.on_sigterm = signal.getsignal(signal.SIGTERM)
+
+    def on_train_start(self, *_: object) -> None:
+        # Lightning turns SIGTERM into a clean exit, which a scheduler takes for success.
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, self.on_sigterm or signal.SIG_DFL)
+
+    def on_train_batch_end(self, trainer: pl.Trainer, _: object, outputs: Any, *__: object) -> None:
+        course, budget = self.course, self.arm.budget
+        course.step += 1
+        course.loss_sum += outputs["loss"].detach()
+        due = course.step % budget.validate_every == 0 or course.step == budget.steps
+        if not due and time.monotonic() - self.reported_at < REPORT_SECONDS:
+            return
+        if not math.isfinite(course.loss_sum):  # the host waits for a card here alone
+            raise Diverged(f"the loss was not finite by step {course.step}; try a lower train.lr")
+        if due:
+            self._validate()
+        if due or time.monotonic() - self.saved_at > CHECKPOINT_SECONDS:
+            self._save()
+        self.report(course.step, budget.steps)
+        self.reported_at = time.monotonic()
+        trainer.should_stop = course.stop_reason is not None
+
+    def _validate(self) -> None:
+        course, arm = self.course, self.arm
+        weights = arm.network.state_dict()
+        if not all(tensor.isfinite().all() for tensor in weights.values()):
+            raise Diverged(f"the weights were not finite at step {course.step}")
+        dice = self.validation.dice(arm.network)
+        if all(dice > row["val_dice"] for row in course.history):
+            course.kept_step = course.step
+            course.kept_weights = {name: tensor.clone() for name, tensor in weights.items()}
+        steps = course.step - (course.history[-1]["step"] if course.history else 0)
+        row = {"step": course.step, "epoch": course.step / arm.budget.epoch}
+        course.history.append(row | {"loss": float(course.loss_sum) / steps, "val_dice": dice})
+        course.loss_sum.zero_()
+        waited = sum(row["step"] > course.kept_step for row in course.history)
+        if waited == arm.settings.train.patience:
+            course.stop_reason = "patience"
+        elif course.step == arm.budget.steps:
+            course.stop_reason = "cap"
+
+    def _save(self) -> None:
+        self.course.seconds += time.monotonic() - self.saved_at
+        self.saved_at = time.monotonic()
+        state = {
+            "course": vars(self.course),
+            "arm": self.arm.state_dict(),
+            "optimiser": self.arm.optimiser.state_dict(),
+            "random": torch.get_rng_state(),
+            "random_on_cards": torch.cuda.get_rng_state_all(),
+        }
+        buffer = io.BytesIO()  # torch's own writer hides a full disk behind a RuntimeError
+        torch.save(state, buffer)
+        with replacing(self.checkpoint) as draft:
+            draft.write_bytes(buffer.getbuffer())
+
+    def _restore(self) -> Course:
+        state = torch.load(self.checkpoint, map_location="cpu", weights_only=True)
+        self.arm.load_state_dict(state["arm"])
+        self.arm.optimiser.load_state_dict(state["optimiser"])
+        torch.set_rng_state(state["random"])
+        torch.cuda.set_rng_state_all(state["random_on_cards"][: torch.cuda.device_count()])
+        return Course(**state["course"])
+
+
+def fit(
+    arm: ArmModule, validation: Validation, checkpoint: Path, report: Callable[[int, int], None]
+) -> Course:
+    """Train on from the checkpoint, if there is one, and leave the best weights in the network."""
+    supervisor = Supervisor(arm, validation, checkpoint, report)
+    course = supervisor.course
+    if course.stop_reason is None:
+        trainer = quiet_trainer(arm, checkpoint.parent, supervisor)
+        trainer.fit(arm, range(course.step, arm.budget.steps))
+    arm.network.load_state_dict(course.kept_weights)
+    return course
+
+
+def quiet_trainer(arm: ArmModule, folder: Path, *callbacks: pl.Callback) -> pl.Trainer:
+    return pl.Trainer(
+        accelerator=arm.machine.device.type,
+        devices=1,
+        plugins=[LightningEnvironment()],  # a run is one process, whatever SLURM's variables say
+        default_root_dir=folder,
+        callbacks=list(callbacks),
+        max_epochs=1,
+        logger=False,
+        enable_checkpointing=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+    )
