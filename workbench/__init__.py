@@ -11,6 +11,7 @@ _HOMES = {
     "UserError": "messages",
     "cases": "report.cases",
     "compare": "report.compare",
+    "figure": "report.figures",
     "measure": "scoring.measure",
     "paired": "stats.paired",
     "run_reader": "cli.read",

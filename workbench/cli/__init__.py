@@ -18,6 +18,7 @@ COMMANDS = {
     "score": "score",
     "rescore": "rescore",
     "read": "read",
+    "figure": "figure",
     "import": "import_scores",
     "verify": "verify",
     "export": "export",

@@ -1,0 +1,71 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from workbench.cli import options
+from workbench.cli.options import Split
+from workbench.report.figures import KINDS
+
+Kind = StrEnum("Kind", KINDS)  # type: ignore[misc]
+
+
+def command(
+    kind: Annotated[Kind, Argument(metavar="KIND", help=", ".join(KINDS) + ".")],
+    store: options.StorePath,
+    out: Annotated[Path, Option(metavar="FILE", help="A .png, .svg or .pdf file.")],
+    baseline: options.BaselineOption = None,
+    arms: options.ArmsOption = None,
+    metric: Annotated[
+        str | None, Option("--metric", metavar="METRIC", help="Default: dice.")
+    ] = None,
+    by: options.ByOption = None,
+    split: Annotated[Split | None, Option(help="Which cases. Default: test.")] = None,
+    setting: Annotated[
+        str | None, Option(metavar="KEY", help="For dose: the setting along the x axis.")
+    ] = None,
+    count: Annotated[
+        int | None, Option(metavar="N", help="For cases: the N best and N worst. Default: 2.")
+    ] = None,
+    width: Annotated[
+        float | None, Option(metavar="INCHES", help="Default: 3.5, one journal column.")
+    ] = None,
+    margin: Annotated[float | None, Option(metavar="D", help="As for `workbench compare`.")] = None,
+    trust_imports: Annotated[
+        bool, Option("--trust-imports", help="As for `workbench compare`.")
+    ] = False,
+    attributes: options.AttributesOption = None,
+    data: options.DataOption = None,
+) -> None:
+    """Draw a figure of a store's records.
+
+    \b
+    Example:
+      workbench figure forest records/synthetic --by flagged --out forest.pdf
+    """
+    from workbench.files import replacing
+    from workbench.messages import note
+    from workbench.report.figures import draw, figure_bytes
+    from workbench.store.store import Store
+
+    given = {
+        "baseline": baseline,
+        "arms": arms,
+        "metric": metric,
+        "by": by,
+        "split": split and split.value,
+        "setting": setting,
+        "count": count,
+        "width": width,
+        "margin": margin,
+        "trust_imports": trust_imports or None,
+        "data": data,
+    }
+    chosen = {name: value for name, value in given.items() if value is not None}
+    figure = draw(str(kind), Store(store, attributes), **chosen)
+    content = figure_bytes(figure, out.suffix.lower().lstrip("."))
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(out) as draft:
+        draft.write_bytes(content)
+    note(f"Wrote {out}.")

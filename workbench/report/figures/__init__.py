@@ -1,0 +1,66 @@
+"""Figures of a store's records, sized for a journal column."""
+
+import inspect
+import io
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from workbench.messages import UserError, some
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from workbench.store.store import Store
+
+KINDS = ("forest", "dose", "subsets", "curves", "cases")  # each a module with a `plot` function
+COLUMN = 3.5  # inches
+WIDEST = 12.0
+# format -> the stamps that would make two files of one figure differ
+STAMPS = {
+    "png": ["Software"],
+    "svg": ["Creator", "Date", "Format", "Type"],
+    "pdf": ["Creator", "Producer", "CreationDate"],
+}
+
+
+def draw(kind: str, store: "Store | str | Path", **options: Any) -> "Figure":
+    """Draw a forest, dose, subsets, curves or cases figure. Options are named as `compare`'s are.
+
+    `width` is in inches, and defaults to one journal column.
+    """
+    from workbench.report.figures.style import house_style
+    from workbench.store.store import as_store
+
+    if kind not in KINDS:
+        raise UserError(f"There is no figure '{kind}'. Choose from {some(KINDS)}.")
+    plot = import_module(f"{__name__}.{kind}").plot
+    known = list(inspect.signature(plot).parameters)[1:]
+    if unknown := [name for name in options if name not in known]:
+        raise UserError(
+            f"The {kind} figure has no option {some(unknown)}. It takes {some(known, len(known))}."
+        )
+    width = options.pop("width", COLUMN)
+    if not (isinstance(width, int | float) and 3 <= width <= WIDEST):
+        raise UserError(f"The width is {width}. Give a number of inches from 3 to {WIDEST:g}.")
+    with house_style():
+        figure = plot(as_store(store), width, **options)
+        if figure.get_layout_engine():  # left on, it would shift the axes a little at each save
+            figure.draw_without_rendering()
+            figure.set_layout_engine("none")
+    return figure
+
+
+figure = draw
+
+
+def figure_bytes(figure: "Figure", format: str, dpi: int = 400) -> bytes:
+    """A PNG, SVG or PDF file. The same figure gives the same bytes."""
+    from workbench.report.figures.style import house_style
+
+    if format not in STAMPS:
+        raise UserError(f"A figure cannot be saved as '{format}'. Choose from {some(STAMPS)}.")
+    file = io.BytesIO()
+    with house_style():
+        figure.savefig(file, format=format, dpi=dpi, metadata=dict.fromkeys(STAMPS[format]))
+    return file.getvalue()

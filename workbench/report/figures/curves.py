@@ -1,0 +1,75 @@
+"""Learning curves: each run's validation Dice, and the epoch whose weights were kept."""
+
+from math import ceil
+
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from workbench.messages import UserError
+from workbench.report.cautions import still_improving
+from workbench.report.compare import baseline_first
+from workbench.report.figures import style
+from workbench.report.figures.differences import Arms
+from workbench.report.figures.style import SMALL, text_height, wrap
+from workbench.store.arms import Arm
+from workbench.store.store import Store
+
+PANEL = 1.6  # inches wide, at least
+CURVE = {"color": style.BLUE, "lw": 0.8, "alpha": 0.8}
+BEHIND = {"color": style.RULE, "lw": 0.8, "zorder": 1}
+KEPT = {"marker": "o", "ms": 3.6, "mew": 0.4, "mec": "white", "color": style.INK, "ls": ""}
+CAPPED = KEPT | {"marker": ">", "ms": 4.6, "color": style.VERMILION}
+
+
+def plot(
+    store: Store, width: float, baseline: str | Arm | None = None, arms: Arms = None
+) -> Figure:
+    view = baseline_first(store, baseline, arms)
+    trained = [arm for arm in view if any(run.info.training for run in arm.runs)]
+    if not trained:
+        raise UserError("None of these arms was trained here, so none has a learning curve.")
+    names, history = store.names(view), store.history(view)
+    columns = min(len(trained), int(width / PANEL))
+    rows = ceil(len(trained) / columns)
+    titles = [wrap(names[arm.id], (width - 0.55) / columns - 0.1, SMALL) for arm in trained]
+    height = 0.65 + rows * (1.0 + 0.2 * (rows == 1) + max(map(text_height, titles)))
+    figure = Figure((width, height), layout="constrained")
+    panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
+    behind = history[history["arm"] == names[view[0].id]]
+    for place, (axes, arm, title) in enumerate(zip(panels, trained, titles, strict=False)):
+        if arm is not view[0]:
+            for _, curve in behind.groupby("seed"):
+                axes.plot(curve["epoch"], curve["val_dice"], **BEHIND)
+        _add_runs(axes, arm, history[history["arm"] == names[arm.id]])
+        axes.set_title(title, size=SMALL)
+        if place + columns >= len(trained):
+            axes.set_xlabel("epoch")
+            axes.tick_params(labelbottom=True)
+    for axes in panels[len(trained) :]:
+        axes.remove()
+    panels[0].xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    panels[0].yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    figure.supylabel("validation dice", size=style.TYPE)
+
+    keys: list[Artist] = [Line2D([], [], label="one seed", **CURVE)]
+    if len(behind) and len(trained) > 1:
+        keys.append(Line2D([], [], label="baseline", **BEHIND))
+    keys.append(Line2D([], [], label="kept epoch", **KEPT))
+    if any(still_improving(run) for arm in trained for run in arm.runs):
+        keys.append(Line2D([], [], label="kept at the cap, still improving", **CAPPED))
+    style.add_legend(figure, keys, 2 if len(keys) > 2 and width < 5 else 4)
+    return figure
+
+
+def _add_runs(axes: Axes, arm: Arm, history: pd.DataFrame) -> None:
+    for run in arm.runs:
+        if training := run.info.training:
+            curve = history[history["seed"] == run.seed]
+            kept = curve[curve["step"] == training.kept_step]
+            axes.plot(curve["epoch"], curve["val_dice"], **CURVE)
+            look = CAPPED if still_improving(run) else KEPT
+            axes.plot(kept["epoch"], kept["val_dice"], zorder=4, **look)

@@ -1,0 +1,142 @@
+"""Dose response: the difference from the baseline as one setting grows."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import cycle
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.transforms import ScaledTranslation
+
+from workbench.messages import UserError, some
+from workbench.report.compare import baseline_first
+from workbench.report.figures import style
+from workbench.report.figures.differences import Arms, Difference, load_comparison
+from workbench.report.figures.style import SMALL, text_height, wrap
+from workbench.store.arms import Arm
+from workbench.store.store import Store
+
+MARKERS = "Dso^v"
+MOST_TICKS = 7
+
+
+def plot(
+    store: Store,
+    width: float,
+    setting: str | None = None,
+    baseline: str | Arm | None = None,
+    arms: Arms = None,
+    metric: str = "dice",
+    by: str | None = None,
+    split: str = "test",
+    margin: float | None = None,
+    trust_imports: bool = False,
+) -> Figure:
+    base, *others = baseline_first(store, baseline, arms)
+    series = dose_series(base, others, setting) if setting else {}
+    if not setting or not series:
+        problem = f"No arm differs from the baseline in a number '{setting}'"
+        choices = some(dose_settings(base, others), 8) or "a number that a sweep has varied"
+        raise UserError(
+            f"{problem if setting else 'No setting is named'}. Give --setting: {choices}."
+        )
+    dosed = [arm for arm in others if any(arm in group for group in series.values())]
+    if arms and (lacking := [arm for arm in others if arm.runs and arm not in dosed]):
+        names = store.names([base, *others])
+        raise UserError(
+            f"{some(names[arm.id] for arm in lacking)}: not part of a sweep of {setting}, and only "
+            "the baseline may lack it. Choose other --arms."
+        )
+    comparison = load_comparison(store, [base, *dosed], metric, by, split, margin, trust_imports)
+
+    keys = style.difference_keys("one seed", comparison.has_floor)
+    looks = dict(zip(series, zip(cycle(style.SERIES), cycle(MARKERS)), strict=False))
+    named = [
+        Line2D([], [], color=colour, marker=marker, ms=3.8, label=wrap(name, width - 0.5, SMALL))
+        for name, (colour, marker) in looks.items()
+        if len(series) > 1
+    ]
+    title = wrap(comparison.label, width - 0.2)
+    height = 0.75 + text_height(title) + sum(text_height(str(key.get_label())) for key in named)
+    figure = Figure((width, height + 1.5 * len(comparison.subsets)), layout="constrained")
+    figure.suptitle(title, size=style.TYPE)
+    panels = figure.subplots(len(comparison.subsets), sharex=True, sharey=True, squeeze=False)[:, 0]
+    doses = sorted({dose_of(arm, setting) for arm in [base, *dosed]})
+    for axes, (subset, differences) in zip(panels, comparison.subsets.items(), strict=True):
+        _add_baseline(axes, differences[0], setting)
+        for place, (name, group) in enumerate(series.items()):
+            shift = (place - (len(series) - 1) / 2) * 0.025 * (doses[-1] - doses[0])
+            own = [each for each in differences if each.arm in group]
+            _add_series(axes, own, setting, shift, *looks[name])
+        if len(panels) > 1:
+            axes.set_title(wrap(subset, width - 0.8, weight="bold"), weight="bold")
+        axes.margins(x=0.08)
+    if len(doses) <= MOST_TICKS and np.diff(doses).min() > (doses[-1] - doses[0]) / 12:
+        panels[-1].set_xticks(doses, [f"{dose:g}" for dose in doses])
+    panels[-1].set_xlabel(wrap(setting, width - 0.8))
+    if named:
+        panels[0].legend(handles=named, loc="lower left", bbox_to_anchor=(0, 1.12 if by else 1))
+    style.add_legend(figure, keys)
+    return figure
+
+
+def _has(arm: Arm, setting: str) -> bool:
+    return type(arm.settings.get(setting)) in (int, float)
+
+
+def dose_of(arm: Arm, setting: str) -> float:
+    return float(arm.settings[setting]) if _has(arm, setting) else 0.0
+
+
+def dose_series(base: Arm, others: Sequence[Arm], setting: str) -> dict[str, list[Arm]]:
+    """Arms that differ in this setting alone, by what else they set. A line joins only those."""
+
+    def rest(arm: Arm) -> str:
+        terms = (term for term in arm.departures if not term.startswith(f"{setting}="))
+        return " ".join(sorted(terms)) or "otherwise default"
+
+    if base.settings.get(setting) is not None and not _has(base, setting):
+        return {}
+    groups = defaultdict(list)
+    for arm in others:
+        if arm.runs and _has(arm, setting):
+            groups[rest(arm)].append(arm)
+    return {
+        name: [base, *group] if name == rest(base) or not _has(base, setting) else group
+        for name, group in groups.items()
+        if any(dose_of(arm, setting) != dose_of(base, setting) for arm in group)
+    }
+
+
+def dose_settings(base: Arm, others: Sequence[Arm]) -> list[str]:
+    """The numeric settings that a sweep has moved away from the baseline's."""
+    keys = sorted({key for arm in [base, *others] for key in arm.info.overrides})
+    return [key for key in keys if dose_series(base, others, key)]
+
+
+def _add_baseline(axes: Axes, base: Difference, setting: str) -> None:
+    if (floor := base.row["floor"]) > 0:
+        axes.axhspan(-floor, floor, color=style.BAND, lw=0, zorder=0)
+    axes.axhline(0, color=style.MUTED, lw=0.6, zorder=1)
+    dose = dose_of(base.arm, setting)
+    axes.plot(np.full_like(base.by_seed, dose), base.by_seed, **style.dot_style(style.SLATE))
+
+
+def _add_series(
+    axes: Axes, own: list[Difference], setting: str, shift: float, colour: str, marker: str
+) -> None:
+    own = sorted(own, key=lambda each: dose_of(each.arm, setting))
+    xs = [dose_of(each.arm, setting) + (0 if each.is_baseline else shift) for each in own]
+    ys = [0 if each.is_baseline else each.row["difference"] for each in own]
+    axes.plot(xs, ys, color=colour, lw=0.7, alpha=0.6)
+    beside = axes.transData + ScaledTranslation(0.055, 0, axes.figure.dpi_scale_trans)
+    for x, y, each in zip(xs, ys, own, strict=True):
+        if not each.is_baseline:
+            axes.plot([x, x], [each.row["low"], each.row["high"]], color=colour, lw=1.3)
+            axes.plot(x, y, **style.estimate_style(colour, each.resolved) | {"marker": marker})
+            (seeds,) = axes.plot(
+                np.full_like(each.by_seed, x), each.by_seed, **style.dot_style(colour)
+            )
+            seeds.set_transform(beside)

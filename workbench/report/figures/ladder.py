@@ -1,0 +1,142 @@
+"""Differences laid out a row each: the name, the plot, then the verdict and its number."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import isnan
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import blended_transform_factory
+
+from workbench.report.compare import COLUMNS
+from workbench.report.figures import style
+from workbench.report.figures.differences import Comparison, Difference
+from workbench.report.figures.style import SMALL, text_height, text_width, wrap
+
+EDGE, GAP, ROW, HEAD = 0.05, 0.09, 0.29, 0.2  # inches
+NAME_SHARE = 0.37  # of the width, at most
+WIDE = 5.0  # inches, from which the intervals are printed too
+
+
+@dataclass(frozen=True)
+class Rung:
+    name: str
+    difference: Difference
+
+
+@dataclass(frozen=True)
+class Block:
+    heading: str
+    rungs: list[Rung]
+
+
+def ladder(
+    comparison: Comparison,
+    blocks: Sequence[Block],
+    width: float,
+    dots: str,
+    add_dots: Callable[[Axes, float, Difference], None],
+) -> Figure:
+    """The y axis counts inches down from the first row, so that every row is as tall as its text."""
+    rungs = [rung for block in blocks for rung in block.rungs]
+    names = {rung.name: wrap(rung.name, NAME_SHARE * width) for rung in rungs}
+    left = EDGE + max(map(text_width, names.values())) + GAP
+    texts = [_numbers(rung.difference, width) for rung in rungs]
+    verdicts = {rung.difference.row["verdict"] for rung in rungs}
+    widest = max(
+        text_width("\n".join(texts), SMALL), text_width("\n".join(verdicts), SMALL, "bold")
+    )
+    right = width - EDGE - widest - GAP
+
+    figure = Figure()
+    axes = figure.add_axes((0, 0, 1, 1))
+    page = blended_transform_factory(figure.dpi_scale_trans, axes.transData)
+    y = 0.0
+    for block in blocks:
+        if block.heading:
+            heading = wrap(block.heading, width - 2 * EDGE, weight="bold")
+            y += text_height(heading) + (0.13 if y else 0.04)
+            axes.text(EDGE, y - 0.035, heading, transform=page, weight="bold", va="bottom")
+        top = y
+        for rung in block.rungs:
+            name, each = names[rung.name], rung.difference
+            height = max(ROW, text_height(name) + 0.07)
+            middle = y + height / 2
+            rule = {"color": style.RULE, "lw": 0.5 if y == top else 0.2, "clip_on": False}
+            axes.plot([EDGE, width - EDGE], [y, y], transform=page, **rule)
+            axes.text(
+                EDGE,
+                middle,
+                name,
+                transform=page,
+                va="center_baseline" if "\n" not in name else "center",
+            )
+            _add_floor(axes, y, y + height, each)
+            add_dots(axes, middle, each)
+            _add_estimate(axes, middle, each)
+            _add_verdict(axes, width, middle, each, transform=page)
+            y += height
+        axes.plot([0, 0], [top, y], color=style.MUTED, lw=0.6, zorder=2)
+
+    label = wrap(comparison.label, width - 2 * EDGE)
+    below = 0.44 + text_height(label)
+    total = HEAD + y + below
+    figure.set_size_inches(width, total)
+    axes.set_position((left / width, below / total, (right - left) / width, y / total))
+    axes.set(ylim=(y, 0), yticks=[])
+    axes.spines["left"].set_visible(False)
+    axes.xaxis.set_major_locator(
+        MaxNLocator(max(3, int((right - left) / 0.45)), steps=[1, 2, 5, 10])
+    )
+    half = text_width(label) / 2
+    centre = min(max((left + right) / 2, EDGE + half), width - EDGE - half)
+    axes.text(centre, y + 0.2, label, transform=page, ha="center", va="top")
+    _add_directions(axes, comparison.panel.direction)
+    style.add_legend(figure, style.difference_keys(dots, comparison.has_floor))
+    return figure
+
+
+def _numbers(each: Difference, width: float) -> str:
+    if each.is_baseline:
+        return f"mean {COLUMNS['mean'].show(each.row)}"
+    text = COLUMNS["difference"].show(each.row)
+    if width >= WIDE and (interval := COLUMNS["interval"].show(each.row)):
+        text += f" ({interval})"
+    return text.replace("-", "\N{MINUS SIGN}")
+
+
+def _add_floor(axes: Axes, top: float, bottom: float, each: Difference) -> None:
+    if (floor := each.row["floor"]) > 0:
+        axes.fill_betweenx([top, bottom], -floor, floor, color=style.BAND, lw=0.2, zorder=0)
+
+
+def _add_estimate(axes: Axes, y: float, each: Difference) -> None:
+    row = each.row
+    if each.is_baseline:
+        return
+    if not isnan(row["low"]):
+        ends = [row["low"], row["high"]]
+        axes.plot(
+            ends, [y, y], color=each.colour, lw=1.3, solid_capstyle="butt", zorder=4, gid=None
+        )
+    axes.plot(row["difference"], y, **style.estimate_style(each.colour, each.resolved))
+
+
+def _add_verdict(axes: Axes, width: float, y: float, each: Difference, transform: object) -> None:
+    weight = "bold" if each.resolved else "normal"
+    x, shared = width - EDGE, {"transform": transform, "ha": "right", "size": SMALL}
+    axes.text(x, y - 0.018, each.row["verdict"], color=each.colour, weight=weight, **shared)
+    axes.text(x, y + 0.092, _numbers(each, width), color=style.MUTED, **shared)
+
+
+def _add_directions(axes: Axes, direction: int) -> None:
+    """Say which way is better, with room on both sides of zero."""
+    low, high = axes.get_xlim()
+    axes.set_xlim(min(low, -0.08 * high), max(high, -0.08 * low))
+    below, above = {1: ("worse", "better"), -1: ("better", "worse"), 0: ("lower", "higher")}[
+        direction
+    ]
+    for x, side, text in (0, "left", f"← {below}"), (1, "right", f"{above} →"):
+        shared = {"xycoords": "axes fraction", "textcoords": "offset points", "size": SMALL}
+        axes.annotate(text, (x, 1), (0, 4), ha=side, color=style.MUTED, **shared)

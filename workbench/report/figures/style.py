@@ -1,0 +1,116 @@
+"""The look that all figures share."""
+
+import textwrap
+from contextlib import AbstractContextManager
+from typing import Any
+
+import matplotlib.style
+from matplotlib.artist import Artist
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.textpath import text_to_path
+
+from workbench.report.text import one_line
+
+# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
+BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
+ORANGE, SKY = "#E69F00", "#56B4E9"
+SERIES = [BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY]
+INK, SLATE, MUTED, RULE, BAND = "#1c2430", "#46505e", "#667080", "#c4cad3", "#e6eaf0"
+VERDICTS = {"better": BLUE, "higher": BLUE, "worse": VERMILION, "lower": VERMILION}
+VERDICTS["equivalent"] = GREEN
+
+TYPE, SMALL = 7.0, 6.5  # points
+LINE = 0.118  # inches from one line of type to the next
+
+_RC = {
+    "font.family": "DejaVu Sans",  # comes with matplotlib, so it is the same everywhere
+    "font.size": TYPE,
+    "text.parse_math": False,
+    "text.color": INK,
+    "text.hinting": "no_hinting",  # so that text is as wide on pixels as it was measured
+    "figure.dpi": 200,
+    "axes.edgecolor": MUTED,
+    "axes.labelcolor": INK,
+    "axes.linewidth": 0.5,
+    "axes.titlesize": TYPE,
+    "axes.titlelocation": "left",
+    "axes.titlepad": 3,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "lines.linewidth": 1.0,
+    "legend.fontsize": SMALL,
+    "legend.frameon": False,
+    "legend.labelcolor": SLATE,
+    "legend.handlelength": 1.6,
+    "legend.handletextpad": 0.5,
+    "legend.columnspacing": 1.3,
+    "legend.borderaxespad": 0.2,
+    "svg.hashsalt": "workbench",
+    "pdf.fonttype": 42,  # many journals refuse the default, Type 3
+} | {
+    f"{axis}tick.{key}": value
+    for axis in "xy"
+    for key, value in {
+        "color": MUTED,
+        "labelcolor": SLATE,
+        "labelsize": SMALL,
+        "major.size": 2.5,
+        "major.width": 0.5,
+        "major.pad": 2,
+    }.items()
+}
+
+
+def house_style() -> AbstractContextManager[None]:
+    """Set the user's own matplotlib settings aside for a while."""
+    return matplotlib.style.context(["default", _RC])
+
+
+def text_width(text: str, size: float = TYPE, weight: str = "normal") -> float:
+    """In inches, of the longest line."""
+    font = FontProperties(size=size, weight=weight)
+    measure = text_to_path.get_text_width_height_descent
+    return max(measure(line, font, ismath=False)[0] for line in text.split("\n")) / 72
+
+
+def wrap(text: str, room: float, size: float = TYPE, weight: str = "normal") -> str:
+    """Break text into lines of at most `room` inches."""
+    text = wrapped = one_line(text)
+    letters = len(text)
+    while letters > 1 and (width := text_width(wrapped, size, weight)) > room:
+        longest = max(map(len, wrapped.split("\n")))
+        letters = max(1, min(letters - 1, int(longest * room / width) + 1))
+        wrapped = textwrap.fill(text, letters, break_on_hyphens=False)
+    return wrapped
+
+
+def text_height(text: str) -> float:
+    return LINE * (text.count("\n") + 1)
+
+
+def estimate_style(colour: str, resolved: bool) -> dict[str, Any]:
+    """A filled diamond has a verdict and a hollow one has none, which also shows in grey."""
+    face = colour if resolved else "white"
+    return {"marker": "D", "ms": 3.8, "mew": 0.9, "color": colour, "mfc": face, "zorder": 5}
+
+
+def dot_style(colour: str, size: float = 2.6, alpha: float = 0.6) -> dict[str, Any]:
+    return {"marker": "o", "ms": size, "mew": 0, "ls": "", "color": colour, "alpha": alpha}
+
+
+def difference_keys(dots: str, floor: bool) -> list[Artist]:
+    """The legend of a figure of paired differences."""
+    keys: list[Artist] = [
+        Line2D([], [], label="mean, 95% interval", **estimate_style(SLATE, False)),
+        Line2D([], [], label=dots, **dot_style(SLATE)),
+    ]
+    return keys + [Patch(color=BAND, label="± seed floor")] * floor
+
+
+def add_legend(figure: Figure, keys: list[Artist], columns: int = 3) -> None:
+    place = "outside lower center" if figure.get_layout_engine() else "lower center"
+    figure.legend(handles=keys, loc=place, ncols=columns)  # type: ignore[call-overload]

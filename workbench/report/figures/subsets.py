@@ -1,0 +1,50 @@
+"""Each case's paired difference, by arm and subset."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from workbench.messages import UserError
+from workbench.report.compare import baseline_first
+from workbench.report.figures.differences import Arms, Comparison, Difference, load_comparison
+from workbench.report.figures.ladder import Block, Rung, ladder
+from workbench.report.figures.style import dot_style
+from workbench.store.arms import Arm
+from workbench.store.store import Store
+
+GOLDEN = (5**0.5 - 1) / 2
+SPREAD = 0.2  # inches
+
+
+def plot(
+    store: Store,
+    width: float,
+    baseline: str | Arm | None = None,
+    arms: Arms = None,
+    metric: str = "dice",
+    by: str | None = None,
+    split: str = "test",
+    margin: float | None = None,
+    trust_imports: bool = False,
+) -> Figure:
+    view = baseline_first(store, baseline, arms)
+    return strips(load_comparison(store, view, metric, by, split, margin, trust_imports), width)
+
+
+def strips(comparison: Comparison, width: float) -> Figure:
+    _, *arms = zip(*comparison.subsets.values(), strict=True)
+    if not arms:
+        raise UserError("The subsets figure needs a finished arm beside the baseline. Add one.")
+    blocks = [
+        Block(own[0].row["arm"], [Rung(f"{e.row['subset']} ({len(e.by_case)})", e) for e in own])
+        for own in arms
+    ]
+    unit = "subject" if "subject" in comparison.panel.rows else "case"
+    return ladder(comparison, blocks, width, f"one {unit}", _add_cases)
+
+
+def _add_cases(axes: Axes, y: float, each: Difference) -> None:
+    # Neighbours in value land far apart in height, with no random numbers.
+    heights = (np.arange(len(each.by_case)) * GOLDEN + 0.5) % 1 - 0.5
+    look = dot_style(each.colour, size=2.0, alpha=0.35)
+    axes.plot(np.sort(each.by_case), y + SPREAD * heights, **look)
