@@ -70,8 +70,8 @@ class Batches:
         order = torch.from_numpy(np.resize(rng.permutation(self.count), shape))
         flips = rng.random((*shape, 2)) < 0.5
         jitter = rng.uniform(-1, 1, (*shape, 2, self.channels, 1, 1)) * self.train.jitter
-        sent = map(self.machine.send, (order, flips, jitter.astype(np.float32)))
-        return Draws(number, order, *sent)
+        send = self.machine.send
+        return Draws(number, order, send(order), send(flips), send(jitter.astype(np.float32)))
 
     def at(self, step: int) -> Batch:
         number, row = divmod(step, self.steps_a_pass)

@@ -50,12 +50,8 @@ class Supervisor(pl.Callback):
         checkpoint: Path,
         report: Callable[[int, int], None],
     ) -> None:
-        self.arm, self.validation, self.checkpoint, self.report = (
-            arm,
-            validation,
-            checkpoint,
-            report,
-        )
+        self.arm, self.validation = arm, validation
+        self.checkpoint, self.report = checkpoint, report
         self.course = self._restore() if checkpoint.exists() else Course()
         self.course.loss_sum = self.course.loss_sum.to(arm.machine.device)
         self.saved_at = self.reported_at = time.monotonic()

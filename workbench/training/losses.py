@@ -136,7 +136,7 @@ def generalized_dice(logits: Tensor, labels: Tensor) -> Tensor:
 
 
 REGION_LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-    loss.__name__: loss  # type: ignore[misc]
+    loss.__name__: loss
     for loss in (
         *(cce, dice, cce_dice, focal, iou, tversky),
         *(focal_tversky, combo, lovasz, generalized_dice),

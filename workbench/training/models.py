@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from workbench.training.convolution import convolve
 from workbench.training.settings import require_choice, require_count, require_within
 
 
@@ -19,11 +20,11 @@ class Block(nn.Module):
         self.norms = nn.ModuleList(nn.BatchNorm2d(outputs) for _ in self.convs)
         self.shortcut = nn.Conv2d(inputs, outputs, 1, bias=False) if residual else None
 
-    def forward(self, features: Tensor) -> Tensor:
-        result = features
-        for conv, norm in zip(self.convs, self.norms, strict=True):
-            result = norm(conv(result)).relu_()
-        return result if self.shortcut is None else result + self.shortcut(features)
+    def forward(self, *parts: Tensor) -> Tensor:
+        """Its input is the parts, joined along their channels."""
+        result = self.norms[0](convolve(self.convs[0], parts)).relu_()
+        result = self.norms[1](convolve(self.convs[1], [result])).relu_()
+        return result if self.shortcut is None else result + self.shortcut(torch.cat(parts, dim=1))
 
 
 class UNet(nn.Module):
@@ -65,7 +66,7 @@ class UNet(nn.Module):
         features = levels.pop()
         for grow, block in zip(self.grow, self.up, strict=True):
             pair = grow(features), levels.pop()
-            features = block(torch.cat(pair, dim=1) if self.concatenate else pair[0] + pair[1])
+            features = block(*pair) if self.concatenate else block(pair[0] + pair[1])
         return self.head(features)
 
 

@@ -4,7 +4,7 @@ import inspect
 import pkgutil
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from torch import Tensor, nn
 
@@ -43,7 +43,7 @@ def _bind(group: str, config: Mapping[str, Any]) -> Callable[..., Any]:
         return partial(target, **arguments)
     if "__call__" not in dir(target):
         raise UserError(f"{group}._target_: a {target.__name__} cannot be called. Name a module.")
-    return target(**arguments)
+    return cast(Callable[..., Any], target(**arguments))
 
 
 class Network(nn.Module):
