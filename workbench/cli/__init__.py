@@ -19,6 +19,8 @@ COMMANDS = {
     "rescore": "rescore",
     "read": "read",
     "figure": "figure",
+    "paper": "paper",
+    "plan": "plan",
     "import": "import_scores",
     "verify": "verify",
     "export": "export",
