@@ -19,6 +19,7 @@ COMMANDS = {
     "rescore": "rescore",
     "read": "read",
     "figure": "figure",
+    "report": "report",
     "paper": "paper",
     "plan": "plan",
     "import": "import_scores",

@@ -6,7 +6,8 @@ from typer import Argument, Option
 
 from workbench.cli import options
 from workbench.cli.options import Split
-from workbench.report.figures import KINDS
+from workbench.messages import UserError, note
+from workbench.report.figures import KINDS, STAMPS
 
 Kind = StrEnum("Kind", KINDS)  # type: ignore[misc]
 
@@ -28,6 +29,9 @@ def command(
     count: Annotated[
         int | None, Option(metavar="N", help="For cases: the N best and N worst. Default: 2.")
     ] = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", help="For cases: which run. Default: the middle one.")
+    ] = None,
     width: Annotated[
         float | None, Option(metavar="INCHES", help="Default: 3.5, one journal column.")
     ] = None,
@@ -43,9 +47,13 @@ def command(
     \b
     Example:
       workbench figure forest records/synthetic --by flagged --out forest.pdf
+      workbench figure cases records/synthetic --arms loss=dice --out cases.png
     """
+    format = out.suffix.lower().lstrip(".")
+    if format not in STAMPS or out.is_dir():
+        raise UserError(f"--out {out} is no figure's file. End its name in .png, .svg or .pdf.")
+
     from workbench.files import replacing
-    from workbench.messages import note
     from workbench.report.figures import draw, figure_bytes
     from workbench.store.store import Store
 
@@ -57,6 +65,7 @@ def command(
         "split": split and split.value,
         "setting": setting,
         "count": count,
+        "seed": seed,
         "width": width,
         "margin": margin,
         "trust_imports": trust_imports or None,
@@ -64,7 +73,7 @@ def command(
     }
     chosen = {name: value for name, value in given.items() if value is not None}
     figure = draw(str(kind), Store(store, attributes), **chosen)
-    content = figure_bytes(figure, out.suffix.lower().lstrip("."))
+    content = figure_bytes(figure, format)
     out.parent.mkdir(parents=True, exist_ok=True)
     with replacing(out) as draft:
         draft.write_bytes(content)

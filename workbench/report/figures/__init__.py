@@ -2,11 +2,13 @@
 
 import inspect
 import io
+import warnings
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from workbench.messages import UserError, some
+from workbench.messages import UserError, note, some
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 KINDS = ("forest", "dose", "subsets", "curves", "cases")  # each a module with a `plot` function
 COLUMN = 3.5  # inches
 WIDEST = 12.0
+NO_GLYPH = "Glyph .* missing from"
 # format -> the stamps that would make two files of one figure differ
 STAMPS = {
     "png": ["Software"],
@@ -29,7 +32,6 @@ def draw(kind: str, store: "Store | str | Path", **options: Any) -> "Figure":
 
     `width` is in inches, and defaults to one journal column.
     """
-    from workbench.report.figures.style import house_style
     from workbench.store.store import as_store
 
     if kind not in KINDS:
@@ -43,8 +45,16 @@ def draw(kind: str, store: "Store | str | Path", **options: Any) -> "Figure":
     width = options.pop("width", COLUMN)
     if not (isinstance(width, int | float) and 3 <= width <= WIDEST):
         raise UserError(f"The width is {width}. Give a number of inches from 3 to {WIDEST:g}.")
-    with house_style():
-        figure = plot(as_store(store), width, **options)
+    return settled(lambda: plot(as_store(store), width, **options))
+
+
+def settled(plot: "Callable[[], Figure]") -> "Figure":
+    """Plot in the house style, and fix the layout."""
+    from workbench.report.figures.style import house_style
+
+    with house_style(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", NO_GLYPH)  # saving tells of them
+        figure = plot()
         if figure.get_layout_engine():  # left on, it would shift the axes a little at each save
             figure.draw_without_rendering()
             figure.set_layout_engine("none")
@@ -61,6 +71,10 @@ def figure_bytes(figure: "Figure", format: str, dpi: int = 400) -> bytes:
     if format not in STAMPS:
         raise UserError(f"A figure cannot be saved as '{format}'. Choose from {some(STAMPS)}.")
     file = io.BytesIO()
-    with house_style():
+    with house_style(), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore")
+        warnings.filterwarnings("always", NO_GLYPH)
         figure.savefig(file, format=format, dpi=dpi, metadata=dict.fromkeys(STAMPS[format]))
+    if caught:
+        note("Some letters in the figure show as boxes. Install the Noto Sans CJK font, or rename.")
     return file.getvalue()

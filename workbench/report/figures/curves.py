@@ -19,6 +19,7 @@ from workbench.store.arms import Arm
 from workbench.store.store import Store
 
 PANEL = 1.6  # inches wide, at least
+LEFT, RIGHT, GAP, BELOW = 0.52, 0.08, 0.14, 0.68  # inches
 CURVE = {"color": style.BLUE, "lw": 0.8, "alpha": 0.8}
 BEHIND = {"color": style.RULE, "lw": 0.8, "zorder": 1}
 KEPT = {"marker": "o", "ms": 3.6, "mew": 0.4, "mec": "white", "color": style.INK, "ls": ""}
@@ -35,10 +36,16 @@ def plot(
     names, history = store.names(view), store.history(view)
     columns = min(len(trained), int(width / PANEL))
     rows = ceil(len(trained) / columns)
-    titles = [wrap(names[arm.id], (width - 0.55) / columns - 0.1, SMALL) for arm in trained]
-    height = 0.65 + rows * (1.0 + 0.2 * (rows == 1) + max(map(text_height, titles)))
-    figure = Figure((width, height), layout="constrained")
-    panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
+    across = (width - LEFT - RIGHT - GAP * (columns - 1)) / columns
+    titles = [wrap(names[arm.id], across, SMALL) for arm in trained]
+    tall, above = min(0.7 * across, 1.8), max(map(text_height, titles)) + 0.2
+    height = BELOW + rows * (tall + above) - 0.1
+    figure = Figure((width, height))
+    frame = {"left": LEFT / width, "right": 1 - RIGHT / width, "wspace": GAP / across}
+    frame |= {"bottom": BELOW / height, "top": 1 - (above - 0.1) / height, "hspace": above / tall}
+    panels = figure.subplots(
+        rows, columns, sharex=True, sharey=True, squeeze=False, gridspec_kw=frame
+    ).ravel()
     behind = history[history["arm"] == names[view[0].id]]
     for place, (axes, arm, title) in enumerate(zip(panels, trained, titles, strict=False)):
         if arm is not view[0]:
@@ -47,13 +54,14 @@ def plot(
         _add_runs(axes, arm, history[history["arm"] == names[arm.id]])
         axes.set_title(title, size=SMALL)
         if place + columns >= len(trained):
-            axes.set_xlabel("epoch")
             axes.tick_params(labelbottom=True)
     for axes in panels[len(trained) :]:
         axes.remove()
     panels[0].xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     panels[0].yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    figure.supylabel("validation dice", size=style.TYPE)
+    middle = (frame["bottom"] + frame["top"]) / 2
+    figure.supylabel("Validation dice", x=0.05 / width, y=middle, size=style.TYPE)
+    figure.supxlabel("Epoch", x=(1 + LEFT / width) / 2, y=(BELOW - 0.3) / height, size=style.TYPE)
 
     keys: list[Artist] = [Line2D([], [], label="one seed", **CURVE)]
     if len(behind) and len(trained) > 1:

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
+from workbench.messages import UserError
 from workbench.report.compare import SPLIT_NAMES, paired_table
 from workbench.report.figures.style import SLATE, VERDICTS
 from workbench.report.panel import Panel, load_panel
-from workbench.report.table import Row
+from workbench.report.table import Row, Table
 from workbench.stats.paired import case_means
 from workbench.store.arms import Arm
 from workbench.store.store import Store
@@ -41,7 +43,14 @@ class Difference:
 @dataclass(frozen=True)
 class Comparison:
     panel: Panel
+    table: Table
     subsets: dict[str, list[Difference]]  # by name, with the baseline first in each
+
+    @property
+    def rows(self) -> list[Row]:
+        """Those of the table, subset by subset, with None where a value is missing."""
+        frame = self.table.frame
+        return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
     @property
     def label(self) -> str:
@@ -64,8 +73,14 @@ def load_comparison(
     trust_imports: bool,
 ) -> Comparison:
     """Compare arms with the first, by the steps that `compare` takes."""
-    panel = load_panel(store, arms, metric, split, trust_imports)
-    rows = iter(paired_table(panel, by, margin).frame.to_dict("records"))
+    return comparison_of(load_panel(store, arms, metric, split, trust_imports), by, margin)
+
+
+def comparison_of(panel: Panel, by: str | None, margin: float | None) -> Comparison:
+    if margin is not None and not margin > 0:
+        raise UserError(f"--margin {margin} is not positive. Give one in the metric's unit.")
+    table = paired_table(panel, by, margin)
+    rows = iter(table.frame.to_dict("records"))
     subsets: dict[str, list[Difference]] = {}
     for subset in panel.subsets(by):
         baseline = case_means(panel.matrix(panel.arms[0], subset))
@@ -74,4 +89,9 @@ def load_comparison(
             gaps = panel.matrix(arm, subset) - baseline
             by_seed = gaps.mean(axis=1) if gaps.ndim == 2 else np.empty(0)
             subsets[subset.name].append(Difference(arm, next(rows), by_seed, case_means(gaps)))
-    return Comparison(panel, subsets)
+    return Comparison(panel, table, subsets)
+
+
+def case_scores(panel: Panel, arm: Arm) -> pd.DataFrame:
+    """A row per case and a column per run: the mean over the case's structures."""
+    return pd.DataFrame(panel.values[arm.id].T).groupby(panel.rows["case"].to_numpy()).mean()

@@ -13,13 +13,14 @@ from matplotlib.transforms import ScaledTranslation
 from workbench.messages import UserError, some
 from workbench.report.compare import baseline_first
 from workbench.report.figures import style
-from workbench.report.figures.differences import Arms, Difference, load_comparison
+from workbench.report.figures.differences import Arms, Comparison, Difference, load_comparison
 from workbench.report.figures.style import SMALL, text_height, wrap
 from workbench.store.arms import Arm
 from workbench.store.store import Store
 
 MARKERS = "Dso^v"
 MOST_TICKS = 7
+MOST_PANELS = 16
 
 
 def plot(
@@ -50,9 +51,19 @@ def plot(
             "the baseline may lack it. Choose other --arms."
         )
     comparison = load_comparison(store, [base, *dosed], metric, by, split, margin, trust_imports)
+    return response(comparison, width, setting)
 
+
+def response(comparison: Comparison, width: float, setting: str) -> Figure:
+    """Plot those arms of a comparison that sweep the setting."""
+    if len(comparison.subsets) > MOST_PANELS:
+        raise UserError(f"A dose figure has up to {MOST_PANELS} subsets. Choose another --by.")
+    base, *others = comparison.panel.arms
+    series = dose_series(base, others, setting)
+    dosed = [arm for group in series.values() for arm in group]
     keys = style.difference_keys("one seed", comparison.has_floor)
-    looks = dict(zip(series, zip(cycle(style.SERIES), cycle(MARKERS)), strict=False))
+    colours = style.SERIES if len(series) > 1 else [style.SLATE]  # blue alone would read "better"
+    looks = dict(zip(series, zip(cycle(colours), cycle(MARKERS)), strict=False))
     named = [
         Line2D([], [], color=colour, marker=marker, ms=3.8, label=wrap(name, width - 0.5, SMALL))
         for name, (colour, marker) in looks.items()
@@ -77,7 +88,8 @@ def plot(
         panels[-1].set_xticks(doses, [f"{dose:g}" for dose in doses])
     panels[-1].set_xlabel(wrap(setting, width - 0.8))
     if named:
-        panels[0].legend(handles=named, loc="lower left", bbox_to_anchor=(0, 1.12 if by else 1))
+        above = (0, 1.12 if len(panels) > 1 else 1)
+        panels[0].legend(handles=named, loc="lower left", bbox_to_anchor=above)
     style.add_legend(figure, keys)
     return figure
 
@@ -130,7 +142,10 @@ def _add_series(
     own = sorted(own, key=lambda each: dose_of(each.arm, setting))
     xs = [dose_of(each.arm, setting) + (0 if each.is_baseline else shift) for each in own]
     ys = [0 if each.is_baseline else each.row["difference"] for each in own]
-    axes.plot(xs, ys, color=colour, lw=0.7, alpha=0.6)
+    start = int(not _has(own[0].arm, setting))  # a baseline without the setting is only put at 0
+    line = {"color": colour, "lw": 0.7, "alpha": 0.6}
+    axes.plot(xs[start:], ys[start:], **line)
+    axes.plot(xs[: start + 1], ys[: start + 1], ls=":", **line)
     beside = axes.transData + ScaledTranslation(0.055, 0, axes.figure.dpi_scale_trans)
     for x, y, each in zip(xs, ys, own, strict=True):
         if not each.is_baseline:

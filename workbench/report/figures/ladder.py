@@ -6,9 +6,10 @@ from math import isnan
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import AutoMinorLocator, MaxNLocator
 from matplotlib.transforms import blended_transform_factory
 
+from workbench.messages import UserError
 from workbench.report.compare import COLUMNS
 from workbench.report.figures import style
 from workbench.report.figures.differences import Comparison, Difference
@@ -16,6 +17,9 @@ from workbench.report.figures.style import SMALL, text_height, text_width, wrap
 
 EDGE, GAP, ROW, HEAD = 0.05, 0.09, 0.29, 0.2  # inches
 NAME_SHARE = 0.37  # of the width, at most
+MINUS = "\N{MINUS SIGN}"
+ENDS = {1: ("worse", "better"), -1: ("better", "worse"), 0: ("lower", "higher")}
+MOST_ROWS = 150
 WIDE = 5.0  # inches, from which the intervals are printed too
 
 
@@ -38,8 +42,13 @@ def ladder(
     dots: str,
     add_dots: Callable[[Axes, float, Difference], None],
 ) -> Figure:
-    """The y axis counts inches down from the first row, so that every row is as tall as its text."""
+    """The y axis counts inches down from the first row, so that a row is as tall as its text."""
     rungs = [rung for block in blocks for rung in block.rungs]
+    if len(rungs) > MOST_ROWS:
+        raise UserError(
+            f"The figure would have {len(rungs)} rows, and the limit is {MOST_ROWS}. "
+            "Choose fewer --arms, or a --by with fewer values."
+        )
     names = {rung.name: wrap(rung.name, NAME_SHARE * width) for rung in rungs}
     left = EDGE + max(map(text_width, names.values())) + GAP
     texts = [_numbers(rung.difference, width) for rung in rungs]
@@ -65,13 +74,8 @@ def ladder(
             middle = y + height / 2
             rule = {"color": style.RULE, "lw": 0.5 if y == top else 0.2, "clip_on": False}
             axes.plot([EDGE, width - EDGE], [y, y], transform=page, **rule)
-            axes.text(
-                EDGE,
-                middle,
-                name,
-                transform=page,
-                va="center_baseline" if "\n" not in name else "center",
-            )
+            align = "center" if "\n" in name else "center_baseline"
+            axes.text(EDGE, middle, name, transform=page, va=align)
             _add_floor(axes, y, y + height, each)
             add_dots(axes, middle, each)
             _add_estimate(axes, middle, each)
@@ -86,13 +90,11 @@ def ladder(
     axes.set_position((left / width, below / total, (right - left) / width, y / total))
     axes.set(ylim=(y, 0), yticks=[])
     axes.spines["left"].set_visible(False)
-    axes.xaxis.set_major_locator(
-        MaxNLocator(max(3, int((right - left) / 0.45)), steps=[1, 2, 5, 10])
-    )
     half = text_width(label) / 2
     centre = min(max((left + right) / 2, EDGE + half), width - EDGE - half)
     axes.text(centre, y + 0.2, label, transform=page, ha="center", va="top")
     _add_directions(axes, comparison.panel.direction)
+    _add_ticks(axes, right - left)
     style.add_legend(figure, style.difference_keys(dots, comparison.has_floor))
     return figure
 
@@ -103,7 +105,7 @@ def _numbers(each: Difference, width: float) -> str:
     text = COLUMNS["difference"].show(each.row)
     if width >= WIDE and (interval := COLUMNS["interval"].show(each.row)):
         text += f" ({interval})"
-    return text.replace("-", "\N{MINUS SIGN}")
+    return text.replace("-", MINUS)
 
 
 def _add_floor(axes: Axes, top: float, bottom: float, each: Difference) -> None:
@@ -117,9 +119,7 @@ def _add_estimate(axes: Axes, y: float, each: Difference) -> None:
         return
     if not isnan(row["low"]):
         ends = [row["low"], row["high"]]
-        axes.plot(
-            ends, [y, y], color=each.colour, lw=1.3, solid_capstyle="butt", zorder=4, gid=None
-        )
+        axes.plot(ends, [y, y], color=each.colour, lw=1.3, solid_capstyle="butt", zorder=4)
     axes.plot(row["difference"], y, **style.estimate_style(each.colour, each.resolved))
 
 
@@ -130,13 +130,26 @@ def _add_verdict(axes: Axes, width: float, y: float, each: Difference, transform
     axes.text(x, y + 0.092, _numbers(each, width), color=style.MUTED, **shared)
 
 
+def _add_ticks(axes: Axes, room: float) -> None:
+    """As many as have room for their labels."""
+    low, high = axes.get_xlim()
+    for bins in range(8, 1, -1):
+        ticks = MaxNLocator(bins, steps=[1, 2, 5, 10]).tick_values(low, high)
+        inside = [round(tick, 12) for tick in ticks if low <= tick <= high]
+        labels = [f"{tick:+g}".replace("-", MINUS) if tick else "0" for tick in inside]
+        apart = room * (ticks[1] - ticks[0]) / (high - low)
+        if apart > text_width("\n".join(labels), SMALL) + 0.04:
+            break
+    axes.set_xticks(inside, labels)
+    axes.xaxis.set_minor_locator(AutoMinorLocator(2))
+    axes.tick_params(which="minor", length=1.4, width=0.5)
+
+
 def _add_directions(axes: Axes, direction: int) -> None:
     """Say which way is better, with room on both sides of zero."""
     low, high = axes.get_xlim()
     axes.set_xlim(min(low, -0.08 * high), max(high, -0.08 * low))
-    below, above = {1: ("worse", "better"), -1: ("better", "worse"), 0: ("lower", "higher")}[
-        direction
-    ]
+    below, above = ENDS[direction]
     for x, side, text in (0, "left", f"← {below}"), (1, "right", f"{above} →"):
         shared = {"xycoords": "axes fraction", "textcoords": "offset points", "size": SMALL}
         axes.annotate(text, (x, 1), (0, 4), ha=side, color=style.MUTED, **shared)

@@ -1,13 +1,15 @@
 """The look that all figures share."""
 
-import textwrap
-from contextlib import AbstractContextManager
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import matplotlib.style
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
+from matplotlib.font_manager import FontProperties, fontManager
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.textpath import text_to_path
@@ -24,9 +26,10 @@ VERDICTS["equivalent"] = GREEN
 
 TYPE, SMALL = 7.0, 6.5  # points
 LINE = 0.118  # inches from one line of type to the next
+LONGEST = 160  # letters of a name
+OTHER_SCRIPTS = ["Noto Sans CJK JP", "Hiragino Sans GB", "Microsoft YaHei", "Droid Sans Fallback"]
 
 _RC = {
-    "font.family": "DejaVu Sans",  # comes with matplotlib, so it is the same everywhere
     "font.size": TYPE,
     "text.parse_math": False,
     "text.color": INK,
@@ -65,27 +68,44 @@ _RC = {
 }
 
 
-def house_style() -> AbstractContextManager[None]:
+@contextmanager
+def house_style() -> Iterator[None]:
     """Set the user's own matplotlib settings aside for a while."""
-    return matplotlib.style.context(["default", _RC])
+    installed = {font.name for font in fontManager.ttflist}
+    # The first comes with matplotlib, so it is the same everywhere.
+    fonts = ["DejaVu Sans", *(name for name in OTHER_SCRIPTS if name in installed)]
+    with matplotlib.style.context(["default", _RC, {"font.family": fonts}]):
+        yield
 
 
 def text_width(text: str, size: float = TYPE, weight: str = "normal") -> float:
     """In inches, of the longest line."""
+    return max(_line_width(line, size, weight) for line in text.split("\n"))
+
+
+@lru_cache(maxsize=4096)
+def _line_width(line: str, size: float, weight: str) -> float:
     font = FontProperties(size=size, weight=weight)
-    measure = text_to_path.get_text_width_height_descent
-    return max(measure(line, font, ismath=False)[0] for line in text.split("\n")) / 72
+    return text_to_path.get_text_width_height_descent(line, font, ismath=False)[0] / 72
 
 
 def wrap(text: str, room: float, size: float = TYPE, weight: str = "normal") -> str:
-    """Break text into lines of at most `room` inches."""
-    text = wrapped = one_line(text)
-    letters = len(text)
-    while letters > 1 and (width := text_width(wrapped, size, weight)) > room:
-        longest = max(map(len, wrapped.split("\n")))
-        letters = max(1, min(letters - 1, int(longest * room / width) + 1))
-        wrapped = textwrap.fill(text, letters, break_on_hyphens=False)
-    return wrapped
+    """Break text into lines of at most `room` inches: between words, else after punctuation."""
+    text = one_line(text)
+    if len(text) > LONGEST:  # names often differ only at their ends
+        text = f"{text[: LONGEST // 2]}\N{HORIZONTAL ELLIPSIS}{text[-LONGEST // 2 :]}"
+
+    def pieces(part: str, patterns: list[str]) -> list[str]:
+        if not patterns or text_width(part.strip(), size, weight) <= room:
+            return [part]
+        return [p for each in re.split(patterns[0], part) for p in pieces(each, patterns[1:])]
+
+    lines = [""]
+    for piece in pieces(text, [r"(?<= )", r"(?<=[=/_.,-])", ""]):
+        if lines[-1] and text_width((lines[-1] + piece).strip(), size, weight) > room:
+            lines.append("")
+        lines[-1] += piece
+    return "\n".join(line.strip() for line in lines)
 
 
 def text_height(text: str) -> float:

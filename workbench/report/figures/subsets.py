@@ -36,7 +36,9 @@ def strips(comparison: Comparison, width: float) -> Figure:
     if not arms:
         raise UserError("The subsets figure needs a finished arm beside the baseline. Add one.")
     blocks = [
-        Block(own[0].row["arm"], [Rung(f"{e.row['subset']} ({len(e.by_case)})", e) for e in own])
+        Block(
+            own[0].row["arm"], [Rung(f"{e.row['subset']} (n = {len(e.by_case)})", e) for e in own]
+        )
         for own in arms
     ]
     unit = "subject" if "subject" in comparison.panel.rows else "case"

@@ -1,0 +1,151 @@
+"""An arm's best and worst cases: image, truth, prediction and errors."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from workbench import messages
+from workbench.messages import UserError
+from workbench.report.compare import SPLIT_NAMES, baseline_first
+from workbench.report.figures import style
+from workbench.report.figures.differences import Arms, case_scores
+from workbench.report.figures.pictures import ERRORS, SWAPPED, CaseView, case_view
+from workbench.report.figures.style import SMALL, text_height, text_width, wrap
+from workbench.report.panel import Panel, load_panel
+from workbench.scoring.replay import Replay
+from workbench.store.arms import Arm
+from workbench.store.record import Run
+from workbench.store.store import Store
+
+MOST = 10  # best cases, and as many worst
+EDGE, GAP = 0.05, 0.03  # inches
+
+
+@dataclass(frozen=True)
+class Shown:
+    rank: str
+    case: str
+    score: str
+    view: CaseView
+
+
+def plot(
+    store: Store,
+    width: float,
+    arms: Arms = None,
+    metric: str = "dice",
+    split: str = "test",
+    count: int = 2,
+    seed: int | None = None,
+    data: str | Path | None = None,
+) -> Figure:
+    if not (isinstance(count, int) and 1 <= count <= MOST):
+        raise UserError(f"The count is {count}. Give a whole number from 1 to {MOST}.")
+    named = [arms] if isinstance(arms, str) else arms
+    view = store.select(named) if named else baseline_first(store, None, None)[:1]
+    if len(view) > 1:
+        raise UserError("The cases figure shows one arm. Name just one with --arms.")
+    (arm,) = view
+    if not arm.runs:
+        raise UserError(f"{arm.info.label} has no finished run. `workbench list` says why.")
+    panel = load_panel(store, view, metric, split)
+    panel.names = store.names([*store.arms, arm])
+    return gallery(Replay(store, Path(data) if data else None), panel, arm, width, count, seed)
+
+
+def gallery(
+    replay: Replay, panel: Panel, arm: Arm, width: float, count: int = 2, seed: int | None = None
+) -> Figure:
+    """The cases are ranked by the very run whose masks are shown."""
+    place = _run_place(panel, arm, seed)
+    run, scores = arm.runs[place], case_scores(panel, arm)[place]
+    ranked = scores.sort_values(ascending=panel.direction < 0, kind="stable")
+    worst = min(count, len(ranked) // 2)
+    best = min(count, len(ranked) - worst)
+    top, bottom = ("best", "worst") if panel.direction else ("highest", "lowest")
+    ranks = [(_ordinal(n + 1) + top, n) for n in range(best)]
+    ranks += [(_ordinal(n) + bottom, -n) for n in range(worst, 0, -1)]
+    rows = [
+        Shown(
+            rank,
+            ranked.index[n],
+            f"{panel.metric} {ranked.iloc[n]:.4f}",
+            _view(replay, run, ranked.index[n], panel.split),
+        )
+        for rank, n in ranks
+    ]
+    which = "" if arm.info.deterministic else f", seed {run.seed}"
+    split = SPLIT_NAMES.get(panel.split, panel.split)
+    among = messages.count(len(ranked), f"{split} case")
+    return _lay_out(rows, f"{panel.names[arm.id]}{which}, among {among}", width)
+
+
+def _run_place(panel: Panel, arm: Arm, seed: int | None) -> int:
+    """Unless one is named, the middle seed, which neither flatters the arm nor wrongs it."""
+    seeds = [run.seed for run in arm.runs]
+    if seed is None:
+        means = panel.everything.fold(panel.values[arm.id]).mean(axis=1)
+        return int(np.argsort(means * (panel.direction or 1), kind="stable")[(len(seeds) - 1) // 2])
+    if seed not in seeds:
+        raise UserError(f"{panel.names[arm.id]} has no seed {seed}. Choose from {seeds}.")
+    return seeds.index(seed)
+
+
+def _ordinal(number: int) -> str:
+    return {1: "", 2: "2nd ", 3: "3rd "}.get(number, f"{number}th ")
+
+
+def _view(replay: Replay, run: Run, case: str, split: str) -> CaseView:
+    references = replay.references(replay.open(run))
+    _, spacing = next(r for r in references if (r.split, r.case) == (split, case)).read()
+    return case_view(replay.arrays(run, case, split), spacing)
+
+
+def _lay_out(rows: list[Shown], title: str, width: float) -> Figure:
+    figure = Figure()
+    inches = figure.dpi_scale_trans
+    pictures = [row.view.pictures() for row in rows]
+    side = (width - 2 * EDGE + GAP) / len(pictures[0]) - GAP
+    title = wrap(title, width - 2 * EDGE, weight="bold")
+    lefts = EDGE + (side + GAP) * np.arange(len(pictures[0]))
+
+    y = 0.26  # inches up from the foot, since the height is not known yet
+    placed = []
+    for row, shown in zip(reversed(rows), reversed(pictures), strict=True):
+        high, wide = row.view.errors.shape
+        shape = row.view.stretch * high / wide
+        tall = side * min(shape, 1.5)
+        placed += [
+            (pixels, (left + (side - tall / shape) / 2, y, tall / shape, tall))
+            for left, pixels in zip(lefts, shown.values(), strict=True)
+        ]
+        y += tall + 0.035
+        rank = wrap(f"{row.rank}, {row.score}", width / 2, SMALL, "bold")
+        name = ", ".join(filter(None, [row.case, row.view.where]))
+        name = wrap(name, width - 2 * EDGE - text_width(rank, SMALL, "bold") - 0.1, SMALL)
+        line = {"transform": inches, "size": SMALL, "va": "bottom"}
+        figure.text(EDGE, y, rank, weight="bold", **line)
+        figure.text(width - EDGE, y, name, ha="right", color=style.SLATE, **line)
+        y += max(text_height(rank), text_height(name)) + 0.05
+    for left, heading in zip(lefts, pictures[0], strict=True):
+        figure.text(left + side / 2, y + 0.02, heading, transform=inches, ha="center")
+    figure.text(EDGE, y + 0.17, title, transform=inches, weight="bold", va="bottom")
+    height = y + 0.22 + text_height(title)
+    figure.set_size_inches(width, height)
+    for pixels, box in placed:
+        axes = figure.add_axes(tuple(np.divide(box, [width, height] * 2)))
+        axes.imshow(pixels, aspect="auto")
+        axes.set_axis_off()
+
+    swapped = any((row.view.errors == SWAPPED).any() for row in rows)
+    keys: list[Artist] = [
+        Patch(color=colour, label=name)
+        for kind, (name, colour) in ERRORS.items()
+        if swapped or kind != SWAPPED
+    ]
+    figure.legend(handles=keys, loc="lower right", ncols=4, handlelength=0.9)
+    return figure
