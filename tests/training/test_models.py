@@ -1,0 +1,59 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from workbench.training import convolution
+from workbench.training.models import for_prediction
+from workbench.training.targets import Network
+
+VARIANTS = {"unet": {}, "linknet": {"skips": "add"}, "resunet": {"residual": True}}
+
+
+def build(name, **settings):
+    torch.manual_seed(0)
+    target = {"_target_": "workbench.training.models.UNet"}
+    return Network(target | VARIANTS[name] | settings, 3, 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("unet", 1_942_594), ("linknet", 1_746_754), ("resunet", 2_029_682)]
+)
+def test_parameter_counts_are_the_published_ones(make_arm, name, expected):
+    arm = make_arm(f"model={name}", "model.filters=16", "model.blocks=4")
+    assert sum(parameter.numel() for parameter in arm.parameters()) == expected
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+class TestEveryModel:
+    def test_keeps_a_size_that_its_stride_does_not_divide(self, name):
+        assert build(name, filters=2, blocks=3)(torch.rand(2, 3, 21, 30)).shape == (2, 2, 21, 30)
+
+    def test_folded_batch_norm_predicts_the_same(self, name):
+        network, images = build(name, filters=4, blocks=2), torch.rand(2, 3, 16, 16)
+        network(3 * images + 1)  # moves the running statistics
+        folded = for_prediction(network)
+        assert network.training
+        assert not any(isinstance(each, torch.nn.BatchNorm2d) for each in folded.modules())
+        torch.testing.assert_close(folded(images), network.eval()(images), atol=1e-4, rtol=1e-4)
+
+    def test_large_tiles_get_the_gradients_of_plain_convolutions(self, name, monkeypatch):
+        def gradients(large):
+            monkeypatch.setattr(convolution, "LARGE", large)
+            network = build(name, filters=3, blocks=2).double().model
+            network.to(memory_format=torch.channels_last)
+            network(torch.rand(2, 3, 20, 28).double()).square().mean().backward()
+            return [parameter.grad for parameter in network.parameters()]
+
+        torch.testing.assert_close(gradients(0), gradients(2**60), atol=1e-12, rtol=1e-9)
+
+
+@given(*[st.integers(1, 5)] * 3, st.integers(1, 150), st.integers(1, 150))
+def test_the_weight_gradient_is_torchs_at_any_size(samples, inputs, outputs, height, width):
+    torch.manual_seed(0)
+    features = torch.randn(samples, inputs, height, width).double().requires_grad_()
+    weight = torch.randn(outputs, inputs, 3, 3).double().requires_grad_()
+    plain = torch.nn.functional.conv2d(features, weight, padding=1)
+    fast, upstream = convolution.LargeConvolution.apply(features, weight), torch.randn_like(plain)
+    found, expected = (torch.autograd.grad(y, (features, weight), upstream) for y in (fast, plain))
+    torch.testing.assert_close(found, expected)
