@@ -6,7 +6,7 @@ import pandas as pd
 
 from workbench.messages import some
 from workbench.report.panel import ALL
-from workbench.store.arms import Arm
+from workbench.store.arms import Arm, unnamed_differences
 from workbench.store.record import Run, Training
 from workbench.store.store import Store
 
@@ -58,6 +58,15 @@ def run_cautions(store: Store, arms: Sequence[Arm], with_versions: bool = False)
         if len(users) > 1:
             each = "; ".join(f"{value} for {some(who)}" for value, who in users.items())
             notes.append(f"The runs differ in {trait}: {each}.")
+    if changed := unnamed_differences(arms):
+        notes.append(
+            f"A default changed between sweeps, so the arms also differ in {some(changed)}."
+        )
+    if retrained := _trained_on_other_cases(arms):
+        notes.append(
+            f"The data changed between sweeps: {some(names[arm.id] for arm in retrained)} trained "
+            "on other cases than the first arm with the same data settings."
+        )
     if with_versions:
         lineages = {arm.lineage for arm in arms}
         others = [arm for arm in store.versions if arm.lineage in lineages and arm not in arms]
@@ -65,6 +74,16 @@ def run_cautions(store: Store, arms: Sequence[Arm], with_versions: bool = False)
             shown = store.names([*arms, *others])
             notes.append(f"Other versions, not shown: {some(shown[arm.id] for arm in others)}.")
     return notes
+
+
+def _trained_on_other_cases(arms: Sequence[Arm]) -> list[Arm]:
+    first: dict[str, str | None] = {}
+
+    def differs(arm: Arm) -> bool:
+        data = repr(sorted(each for each in arm.settings.items() if each[0].startswith("data")))
+        return first.setdefault(data, arm.info.data_digest) != arm.info.data_digest
+
+    return [arm for arm in arms if arm.info.kind == "trained" and differs(arm)]
 
 
 def difference_cautions(frame: pd.DataFrame) -> list[str]:

@@ -7,9 +7,9 @@ from typing import NoReturn
 import pandas as pd
 
 from workbench.messages import UserError, count, some
-from workbench.metrics.catalogue import find_metric
+from workbench.metrics.catalogue import DEFAULT_METRICS, find_metric
 from workbench.store.arms import Arm
-from workbench.store.record import UNDECLARED
+from workbench.store.record import SOURCE_GRID, UNDECLARED
 from workbench.store.store import Store
 
 
@@ -32,6 +32,11 @@ def refuse_lacking(
     if split not in set(held["split"]):
         raise UserError(
             f"{who}: no {split} cases were scored. Choose another --split, or other --arms."
+        )
+    if grid != SOURCE_GRID:  # only training scores the model's grid
+        raise UserError(
+            f"{who}: {metric} was not scored on the model's grid. A resized arm records only "
+            f"{some(DEFAULT_METRICS)} there, as it is trained. Choose one of those."
         )
     if grids := set(held.loc[(held["metric"] == metric) & (held["split"] == split), "grid"]):
         raise UserError(

@@ -1,7 +1,6 @@
 """The paired table."""
 
 from collections.abc import Sequence
-from math import nan
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,8 @@ KEYS = [
 ]
 SPLIT_NAMES = {"val": "validation"}
 
+Pair = tuple[Arm, Arm]  # an arm, and the one that it is set against
+
 
 def compare(
     store: Store | str | Path,
@@ -41,10 +42,21 @@ def compare(
         raise UserError(f"The margin is {margin}. Give a positive one, in the metric's unit.")
     store = as_store(store)
     view = baseline_first(store, baseline, arms)
+    unscored = [] if arms else _without_split(store, view[1:], split)
+    view = [arm for arm in view if arm not in unscored]
     panel = load_panel(store, view, metric, split, trust_imports)
     table = paired_table(panel, by, margin)
+    if unscored:
+        who = some(arm.info.label for arm in unscored)
+        table.notes.append(f"Not in the table, with no {SPLIT_NAMES[split]} scores: {who}.")
     table.notes += run_cautions(store, view, with_versions=not arms)
     return table
+
+
+def _without_split(store: Store, arms: Sequence[Arm], split: str) -> list[Arm]:
+    """Outside arms seldom have validation scores, and need not block the others' table."""
+    outside = [arm for arm in arms if arm.info.kind != "trained" and split == "val"]
+    return [arm for arm in outside if store.scores([arm], split=split).empty]
 
 
 def baseline_first(
@@ -63,46 +75,59 @@ def baseline_first(
 
 def paired_table(panel: Panel, by: str | None = None, margin: float | None = None) -> Table:
     """Compare a panel's arms with its first."""
-    subsets = panel.subsets(by)
-    rows = [row for subset in subsets for row in _rows(panel, subset, margin)]
-    frame = pd.DataFrame(rows, columns=KEYS).astype({"subjects": "Int64"})
+    pairs = [(arm, panel.arms[0]) for arm in panel.arms]
+    frames = [paired_frame(panel, subset, pairs, margin) for subset in panel.subsets(by)]
+    frame = pd.concat(frames, ignore_index=True)
     split = SPLIT_NAMES.get(panel.split, panel.split)
     title = f"{panel.metric} on {split} cases, paired against {panel.names[panel.arms[0].id]}"
     hidden = [] if by else ["subset"]
     columns = [column for key, column in COLUMNS.items() if key not in [*hidden, *EXTRA]]
-    notes = [*_legend(panel, frame, margin), *panel.notes, *difference_cautions(frame)]
+    notes = [*legend(panel, frame, margin), *panel.notes, *difference_cautions(frame)]
     return Table(frame, title, columns, notes)
 
 
-def _rows(panel: Panel, subset: Subset, margin: float | None) -> list[dict[str, Any]]:
-    matrices = [panel.matrix(arm, subset) for arm in panel.arms]
-    floor = seed_floor(matrices[0])
-    rows: list[dict[str, Any]] = [
-        {
+def paired_frame(
+    panel: Panel, subset: Subset, pairs: Sequence[Pair], margin: float | None = None
+) -> pd.DataFrame:
+    """A row for each pair, as one family of tests. An arm paired with itself is the baseline."""
+    matrices = {arm: panel.matrix(arm, subset) for arm in panel.arms}
+    results = {
+        (arm, against): paired(matrices[arm], matrices[against])
+        for arm, against in pairs
+        if arm is not against
+    }
+    q = dict(zip(results, adjust([result.p for result in results.values()]), strict=True))
+
+    def row(arm: Arm, against: Arm) -> dict[str, Any]:
+        facts = {
             "arm": panel.names[arm.id],
             "subset": subset.name,
             "seeds": len(arm.runs),
             "cases": subset.cases,
             "subjects": len(subset.units) if "subject" in panel.rows else None,
-            "mean": matrix.mean(),
-            "floor": floor,
-            "own_pair": own_pair(matrix),
+            "mean": matrices[arm].mean(),
+            "own_pair": own_pair(matrices[arm]),
             "metric": panel.metric,
             "split": panel.split,
-            "verdict": "baseline",
-            "difference": nan,
         }
-        for arm, matrix in zip(panel.arms, matrices, strict=True)
-    ]
-    results = [paired(matrix, matrices[0]) for matrix in matrices[1:]]
-    for row, result, q in zip(rows[1:], results, adjust([r.p for r in results]), strict=True):
-        row |= vars(result) | {"q": q, "verdict": verdict(result, q, panel.direction, margin)}
-    return rows
+        if arm is against:
+            return facts | {"floor": seed_floor(matrices[arm]), "verdict": "baseline"}
+        result, own_q = results[arm, against], q[arm, against]
+        called = verdict(result, own_q, panel.direction, margin)
+        return facts | vars(result) | {"q": own_q, "verdict": called}
+
+    frame = pd.DataFrame([row(*pair) for pair in pairs], columns=KEYS)
+    return frame.astype({"subjects": "Int64", "reason": object})
 
 
-def _legend(panel: Panel, frame: pd.DataFrame, margin: float | None) -> list[str]:
+def legend(
+    panel: Panel, frame: pd.DataFrame, margin: float | None = None, against_baseline: bool = True
+) -> list[str]:
+    """What the grid, the floor and the verdicts of some paired rows are."""
     floors = frame.drop_duplicates("subset").set_index("subset")["floor"].dropna()
-    if floors.empty:
+    if not against_baseline:
+        floor = "the gap between two seeds of the arm under 'against'; x is |difference|/floor"
+    elif floors.empty:
         floor = "none, since the baseline has one run"
     elif len(floors) == 1:
         floor = f"{floors.iloc[0]:.2g}, the gap between two baseline seeds; x is |difference|/floor"
@@ -116,7 +141,7 @@ def _legend(panel: Panel, frame: pd.DataFrame, margin: float | None) -> list[str
     called = {1: "better/worse", -1: "better/worse (lower is better)", 0: "higher/lower"}
     meanings = [
         f"{called[panel.direction]}: q < 0.05, with the noise of seeds and of cases, adjusted for "
-        f"a family of {count(family, 'arm')} (the intervals are not adjusted)",
+        f"a family of {count(family, 'arm' if against_baseline else 'pair')} (the intervals are not adjusted)",
         *([f"equivalent: the interval lies within +-{margin:g}"] if margin else []),
         "unresolved: these runs cannot tell, which does not mean equal",
     ]
@@ -124,7 +149,10 @@ def _legend(panel: Panel, frame: pd.DataFrame, margin: float | None) -> list[str
         meanings.append("needs seeds: a side has one run, so its noise is unknown")
     notes.append(f"Verdicts. {'. '.join(meanings)}.")
     if len(panel.everything.units) < panel.everything.cases:
-        notes.append("Cases are averaged per subject; the count in brackets is the sample size.")
+        notes.append(
+            f"The {panel.everything.cases} cases are averaged per subject, so the sample size is "
+            f"{len(panel.everything.units)}."
+        )
     return notes
 
 

@@ -1,7 +1,7 @@
 """One metric's scores, checked to be comparable and lined up as seeds by cases."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -80,6 +80,19 @@ class Panel:
             )
 
 
+def on_common_rows(first: Panel, second: Panel) -> tuple[Panel, Panel]:
+    """Two metrics' panels on the rows that have both, with the first's attributes."""
+    keys = [pd.MultiIndex.from_frame(each.rows[["case", "structure"]]) for each in (first, second)]
+    in_second = keys[1].get_indexer(keys[0])
+    (in_first,) = np.nonzero(in_second >= 0)
+    rows = first.rows.iloc[in_first].reset_index(drop=True)
+
+    def narrowed(panel: Panel, places: np.ndarray) -> Panel:
+        return replace(panel, rows=rows, values={k: v[:, places] for k, v in panel.values.items()})
+
+    return narrowed(first, in_first), narrowed(second, in_second[in_first])
+
+
 def attribute_names(by: str | None) -> list[str]:
     return [name.strip() for name in by.split(",")] if by else []
 
@@ -114,7 +127,7 @@ def direction_of(metric: str, arms: Sequence[Arm]) -> int:
     given = {run.info.directions.get(metric) for arm in arms for run in arm.runs} - {None}
     if len(given) > 1:
         raise UserError(f"'{metric}' was imported with opposite directions. Import it again.")
-    return given.pop() or 0 if given else 0
+    return next(iter(given), 0) or 0
 
 
 def load_panel(
@@ -129,7 +142,7 @@ def load_panel(
     metric, names = canonical(metric), store.names(arms)
     scores = store.scores(arms, metric, split, None)
     if grid == OWN_GRID:
-        resized = scores["arm"].isin(scores.loc[scores["grid"] == MODEL_GRID, "arm"])
+        resized = scores["arm"].isin([names[arm.id] for arm in arms if arm.is_resized])
         scores = scores[scores["grid"] == np.where(resized, MODEL_GRID, SOURCE_GRID)]
     else:
         scores = scores[scores["grid"] == grid]

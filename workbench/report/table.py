@@ -4,12 +4,12 @@ import html
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
 
-from workbench.report.terminal import lay_out
+from workbench.report.terminal import Grid, lay_out
 from workbench.report.text import latex_text, markdown_text, one_line, spreadsheet_text
 
 Row = Mapping[Any, Any]
@@ -22,6 +22,7 @@ class Column:
     key: str
     heading: str
     style: str | Callable[[Row], str] | None = None
+    spare: bool = False  # plain text leaves it out if the table is too wide with it
 
     def show(self, row: Row) -> str:
         if callable(self.style):
@@ -70,8 +71,17 @@ class Table:
         }[format]()
 
     def to_text(self) -> str:
-        notes = [one_line(note) for note in self.notes]
-        return lay_out(one_line(self.title), self.cells(), self._numeric, notes)
+        grid, columns = Grid(self.cells(), self._numeric), self.columns
+        keys = [column.key for column in columns]
+        if "subset" in keys and not grid.fits():  # subsets become headings between the rows
+            place = keys.index("subset")
+            sections = [row[place] for row in grid.cells[1:]]
+            grid = replace(grid, sections=sections).without([place])
+            columns = [column for column in columns if column.key != "subset"]
+        spare = [place for place, column in enumerate(columns) if column.spare]
+        if spare and not grid.fits():
+            grid = grid.without(spare)
+        return lay_out(one_line(self.title), grid, [one_line(note) for note in self.notes])
 
     def to_csv(self) -> str:
         safe = self.frame.copy()

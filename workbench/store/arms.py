@@ -29,6 +29,11 @@ class Arm:
         return self.info.settings
 
     @property
+    def is_resized(self) -> bool:
+        """Its model saw another grid than the source's."""
+        return self.settings.get("grid.kind", self.settings.get("grid")) == "resized"
+
+    @property
     def age(self) -> tuple[bool, str]:
         """Sorts versions: the newest with a record comes last."""
         times = [run.info.created for run in self.runs] or [a.created for a in self.unfinished]
@@ -78,6 +83,19 @@ def _same(value: object, text: str) -> bool:
 def newest_versions(arms: Sequence[Arm]) -> list[Arm]:
     newest = {arm.lineage: arm for arm in sorted(arms, key=lambda arm: arm.age)}
     return [arm for arm in arms if newest[arm.lineage] is arm]
+
+
+def unnamed_differences(arms: Sequence[Arm]) -> list[str]:
+    """Settings in which arms differ though none of them chose it: a default has changed."""
+    chosen = {*GROUPS, *(key for arm in arms for key in arm.info.overrides)}
+    seen = defaultdict(set)
+    for arm in arms:
+        for key, value in arm.settings.items():
+            # Defaults follow the data set, the grid and their own group; None is a budget unused.
+            if key not in chosen and value is not None:
+                context = (arm.settings.get(group) for group in ("data", "grid", key.split(".")[0]))
+                seen[key, *context].add(repr(value))
+    return sorted({key for (key, *_), values in seen.items() if len(values) > 1})
 
 
 def name_arms(arms: Sequence[Arm], versions: Sequence[Arm] = ()) -> dict[str, str]:

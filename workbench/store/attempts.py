@@ -2,12 +2,13 @@
 
 import dataclasses
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench.files import read_json, write_json
-from workbench.store.layout import LOCAL, arm_folder
+from workbench.store.layout import ID_LENGTH, LOCAL, arm_folder, find_record
 from workbench.store.record import ArmInfo, now
 
 if TYPE_CHECKING:
@@ -57,6 +58,15 @@ def read_attempt(folder: Path) -> Attempt | None:
 
 def clear_attempt(store: Path, arm: ArmInfo, seed: int) -> None:
     shutil.rmtree(attempt_folder(store, arm, seed), ignore_errors=True)
+
+
+def clear_leftovers(store: Path) -> None:
+    """Remove the checkpoints of runs that were killed just after their record was written."""
+    for folder in store.glob("[!.]*/unfinished-*"):
+        arm_id, seed = folder.parent.name[-ID_LENGTH:], folder.name.removeprefix("unfinished-")
+        if seed.isdigit() and find_record(store, arm_id, int(seed)):
+            with suppress(TimeoutError), claim(store, arm_id, int(seed)).acquire(blocking=False):
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 def _claim_file(store: Path, arm_id: str, seed: int) -> Path:

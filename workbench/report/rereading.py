@@ -1,0 +1,134 @@
+"""Tables that check a comparison: at an equal budget, on another grid, by another metric."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from math import nan
+
+import numpy as np
+import pandas as pd
+
+from workbench.messages import UserError
+from workbench.report.panel import OWN_GRID, Panel, load_panel, on_common_rows
+from workbench.report.side_by_side import spelt
+from workbench.report.table import Column, Table
+from workbench.store.arms import Arm
+from workbench.store.store import Store
+
+LABEL = Column("label", "arm")
+
+
+def at_common_budget(
+    store: Store, arms: Sequence[Arm], labels: Mapping[str, str], title: str
+) -> Table:
+    names = store.names(arms)
+    trained = [arm for arm in arms if arm.info.kind == "trained"]
+    history = store.history(arms).reset_index(drop=True)
+    runs = [history["arm"], history["seed"]]
+    steps = history["step"].groupby(runs).max()
+    budget = int(steps.min())
+
+    def best(dice: pd.Series) -> pd.Series:
+        # A seed with no validation yet leaves its arm blank, rather than dropping out.
+        return dice.groupby(runs).max().groupby("arm").agg(lambda seeds: seeds.mean(skipna=False))
+
+    frame = pd.DataFrame(
+        {
+            "label": {names[arm.id]: labels[arm.id] for arm in trained},
+            "seeds": steps.groupby("arm").size(),
+            "budget": budget,
+            "at_budget": best(history["val_dice"].where(history["step"] <= budget)),
+            "steps": steps.groupby("arm").mean(),
+            "at_end": best(history["val_dice"]),
+        },
+        pd.Index([names[arm.id] for arm in trained], name="arm"),
+    )
+    frame["difference"] = frame["at_budget"] - frame["at_budget"].iloc[0]
+    for key in "at_budget", "at_end":
+        frame[f"rank_{key}"] = frame[key].rank(ascending=False, method="min").astype("Int64")
+    columns = [
+        LABEL,
+        Column("at_budget", f"Dice by step {budget:,}", ".4f"),
+        Column("difference", "diff.", "+.4f"),
+        Column("rank_at_budget", "rank", "d"),
+        Column("steps", "steps run", ",.0f"),
+        Column("at_end", "Dice by the end", ".4f"),
+        Column("rank_at_end", "rank", "d"),
+    ]
+    notes = [
+        "From the validation history, not the test cases: each run's best validation Dice up to "
+        f"step {budget:,}, which every run reached, averaged over seeds. These cases chose the "
+        "kept weights, so the figures run high and get no verdict."
+    ]
+    if steps.max() == budget:
+        notes.append("Every run took the same number of steps, so the two rankings are one.")
+    frame = frame.sort_values("at_budget", ascending=False, kind="stable").reset_index()
+    return Table(frame, f"{title}: validation cases", columns, notes)
+
+
+def rig(store: Store, panels: Sequence[Panel], labels: Mapping[str, str], title: str) -> Table:
+    """Each panel's first arm is the baseline."""
+    rows = []
+    notes = [
+        "own grid: each arm against a reference on the grid that its model saw. That changes the "
+        "truth between arms, so it is no result; bias is own grid less source grid."
+    ]
+    for source in panels:
+        try:
+            own = load_panel(store, source.arms, source.metric, grid=OWN_GRID)
+        except UserError as error:
+            notes.append(f"No {source.metric} row. {error}")
+            continue
+        baseline = source.arms[0]
+        for arm in source.arms[1:]:
+            if arm.is_resized or baseline.is_resized:
+                honest, rigged = (
+                    (panel.matrix(arm).mean() - panel.matrix(baseline).mean())
+                    for panel in (source, own)
+                )
+                names = source.names[arm.id], labels[arm.id], source.metric
+                rows.append((*names, own.matrix(arm).mean(), rigged, honest, rigged - honest))
+    keys = ["arm", "label", "metric", "own_mean", "own_difference", "difference", "bias"]
+    columns = [
+        LABEL,
+        Column("metric", "metric"),
+        Column("own_mean", "mean, own grid", ".4f"),
+        Column("own_difference", "diff., own grid", "+.4f"),
+        Column("difference", "diff., source grid", "+.4f"),
+        Column("bias", "bias", "+.4f"),
+    ]
+    return Table(pd.DataFrame(rows, columns=keys), f"{title}: test cases", columns, notes)
+
+
+def agreement(
+    panel: Panel, others: Sequence[Panel], labels: Mapping[str, str], title: str
+) -> Table:
+    by_case = replace(panel, rows=panel.rows.drop(columns="subject", errors="ignore"))
+    rows = []
+    for arm in panel.arms:
+        for other in (each for each in others if arm in each.arms):
+            both = on_common_rows(by_case, other)
+            first, second = (np.atleast_2d(each.matrix(arm)) for each in both)
+            seeds = [_agreement(*pair) for pair in zip(first, second, strict=True)]
+            names = panel.names[arm.id], labels[arm.id], other.metric
+            rows.append((*names, first.shape[1], second.mean(), *np.mean(seeds, axis=0)))
+    keys = ["arm", "label", "metric", "cases", "mean", "correlation", "gap", "gap_sd"]
+    columns = [
+        LABEL,
+        Column("metric", "definition"),
+        Column("cases", "cases", "d"),
+        Column("mean", "mean", ".4f"),
+        Column("correlation", "correlation", ".3f"),
+        Column("gap", "mean gap", "+.4f"),
+        Column("gap_sd", "SD of gap", ".4f"),
+    ]
+    notes = [
+        f"gap: a case's score less its {spelt(panel.metric)}. Pearson's correlation and the SD are "
+        "taken over the cases of one run's predictions, then averaged over seeds."
+    ]
+    return Table(pd.DataFrame(rows, columns=keys), f"{title}: test cases", columns, notes)
+
+
+def _agreement(first: np.ndarray, second: np.ndarray) -> tuple[float, float, float]:
+    gaps = pd.Series(second - first)
+    varies = np.ptp(first) > 0 and np.ptp(second) > 0
+    return np.corrcoef(first, second)[0, 1] if varies else nan, gaps.mean(), gaps.std()

@@ -1,0 +1,136 @@
+"""A paired table with a row an arm: subsets and other facts stand in columns of their own."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from workbench.messages import UserError, some
+from workbench.report.cautions import difference_cautions, still_improving
+from workbench.report.compare import COLUMNS, Pair, legend, paired_frame
+from workbench.report.panel import Panel, on_common_rows
+from workbench.report.table import Column, Row, Table
+from workbench.store.arms import Arm
+
+SPELLINGS = {"dice": "Dice", "cldice": "clDice", "iou": "IoU"}
+TRUTHS = {"1": "true", "yes": "true", "0": "false", "no": "false"}
+PER_SUBSET = [
+    *("cases", "subjects", "mean", "difference", "low", "high", "p", "q", "floor", "multiple"),
+    *("verdict", "own_pair"),
+]
+
+
+@dataclass(frozen=True)
+class Gaps:
+    metric: str
+    by_arm: dict[str, float]  # by id
+
+
+def spelt(metric: str) -> str:
+    return SPELLINGS.get(metric, metric)
+
+
+def beside_metric(panel: Panel, other: Panel | None) -> Gaps | None:
+    """Each arm's mean of another metric less the panel's, on the cases that have both."""
+    if other is None:
+        return None
+    panel, other = on_common_rows(panel, other)
+    gaps = {arm.id: (other.matrix(arm) - panel.matrix(arm)).mean() for arm in other.arms}
+    return Gaps(other.metric, gaps)
+
+
+def side_by_side(
+    panel: Panel,
+    pairs: Sequence[Pair],
+    labels: Mapping[str, str],
+    columns: Sequence[str],
+    subsets: Mapping[str, str],
+    gaps: Gaps | None = None,
+) -> Table:
+    """`subsets` maps a column prefix to `attribute=value`; one that no case has is left out."""
+    if not pairs:
+        return Table(pd.DataFrame(columns=["arm"]), notes=["There are no two arms to compare."])
+    attributes = {subset.partition("=")[0] for subset in subsets.values()} & set(panel.rows)
+    held = {_plain(subset.name): subset for subset in panel.subsets(",".join(sorted(attributes)))}
+    frame = paired_frame(panel, panel.everything, pairs)
+    parts = {
+        prefix: paired_frame(panel, held[_plain(name)], pairs)
+        for prefix, name in subsets.items()
+        if _plain(name) in held
+    }
+    stacked = pd.concat([frame, *parts.values()], ignore_index=True)
+    extras = pd.DataFrame(_facts(arm, against, labels, gaps) for arm, against in pairs)
+    beside = [part[PER_SUBSET].add_prefix(f"{prefix}_") for prefix, part in parts.items()]
+    frame = pd.concat([frame, extras.astype({"capped": "Int64"}), *beside], axis="columns")
+
+    known = _columns(panel, gaps, subsets)
+    if unknown := [key for key in columns if key not in known]:
+        raise UserError(f"There is no column {some(unknown)}. Choose from {some(known, 40)}.")
+    shown = [known[key] for key in ("label", *columns) if _has_data(frame, known[key])]
+    notes = legend(panel, stacked, against_baseline=pairs[0][0] is pairs[0][1])
+    sizes = (f"{prefix}, {part['cases'].iloc[0]} cases" for prefix, part in parts.items())
+    if parts:
+        notes.append(f"Subsets: {'; '.join(sizes)}.")
+    notes += [MEANINGS[column.key] for column in shown if column.key in MEANINGS]
+    return Table(frame, "", shown, [*notes, *panel.notes, *difference_cautions(stacked)])
+
+
+def _plain(subset: str) -> str:
+    attribute, _, value = subset.partition("=")
+    return f"{attribute}={TRUTHS.get(value.lower(), value)}"
+
+
+MEANINGS = {
+    "capped": "cap: how many seeds hit the cap with their best validation last.",
+    "own_pair": "own pair: the mean gap between two of the arm's own seeds.",
+    "minutes": "minutes: the mean training time of a run.",
+}
+
+
+def _facts(arm: Arm, against: Arm, labels: Mapping[str, str], gaps: Gaps | None) -> dict[str, Any]:
+    seconds = [run.info.training.seconds for run in arm.runs if run.info.training]
+    return {
+        "label": labels[arm.id],
+        "against": labels[against.id],
+        "gap": gaps.by_arm.get(arm.id) if gaps else None,
+        "capped": sum(map(still_improving, arm.runs)) if seconds else None,
+        "minutes": sum(seconds) / len(seconds) / 60 if seconds else None,
+    }
+
+
+def _columns(panel: Panel, gaps: Gaps | None, subsets: Mapping[str, str]) -> dict[str, Column]:
+    metric = spelt(panel.metric)
+    plain = COLUMNS | {
+        "mean": replace(COLUMNS["mean"], heading=metric),
+        "difference": replace(COLUMNS["difference"], heading="diff."),
+        "interval": replace(COLUMNS["interval"], spare=True),
+    }
+    more = [
+        Column("label", "arm"),
+        Column("against", "against"),
+        Column("gap", f"{spelt(gaps.metric) if gaps else ''} - {metric}", "+.4f"),
+        Column("capped", "cap", lambda row: str(row["capped"] or "")),
+        Column("minutes", "minutes", ".1f"),
+    ]
+    for prefix in subsets:
+        for key in filter(plain.__contains__, (*PER_SUBSET, "interval")):
+            column = plain[key]
+            style = column.style
+            if callable(style):
+                style = partial(_show_subset, column, prefix)
+            heading = "x" if key == "multiple" else f"{prefix} {column.heading}"
+            more.append(Column(f"{prefix}_{key}", heading, style, column.spare))
+    return plain | {column.key: column for column in more}
+
+
+def _show_subset(column: Column, prefix: str, row: Row) -> str:
+    return column.show({key: row[f"{prefix}_{key}"] for key in PER_SUBSET})
+
+
+def _has_data(frame: pd.DataFrame, column: Column) -> bool:
+    key = column.key.replace("interval", "low")
+    if key not in frame:
+        return False
+    return bool(frame[key].any() if key == "capped" else frame[key].notna().any())
