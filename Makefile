@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := -m pip install --quiet --constraint constraints.txt
+DOCUMENTS := README.md docs/study.md
+
+.PHONY: run test lint paper bench constraints
+
+run: .venv/.base  ## three losses at three seeds, on generated retinas
+	$(BIN)/python -m workbench.sweep loss=cce_dice,focal,focal_tversky
+
+test: .venv/.dev
+	$(BIN)/pytest -q --numprocesses 2 --dist loadscope
+
+lint: .venv/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+paper: .venv/.base  ## rewrite the docs' tables, figures and numbers from the published records
+	$(BIN)/workbench paper $(DOCUMENTS) $(FLAGS)
+
+bench: .venv/.dev .venv-peer/.installed  ## FIVES=FOLDER times real images, not generated ones
+	$(BIN)/python benchmarks/training.py .venv-peer/bin/python $(FIVES)
+	$(BIN)/python benchmarks/sweeps.py $(FIVES)
+	for name in skeleton distances score_command compare_command xpress; do \
+		$(BIN)/python benchmarks/$$name.py || exit 1; done
+
+constraints:
+	{ head -n 1 constraints.txt; $(BIN)/pip freeze --exclude-editable | sed 's/+cpu//'; } > pins
+	mv pins constraints.txt
+
+.venv/.base: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python $(INSTALL) --editable .
+	touch $@
+
+.venv/.dev: .venv/.base
+	$(BIN)/python $(INSTALL) --editable ".[dev,ray,slurm,monai]"
+	touch $@
+
+.venv-peer/.installed:
+	$(PYTHON) -m venv .venv-peer
+	.venv-peer/bin/pip install --quiet $$(grep '^torch==' constraints.txt) pyplatypus==0.8.0a46
+	touch $@
