@@ -17,6 +17,7 @@ COMMANDS = {
     "cases": "cases",
     "score": "score",
     "rescore": "rescore",
+    "predict": "predict",
     "read": "read",
     "figure": "figure",
     "report": "report",
@@ -26,7 +27,9 @@ COMMANDS = {
     "verify": "verify",
     "export": "export",
     "prune": "prune",
+    "cache": "cache",
     "metrics": "metrics",
+    "leaderboard": "leaderboard",
     "xpress": "xpress",
     "xpress-pack": "xpress_pack",
 }

@@ -1,22 +1,29 @@
 """A checked data set: every case decoded, labelled alike and on one side of the split."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
+from pathlib import Path
+from threading import Timer
+from typing import NamedTuple
 
 import numpy as np
 
 from workbench.data.cache import Decoded, decode_image, decode_mask
+from workbench.data.colours import REMEDY
+from workbench.data.formats import PICTURES, extension
 from workbench.data.labels import Labels, infer_labels
 from workbench.data.layouts import list_cases
-from workbench.data.spec import CaseFiles, DataSpec
-from workbench.data.splits import choose_cases, refuse_leaks
-from workbench.files import array_digest, value_digest
-from workbench.messages import UserError, count, some
+from workbench.data.spec import COLOURS_EXAMPLE, SPLITS, CaseFiles, DataSpec
+from workbench.data.splits import WORDS, choose_cases, drawn_apart, refuse_leaks
+from workbench.files import value_digest
+from workbench.messages import UserError, count, note, some
 
 MOST_STRUCTURES = 255
+HIGHEST_LABEL = 65535  # what the PNG of a kept mask holds
 DECODERS = 8
+QUIET_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -56,12 +63,13 @@ class Case:
         reference = self.read_reference()
         return np.array(reference, np.uint8) if len(lookup) == len(values) else lookup[reference]
 
-    @cached_property
+    @property
     def content(self) -> list[str]:
         """Digests that stay the same however the files are saved."""
-        as_saved = set(self.mask.present) <= set(self.labels.names)
-        reference = self.mask.digest if as_saved else array_digest(self.read_classes())
-        return [self.image.digest, reference]
+        return [
+            self.image.digest,
+            self.mask.plain_digest if self.labels.binary else self.mask.digest,
+        ]
 
 
 @dataclass(frozen=True)
@@ -92,62 +100,133 @@ class Dataset:
         return value_digest([cases, list(self.labels.names.items())])
 
 
+class _DecodedCase(NamedTuple):
+    files: CaseFiles
+    image: Decoded
+    mask: Decoded
+
+
 def load_dataset(spec: DataSpec) -> Dataset:
-    listed = list_cases(spec)
-    chosen, notes = choose_cases(listed, spec)
-    with ThreadPoolExecutor(DECODERS) as pool:
-        decoded = list(pool.map(lambda files: _decode(files, spec), chosen))
-    if all(files.split != "val" for files in listed):
-        decoded = _without_repeats_of_val(decoded, notes)
-    refuse_leaks("image", [(image.digest, files) for files, image, _ in decoded])
-    names = spec.structures and {int(label): name for label, name in spec.structures.items()}
-    labels = infer_labels([tuple(mask.present) for *_, mask in decoded], names or None)
-    if len(labels.names) > MOST_STRUCTURES:
-        raise UserError(f"The masks hold {len(labels.names)} labels; training takes up to 255.")
-    for split in "train", "val", "test":
-        if not any(mask.present for files, _, mask in decoded if files.split == split):
-            raise UserError(f"No {split} mask marks anything. Check the masks and the split.")
-    if soft := sum(mask.cut for *_, mask in decoded):
-        notes.append(f"Cut {count(soft, 'JPEG or anti-aliased mask')} at mid-range.")
+    try:
+        decoded, notes = _choose_and_decode(spec)
+        labels = _labels(decoded, spec)
+    except UserError as error:  # the readers of masks speak of `score`'s option
+        remedy = f"Give each colour a label, as in {COLOURS_EXAMPLE}."
+        raise UserError(str(error).replace(REMEDY, remedy)) from error
     pixels = _pixel_format(decoded)
     cases = [
         Case(files.name, files.split, files.attributes, image, mask, labels, pixels)
         for files, image, mask in decoded
     ]
-    return Dataset(spec, cases, labels, pixels, notes)
+    return Dataset(spec, cases, labels, pixels, notes + _mask_notes(decoded, labels, spec))
 
 
-DecodedCase = tuple[CaseFiles, Decoded, Decoded]
+def _choose_and_decode(spec: DataSpec) -> tuple[list[_DecodedCase], list[str]]:
+    """Only chosen cases are decoded, so a repeated image shows late, and we choose again."""
+    listed, barred = list_cases(spec), list[str]()
+    decode = cache(partial(_decode, spec))
+    while True:
+        chosen, notes = choose_cases(listed, spec, barred)
+        decoded = _decode_all(chosen, decode)
+        images = [(case.image.plain_digest, case.files) for case in decoded]
+        refuse_leaks("image", images)
+        if not (repeats := drawn_apart(images)):
+            break
+        barred += repeats
+    if barred:
+        notes.append(f"Left out, as repeats of images that were drawn: {some(barred)}.")
+    return decoded, notes
 
 
-def _decode(files: CaseFiles, spec: DataSpec) -> DecodedCase:
-    image, mask = decode_image(files.image), decode_mask(files.mask, spec.colours)
-    if image.shape[:2] != mask.shape:
-        sizes = [" x ".join(map(str, shape[::-1])) for shape in (image.shape[:2], mask.shape)]
+def _decode_all(
+    chosen: Sequence[CaseFiles], decode: Callable[[Path, Path], tuple[Decoded, Decoded]]
+) -> list[_DecodedCase]:
+    patience = Timer(QUIET_SECONDS, note, [f"Reading {len(chosen):,} cases into the image cache."])
+    patience.start()
+    try:
+        with ThreadPoolExecutor(DECODERS) as pool:
+            return list(pool.map(lambda f: _DecodedCase(f, *decode(f.image, f.mask)), chosen))
+    finally:
+        patience.cancel()
+        patience.join()
+
+
+def refuse_volume(path: Path) -> None:
+    if extension(path) not in ("", *PICTURES):
         raise UserError(
-            f"{files.image} is {sizes[0]} but its mask, {files.mask}, is {sizes[1]}. "
-            "Training needs a 2-D mask of its image's size."
+            f"{path} is a volume, and networks here are 2-D. Save slices as PNG or TIFF."
         )
-    return files, image, mask
 
 
-def _without_repeats_of_val(decoded: list[DecodedCase], notes: list[str]) -> list[DecodedCase]:
-    """An image that train holds twice must not leak through our own draw."""
-    drawn = {image.digest for files, image, _ in decoded if files.split == "val"}
-    repeats = [f for f, image, _ in decoded if f.split == "train" and image.digest in drawn]
-    if repeats:
-        names = some(files.name for files in repeats)
-        notes.append(f"Left out of training, as repeats of validation images: {names}.")
-    return [each for each in decoded if each[0] not in repeats]
+def _decode(spec: DataSpec, image_path: Path, mask_path: Path) -> tuple[Decoded, Decoded]:
+    refuse_volume(image_path)
+    refuse_volume(mask_path)
+    image, mask = decode_image(image_path), decode_mask(mask_path, spec.colours, spec.names)
+    if image.shape[:2] != mask.shape:
+        size = " x ".join(map(str, mask.shape[::-1] if len(mask.shape) == 2 else mask.shape))
+        raise UserError(
+            f"{image_path} is {image.shape[1]} x {image.shape[0]} but its mask, {mask_path}, is "
+            f"{size}. Training needs a 2-D mask of its image's size."
+        )
+    return image, mask
 
 
-def _pixel_format(decoded: Sequence[DecodedCase]) -> PixelFormat:
-    depths = {image.dtype: files.image for files, image, _ in decoded}
-    channels = {image.shape[2]: files.image for files, image, _ in decoded}
+def _labels(decoded: Sequence[_DecodedCase], spec: DataSpec) -> Labels:
+    for split in SPLITS:
+        cases = [case for case in decoded if case.files.split == split]
+        if not any(case.mask.present for case in cases):
+            remedy = f"Raise data.{split}_cases" if cases[0].files.drawn else "Check the masks"
+            masks = some((case.files.mask for case in cases), 3)
+            raise UserError(f"No {WORDS[split]} mask marks anything: {masks}. {remedy}.")
+    exact = [case for case in decoded if not _is_blurred(case)]
+    try:
+        labels = infer_labels([tuple(case.mask.present) for case in exact], spec.names)
+    except UserError as error:
+        if REMEDY in str(error):
+            raise
+        known = {0, *spec.names}
+        odd = [case.files.mask for case in exact if not known.issuperset(case.mask.present)]
+        raise UserError(
+            f"data.structures: {error}" + f" See {some(odd, 3)}." * bool(odd)
+        ) from error
+    if not labels.binary and len(exact) < len(decoded):
+        raise UserError(
+            f"The masks hold the labels {some(labels.names)}, but JPEG or anti-aliasing has "
+            f"blurred {some((case.files.mask for case in decoded if _is_blurred(case)), 3)}. "
+            "Save those as PNG, and resize them only by nearest neighbour."
+        )
+    if len(labels.names) > MOST_STRUCTURES or max(labels.names) > HIGHEST_LABEL:
+        raise UserError(
+            f"The masks hold {count(len(labels.names), 'label')}, up to {max(labels.names)}. "
+            f"Training takes {MOST_STRUCTURES}, none above {HIGHEST_LABEL}: number the classes "
+            "from 1, with one label for all the objects of a class."
+        )
+    return labels
+
+
+def _is_blurred(case: _DecodedCase) -> bool:
+    """JPEG's errors may land on other labels, and then nothing is cut."""
+    jpeg = extension(case.files.mask) in (".jpg", ".jpeg")
+    return case.mask.cut or (jpeg and len(case.mask.present) > 1)
+
+
+def _mask_notes(decoded: Sequence[_DecodedCase], labels: Labels, spec: DataSpec) -> list[str]:
+    notes = []
+    if soft := sum(case.mask.cut for case in decoded):
+        notes.append(f"Cut {count(soft, 'JPEG or anti-aliased mask')} at mid-range.")
+    if labels.binary:
+        return notes
+    if len(labels.names) > 1 and not spec.structures:
+        notes.append(f"Each of the labels {some(labels.names, 12)} is a structure.")
+    taught = {n for case in decoded if case.files.split == "train" for n in case.mask.present}
+    if untaught := [name for label, name in labels.names.items() if label not in taught]:
+        notes.append(f"No training mask holds {some(untaught)}, so no arm can learn it.")
+    return notes
+
+
+def _pixel_format(decoded: Sequence[_DecodedCase]) -> PixelFormat:
+    depths = {case.image.dtype: case.files.image for case in decoded}
     if len(depths) > 1 and "float32" in depths:
         kinds = some(f"{path} is {dtype}" for dtype, path in depths.items())
         raise UserError(f"The images have no common scale: {kinds}. Save them all alike.")
-    if len(channels.keys() - {1}) > 1:
-        kinds = some(f"{path} has {number}" for number, path in channels.items())
-        raise UserError(f"The images differ in channels: {kinds}. Save them all alike.")
-    return PixelFormat(max(channels), np.result_type(*depths).name)
+    return PixelFormat(max(case.image.shape[2] for case in decoded), np.result_type(*depths).name)

@@ -1,7 +1,7 @@
-"""Choosing training and validation cases, the same for every seed, and refusing leaks."""
+"""Choosing each split's cases, the same for every seed, and refusing leaks."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain, zip_longest
 
@@ -9,54 +9,96 @@ from workbench.data.spec import SPLITS, CaseFiles, DataSpec
 from workbench.files import value_digest
 from workbench.messages import UserError, count, some
 
-VAL_SHARE = 0.2
+DRAWN_SHARE = 0.2
+MOST_SHOWN = 10
+WORDS = {"train": "training", "val": "validation", "test": "test"}
 
 
-def choose_cases(cases: Sequence[CaseFiles], spec: DataSpec) -> tuple[list[CaseFiles], list[str]]:
-    """The cases that a run uses, sorted by split and name, and what to tell the user."""
+def choose_cases(
+    cases: Sequence[CaseFiles], spec: DataSpec, barred: Collection[str] = ()
+) -> tuple[list[CaseFiles], list[str]]:
+    """The cases that a run uses, sorted by split and name, and what to tell the user.
+
+    `barred` names training cases to pass over.
+    """
     _refuse_namesakes(cases)
     refuse_leaks("subject", [(case.attributes.get("subject"), case) for case in cases])
-    train, val, test = ([case for case in cases if case.split == split] for split in SPLITS)
-    if not train or not test:
-        raise UserError(f"The data has no {'test' if train else 'train'} cases. Add some.")
-    notes = []
-    subjects = _shuffled_subjects(train, spec.balance)
-    if val:
-        val = _take(_shuffled_subjects(val, spec.balance), spec.val_cases)
+    balance = _balanced_attribute(cases, spec.balance)
+    listed = {split: [case for case in cases if case.split == split] for split in SPLITS}
+    if not listed["train"]:
+        raise UserError("The data has no train cases. Add some.")
+    if not listed["test"] and spec.test_cases is None:
+        raise UserError(_no_test_split(listed, spec))
+    wanted = {"train": spec.train_cases, "val": spec.val_cases, "test": spec.test_cases}
+    chosen, notes, spare = {}, [], len(listed["train"])
+    listed["train"] = [case for case in listed["train"] if case.name not in barred]
+    for split in reversed(SPLITS):  # train last, so that its size moves no other case
+        if listed[split]:
+            chosen[split] = _take(_shuffled_subjects(listed[split], balance), wanted[split])
+            continue
+        number = wanted[split]
+        if number is None or 2 * number > spare:
+            number = max(1, round(DRAWN_SHARE * spare))
+        chosen[split], listed["train"] = _draw(listed["train"], split, number, balance)
+        spare -= len(chosen[split])
+        how = ", by subject" * any("subject" in case.attributes for case in chosen[split])
+        notes.append(f"Drew {count(len(chosen[split]), f'{WORDS[split]} case')} from train{how}.")
+    if short := [split for split in SPLITS if len(chosen[split]) < (wanted[split] or 0)]:
+        used = " and ".join(f"{len(chosen[s])} of {wanted[s]} {WORDS[s]} cases" for s in short)
+        notes.append(f"The data is smaller than the settings ask for: using {used}.")
+    return [case for split in SPLITS for case in sorted(chosen[split], key=lambda c: c.name)], notes
+
+
+def _no_test_split(listed: dict[str, list[CaseFiles]], spec: DataSpec) -> str:
+    number = max(1, round(DRAWN_SHARE * len(listed["train"])))
+    if spec.layout == "csv":
+        own = "or say train or test for each case in the manifest's `split` column"
     else:
-        if len(subjects) < 2:
-            raise UserError(
-                "The data has no validation split, and one training case or subject is too few "
-                "to draw one from. Add cases, or a val split."
-            )
-        wanted = spec.val_cases
-        if wanted is None or 2 * wanted > len(train):
-            wanted = max(1, round(VAL_SHARE * len(train)))
-        drawn = _take(subjects[:-1], wanted)
-        val = [replace(case, split="val") for case in drawn]
-        names = {case.name for case in drawn}
-        subjects = [subject for subject in subjects if subject[0].name not in names]
-        notes.append(f"Drew {count(len(val), 'validation case')} from train, by subject.")
-    train = _take(subjects, spec.train_cases)
-    if len(train) < (spec.train_cases or 0) or len(val) < (spec.val_cases or 0):
-        notes.append(
-            f"The data is smaller than the settings ask for: using {len(train)} training and "
-            f"{count(len(val), 'validation case')}."
+        own = (
+            f"or arrange {spec.root} as train/images, train/masks, test/images and test/masks. "
+            "If several images show one subject, list them for data=csv with a `subject` column, "
+            "so that the draw keeps them together"
         )
-    ordered = (sorted(split, key=lambda case: case.name) for split in (train, val, test))
-    return list(chain(*ordered)), notes
+    return (
+        f"The data has no test split. Add data.test_cases={number} to set aside that many of its "
+        f"{count(len(listed['train']), 'training case')}, {own}."
+    )
 
 
-def _shuffled_subjects(cases: Sequence[CaseFiles], balance: str | None) -> list[list[CaseFiles]]:
+def _draw(
+    train: Sequence[CaseFiles], split: str, number: int, balance: str
+) -> tuple[list[CaseFiles], list[CaseFiles]]:
+    """The cases that move to another split, and those that stay."""
+    subjects = _shuffled_subjects(train, balance)
+    if len(subjects) < 2:
+        raise UserError(
+            f"The data has no {WORDS[split]} split, and one training case or subject is too few "
+            f"to draw one from. Add cases, or a {split} split."
+        )
+    drawn = _take(subjects[:-1], number)
+    names = {case.name for case in drawn}
+    moved = [replace(case, split=split, drawn=True) for case in drawn]
+    return moved, [case for case in train if case.name not in names]
+
+
+def _balanced_attribute(cases: Sequence[CaseFiles], balance: str | None) -> str:
+    if balance is None:
+        return ""
+    names = {name.casefold(): name for case in cases for name in case.attributes}
+    if str(balance).casefold() not in names:
+        held = f"only {some(names.values(), 12)}" if names else "which data=csv would bring"
+        raise UserError(f"data.balance: the cases have no attribute '{balance}', {held}.")
+    return names[str(balance).casefold()]
+
+
+def _shuffled_subjects(cases: Sequence[CaseFiles], balance: str) -> list[list[CaseFiles]]:
     """Subjects in an order set by their names alone, taking turns among values of `balance`."""
-    if balance and not any(balance in case.attributes for case in cases):
-        raise UserError(f"data.balance: the cases have no attribute '{balance}'.")
     subjects = defaultdict(list)
     for case in sorted(cases, key=lambda case: case.name):
         subjects[case.attributes.get("subject") or f"case {case.name}"].append(case)
     strata = defaultdict(list)
     for name in sorted(subjects, key=value_digest):
-        strata[subjects[name][0].attributes.get(balance or "", "")].append(subjects[name])
+        strata[subjects[name][0].attributes.get(balance, "")].append(subjects[name])
     turns = zip_longest(*(strata[value] for value in sorted(strata)))
     return [subject for subject in chain(*turns) if subject]
 
@@ -80,17 +122,31 @@ def _refuse_namesakes(cases: Sequence[CaseFiles]) -> None:
         )
 
 
+def drawn_apart(keyed: Sequence[tuple[str, CaseFiles]]) -> list[str]:
+    """Training cases that repeat an image which the draw put in a later split."""
+    latest: dict[str, int] = defaultdict(int)
+    for key, case in keyed:
+        if case.drawn:
+            latest[key] = max(latest[key], SPLITS.index(case.split))
+    ours = [(key, case) for key, case in keyed if case.drawn or case.split == "train"]
+    return [case.name for key, case in ours if SPLITS.index(case.split) < latest[key]]
+
+
 def refuse_leaks(what: str, keyed: Iterable[tuple[str | None, CaseFiles]]) -> None:
-    sharing = defaultdict(list)
+    sides: dict[str, dict[str, CaseFiles]] = defaultdict(dict)
     for key, case in keyed:
         if key:
-            sharing[key].append(case)
-    for key, cases in sharing.items():
-        sides = {case.split: case for case in cases}
-        if len(sides) > 1:
-            where = " and ".join(f"{case.image} ({split})" for split, case in sides.items())
-            which = f"subject, {key}," if what == "subject" else what
-            raise UserError(
-                f"The same {which} is on two sides of a split: {where}. "
-                "That leak would flatter every score: keep it on one side."
-            )
+            sides[key]["train" if case.drawn else case.split] = case  # where the user put it
+    leaks = [
+        (f"{key}, in " if what == "subject" else "")
+        + " and ".join(f"{case.image} ({split})" for split, case in cases.items())
+        for key, cases in sides.items()
+        if len(cases) > 1
+    ]
+    if leaks:
+        listing = "".join(f"\n  {leak}" for leak in leaks[:MOST_SHOWN])
+        rest = f"\n  and {len(leaks) - MOST_SHOWN:,} more" if len(leaks) > MOST_SHOWN else ""
+        raise UserError(
+            f"The same {what} is on two sides of a split, a leak that would flatter every score. "
+            f"Keep each on one side:{listing}{rest}"
+        )

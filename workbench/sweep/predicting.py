@@ -1,0 +1,177 @@
+"""Masks for new images, from a record's kept weights."""
+
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from rich.console import Console
+from rich.progress import track
+
+from workbench.data.cache import plainest
+from workbench.data.dataset import PixelFormat, refuse_volume
+from workbench.data.formats import stem
+from workbench.data.pairing import name_files
+from workbench.data.pictures import read_image
+from workbench.files import replacing
+from workbench.messages import UserError, count, note, some
+from workbench.store.record import WEIGHTS_FILE, Run
+from workbench.store.store import Store
+from workbench.training.identity import code_digest
+from workbench.training.settings import ArmSettings
+
+MOST_SHOWN = 5
+
+
+def predict(
+    store: Store,
+    arm: str,
+    images: Sequence[Path],
+    out: Path,
+    seed: int | None = None,
+    overwrite: bool = False,
+) -> list[Path]:
+    """Write a mask for each image. One that cannot be used is reported after the rest are done."""
+    run = _chosen_run(store, arm, seed)
+    sources = _sources(images, out)
+    _guard_files(sources, out, store, overwrite)
+    if refusals := _write_masks(run, sources):
+        done = len(sources) - len(refusals)
+        lines = [f"{count(len(refusals), 'image')} got no mask, and {done:,} did:"]
+        lines = lines * (len(sources) > 1) + refusals[:MOST_SHOWN]
+        raise UserError("\n  ".join(lines + ["..."] * (len(refusals) > MOST_SHOWN)))
+    return list(sources)
+
+
+def _chosen_run(store: Store, name: str, seed: int | None) -> Run:
+    arm = store.arm(name)
+    if arm.info.kind != "trained":
+        raise UserError(f"'{name}' was {arm.info.kind}, so it has no weights. Name a trained arm.")
+    if not arm.runs:
+        raise UserError(f"'{name}' has no finished run. Repeat its sweep.")
+    runs = [run for run in arm.runs if seed in (None, run.seed)]
+    if not runs:
+        seeds = some((run.seed for run in arm.runs), 12)
+        raise UserError(f"--seed: '{name}' has no seed {seed}, only {seeds}.")
+    run = runs[0]
+    if len(runs) > 1:
+        note(f"Using seed {run.seed}; --seed picks another.")
+    if run.info.collapsed:
+        note(f"Seed {run.seed} predicted nothing on any of its own cases.")
+    if run.info.training and run.info.training.code_digest != code_digest(arm.settings):
+        note(
+            "Some code behind this run has changed or is absent. If the model's, masks may differ."
+        )
+    return run
+
+
+def _sources(images: Sequence[Path], out: Path) -> dict[Path, Path]:
+    """The image of each mask that is to be written."""
+    sources: dict[str, Path] = {}
+    for given in images:
+        if not given.exists():
+            raise UserError(f"{given} does not exist. Check the path.")
+        for path in name_files(given).values() if given.is_dir() else [given]:
+            refuse_volume(path)
+            # Some file systems ignore letter case.
+            if (twin := sources.setdefault(stem(path).casefold(), path)) != path:
+                raise UserError(f"{twin} and {path} would share a mask's name. Rename one.")
+    return {out / f"{stem(path)}.png": path for path in sources.values()}
+
+
+def _guard_files(sources: Mapping[Path, Path], out: Path, store: Store, overwrite: bool) -> None:
+    def identity(path: Path) -> tuple[int, int]:
+        status = path.stat()
+        return status.st_dev, status.st_ino
+
+    if out.exists() and not out.is_dir():
+        raise UserError(f"--out: {out} is a file. Name a folder.")
+    records = {run.folder.resolve() for arm in store.versions for run in arm.runs}
+    if records & {out.resolve(), *out.resolve().parents}:
+        raise UserError(f"--out: {out} is part of a record, which never changes. Name another.")
+    taken = [mask for mask in sources if mask.exists()]
+    inputs = set(map(identity, sources.values()))
+    if originals := [mask for mask in taken if identity(mask) in inputs]:
+        raise UserError(
+            f"--out: masks would replace the images {some(originals, 3)}. Name another."
+        )
+    if taken and not overwrite:
+        raise UserError(
+            f"--out: {out} already holds {some(mask.name for mask in taken)}. "
+            "Name another folder, or pass --overwrite."
+        )
+
+
+def _write_masks(run: Run, sources: Mapping[Path, Path]) -> list[str]:
+    """Predict each image while the next is read and the last is written. Returns the refusals."""
+    from workbench.training.evaluation import label_values, save_prediction
+    from workbench.training.machine import prepare
+    from workbench.training.prediction import ModelInput, Predictor
+    from workbench.training.weights import Trained
+
+    settings = ArmSettings.from_flat(run.info.arm.settings)
+    machine = prepare(None, settings.train.precision)
+    trained = Trained.load(run.folder / WEIGHTS_FILE, settings)
+    predictor = Predictor(trained.network, settings, machine)
+
+    tell = cache(note)  # each thing once
+
+    def read(path: Path) -> np.ndarray:
+        return _as_trained(read_image(path), path, trained.pixels, settings.train.normalise, tell)
+
+    def write(mask: Path, classes: np.ndarray) -> None:
+        with replacing(mask) as draft:
+            save_prediction(draft, label_values(classes, trained.labels), trained.labels)
+
+    refusals, upcoming = [], iter(sources.values())
+    writing: Future[None] | None = None
+    with ThreadPoolExecutor(2) as pool:
+        reading = pool.submit(read, next(upcoming))
+        for mask in _with_progress(list(sources)):
+            image = reading
+            if following := next(upcoming, None):
+                reading = pool.submit(read, following)
+            try:
+                seen = ModelInput.of(image.result(), settings, machine)
+            except UserError as error:
+                refusals.append(str(error))
+                continue
+            classes = predictor.classes(seen).cpu().numpy()
+            if writing:
+                writing.result()  # so that masks do not pile up, and a full disk stops the work
+            writing = pool.submit(write, mask, classes)
+    if writing:
+        writing.result()
+    return refusals
+
+
+def _as_trained(
+    image: np.ndarray, path: Path, pixels: PixelFormat, normalise: str, tell: Callable[[str], None]
+) -> np.ndarray:
+    """An image as the network's training images were held, where that loses nothing."""
+    if image.shape[2] > pixels.channels:
+        if plainest(image).shape[2] > pixels.channels:
+            raise UserError(
+                f"{path} is in colour, and the arm was trained on grey images. "
+                "Turn it grey in the way that they were."
+            )
+        image = image[..., :1]
+    elif image.shape[2] < pixels.channels:
+        tell("The arm was trained in colour. Grey images are repeated in each channel.")
+    # A standardised image looks the same to the network at any depth.
+    if image.dtype.name != pixels.dtype and normalise != "standardise":
+        if (image.dtype.name, pixels.dtype) != ("uint8", "uint16"):
+            raise UserError(
+                f"{path} is {image.dtype.name}, and the arm was trained on the fixed scale of "
+                f"{pixels.dtype} images. Convert it to {pixels.dtype}, on their scale."
+            )
+        tell("The arm was trained on 16-bit images. In 8-bit ones, 255 is read as 65535.")
+    return pixels.conform(image)
+
+
+def _with_progress(masks: Sequence[Path]) -> Iterable[Path]:
+    if not sys.stderr.isatty():
+        return masks
+    return track(masks, "Predicting", console=Console(stderr=True), transient=True)
