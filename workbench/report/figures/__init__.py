@@ -50,11 +50,12 @@ def draw(kind: str, store: "Store | str | Path", **options: Any) -> "Figure":
 
 def settled(plot: "Callable[[], Figure]") -> "Figure":
     """Plot in the house style, and fix the layout."""
-    from workbench.report.figures.style import house_style
+    from workbench.report.figures.style import house_style, lend_fonts
 
     with house_style(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", NO_GLYPH)  # saving tells of them
         figure = plot()
+        lend_fonts(figure)
         if figure.get_layout_engine():  # left on, it would shift the axes a little at each save
             figure.draw_without_rendering()
             figure.set_layout_engine("none")

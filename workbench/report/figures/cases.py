@@ -127,7 +127,7 @@ def _lay_out(rows: list[Shown], title: str, width: float) -> Figure:
         rank = wrap(f"{row.rank}, {row.score}", width / 2, SMALL, "bold")
         name = ", ".join(filter(None, [row.case, row.view.where]))
         name = wrap(name, width - 2 * EDGE - text_width(rank, SMALL, "bold") - 0.1, SMALL)
-        line = {"transform": inches, "size": SMALL, "va": "bottom"}
+        line: style.Look = {"transform": inches, "size": SMALL, "va": "bottom"}
         figure.text(EDGE, y, rank, weight="bold", **line)
         figure.text(width - EDGE, y, name, ha="right", color=style.SLATE, **line)
         y += max(text_height(rank), text_height(name)) + 0.05

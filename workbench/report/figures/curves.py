@@ -14,16 +14,16 @@ from workbench.report.cautions import still_improving
 from workbench.report.compare import baseline_first
 from workbench.report.figures import style
 from workbench.report.figures.differences import Arms
-from workbench.report.figures.style import SMALL, text_height, wrap
+from workbench.report.figures.style import SMALL, Look, text_height, wrap
 from workbench.store.arms import Arm
 from workbench.store.store import Store
 
 PANEL = 1.6  # inches wide, at least
-LEFT, RIGHT, GAP, BELOW = 0.52, 0.08, 0.14, 0.68  # inches
-CURVE = {"color": style.BLUE, "lw": 0.8, "alpha": 0.8}
-BEHIND = {"color": style.RULE, "lw": 0.8, "zorder": 1}
-KEPT = {"marker": "o", "ms": 3.6, "mew": 0.4, "mec": "white", "color": style.INK, "ls": ""}
-CAPPED = KEPT | {"marker": ">", "ms": 4.6, "color": style.VERMILION}
+LEFT, RIGHT, GAP, BELOW = 0.52, 0.08, 0.14, 0.64  # inches
+CURVE: Look = {"color": style.BLUE, "lw": 0.8, "alpha": 0.8}
+BEHIND: Look = {"color": style.RULE, "lw": 0.8, "zorder": 1}
+KEPT: Look = {"marker": "o", "ms": 3.6, "mew": 0.4, "mec": "white", "color": style.INK, "ls": ""}
+CAPPED: Look = KEPT | {"marker": ">", "ms": 4.6, "color": style.VERMILION}
 
 
 def plot(

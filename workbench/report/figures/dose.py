@@ -143,14 +143,15 @@ def _add_series(
     xs = [dose_of(each.arm, setting) + (0 if each.is_baseline else shift) for each in own]
     ys = [0 if each.is_baseline else each.row["difference"] for each in own]
     start = int(not _has(own[0].arm, setting))  # a baseline without the setting is only put at 0
-    line = {"color": colour, "lw": 0.7, "alpha": 0.6}
+    line: style.Look = {"color": colour, "lw": 0.7, "alpha": 0.6}
     axes.plot(xs[start:], ys[start:], **line)
     axes.plot(xs[: start + 1], ys[: start + 1], ls=":", **line)
     beside = axes.transData + ScaledTranslation(0.055, 0, axes.figure.dpi_scale_trans)
     for x, y, each in zip(xs, ys, own, strict=True):
         if not each.is_baseline:
             axes.plot([x, x], [each.row["low"], each.row["high"]], color=colour, lw=1.3)
-            axes.plot(x, y, **style.estimate_style(colour, each.resolved) | {"marker": marker})
+            look: style.Look = style.estimate_style(colour, each.resolved) | {"marker": marker}
+            axes.plot(x, y, **look)
             (seeds,) = axes.plot(
                 np.full_like(each.by_seed, x), each.by_seed, **style.dot_style(colour)
             )

@@ -72,7 +72,11 @@ def ladder(
             name, each = names[rung.name], rung.difference
             height = max(ROW, text_height(name) + 0.07)
             middle = y + height / 2
-            rule = {"color": style.RULE, "lw": 0.5 if y == top else 0.2, "clip_on": False}
+            rule: style.Look = {
+                "color": style.RULE,
+                "lw": 0.5 if y == top else 0.2,
+                "clip_on": False,
+            }
             axes.plot([EDGE, width - EDGE], [y, y], transform=page, **rule)
             align = "center" if "\n" in name else "center_baseline"
             axes.text(EDGE, middle, name, transform=page, va=align)
@@ -125,7 +129,8 @@ def _add_estimate(axes: Axes, y: float, each: Difference) -> None:
 
 def _add_verdict(axes: Axes, width: float, y: float, each: Difference, transform: object) -> None:
     weight = "bold" if each.resolved else "normal"
-    x, shared = width - EDGE, {"transform": transform, "ha": "right", "size": SMALL}
+    x = width - EDGE
+    shared: style.Look = {"transform": transform, "ha": "right", "size": SMALL}
     axes.text(x, y - 0.018, each.row["verdict"], color=each.colour, weight=weight, **shared)
     axes.text(x, y + 0.092, _numbers(each, width), color=style.MUTED, **shared)
 
@@ -150,6 +155,6 @@ def _add_directions(axes: Axes, direction: int) -> None:
     low, high = axes.get_xlim()
     axes.set_xlim(min(low, -0.08 * high), max(high, -0.08 * low))
     below, above = ENDS[direction]
+    shared: style.Look = {"xycoords": "axes fraction", "textcoords": "offset points", "size": SMALL}
     for x, side, text in (0, "left", f"← {below}"), (1, "right", f"{above} →"):
-        shared = {"xycoords": "axes fraction", "textcoords": "offset points", "size": SMALL}
         axes.annotate(text, (x, 1), (0, 4), ha=side, color=style.MUTED, **shared)

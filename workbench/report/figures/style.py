@@ -1,20 +1,22 @@
 """The look that all figures share."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import lru_cache
 from typing import Any
 
 import matplotlib.style
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties, fontManager
+from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
 from workbench.report.text import one_line
+
+Look = dict[str, Any]  # keywords for matplotlib
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
@@ -27,9 +29,11 @@ VERDICTS["equivalent"] = GREEN
 TYPE, SMALL = 7.0, 6.5  # points
 LINE = 0.118  # inches from one line of type to the next
 LONGEST = 160  # letters of a name
+FONT = "DejaVu Sans"  # comes with matplotlib, so it is the same everywhere
 OTHER_SCRIPTS = ["Noto Sans CJK JP", "Hiragino Sans GB", "Microsoft YaHei", "Droid Sans Fallback"]
 
 _RC = {
+    "font.family": FONT,
     "font.size": TYPE,
     "text.parse_math": False,
     "text.color": INK,
@@ -68,14 +72,19 @@ _RC = {
 }
 
 
-@contextmanager
-def house_style() -> Iterator[None]:
+def house_style() -> AbstractContextManager[None]:
     """Set the user's own matplotlib settings aside for a while."""
+    return matplotlib.style.context(["default", _RC])
+
+
+def lend_fonts(figure: Figure) -> None:
+    """Only text that the house font cannot write comes to depend on this machine's fonts."""
+    letters = get_font(findfont(FONT)).get_charmap()
     installed = {font.name for font in fontManager.ttflist}
-    # The first comes with matplotlib, so it is the same everywhere.
-    fonts = ["DejaVu Sans", *(name for name in OTHER_SCRIPTS if name in installed)]
-    with matplotlib.style.context(["default", _RC, {"font.family": fonts}]):
-        yield
+    for text in figure.findobj(Text):
+        if any(ord(letter) not in letters for letter in text.get_text().replace("\n", "")):
+            text.set_fontfamily([FONT, *(name for name in OTHER_SCRIPTS if name in installed)])
+            text.set_fontweight("normal")
 
 
 def text_width(text: str, size: float = TYPE, weight: str = "normal") -> float:
@@ -112,13 +121,13 @@ def text_height(text: str) -> float:
     return LINE * (text.count("\n") + 1)
 
 
-def estimate_style(colour: str, resolved: bool) -> dict[str, Any]:
+def estimate_style(colour: str, resolved: bool) -> Look:
     """A filled diamond has a verdict and a hollow one has none, which also shows in grey."""
     face = colour if resolved else "white"
     return {"marker": "D", "ms": 3.8, "mew": 0.9, "color": colour, "mfc": face, "zorder": 5}
 
 
-def dot_style(colour: str, size: float = 2.6, alpha: float = 0.6) -> dict[str, Any]:
+def dot_style(colour: str, size: float = 2.6, alpha: float = 0.6) -> Look:
     return {"marker": "o", "ms": size, "mew": 0, "ls": "", "color": colour, "alpha": alpha}
 
 

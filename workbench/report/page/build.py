@@ -17,7 +17,8 @@ from workbench.scoring.replay import Replay
 from workbench.store.arms import Arm
 from workbench.store.store import Store, as_store
 
-MOST_ATTRIBUTES, MOST_VALUES, FEWEST_CASES = 3, 6, 3  # of subsets that nobody asked for
+MOST_ATTRIBUTES, MOST_VALUES, FEWEST_CASES = 8, 6, 3  # of subsets that nobody asked for
+MOST_STRUCTURES = 40
 VERDICTS = ["better", "higher", "worse", "lower", "equivalent", "unresolved", "needs seeds"]
 
 
@@ -55,7 +56,10 @@ def report_page(
     panel = _without_folders(panel)
     overall = comparison_of(panel, None, margin)
     asked = list(dict.fromkeys(attribute_names(by)))
-    breakdowns = [_breakdown(overall, name, margin) for name in asked or _telling_attributes(panel)]
+    breakdowns = [
+        _breakdown(overall, name, margin, drawn=bool(asked) or place == 0)
+        for place, name in enumerate(asked or _telling_attributes(panel))
+    ]
     shown = [name for name in asked if name != "structure"]
     return _template().render(
         title=title or "Did the change help?",
@@ -106,13 +110,16 @@ def _telling_attributes(panel: Panel) -> list[str]:
         fits = 1 < len(sizes) <= MOST_VALUES and sizes.min() >= FEWEST_CASES
         if fits and name not in ("subject", *panel.disputed):
             telling.append(name)
-    return ["structure"] * (rows["structure"].nunique() > 1) + telling[:MOST_ATTRIBUTES]
+    several = 1 < rows["structure"].nunique() <= MOST_STRUCTURES
+    return ["structure"] * several + telling[:MOST_ATTRIBUTES]
 
 
-def _breakdown(overall: Comparison, attribute: str, margin: float | None) -> Breakdown:
+def _breakdown(overall: Comparison, attribute: str, margin: float | None, drawn: bool) -> Breakdown:
     comparison = comparison_of(overall.panel, attribute, margin)
     notes = [note for note in comparison.table.notes if note not in overall.table.notes]
-    return Breakdown(attribute, comparison, notes, charts.strips_chart(comparison))
+    return Breakdown(
+        attribute, comparison, notes, charts.strips_chart(comparison) if drawn else None
+    )
 
 
 def _tally(overall: Comparison) -> dict[str, Sequence[str]]:
