@@ -10,6 +10,7 @@ from workbench.store.record import SOURCES_FILE
 from workbench.store.store import Store
 
 UNKNOWN_PLACE = "PATH"  # an exported store does not say where its data lies
+MOST_LISTED = 12
 
 
 def sweep_command(store: Store, like: Arm | None, *overrides: str) -> str:
@@ -73,12 +74,18 @@ def seed_commands(store: Store, seeds: dict[Arm, list[int]]) -> list[str]:
         key = max(groups, key=lambda key: len(groups[key]), default="")
         group = groups.get(key, [first])
         terms = _swept_terms(group, key) if len(group) > 1 else first.override_terms()
-        terms.append(f"seed={','.join(map(str, seeds[first]))}")
+        terms.append(_seed_term(seeds[first]))
         if len(group) > 1 and store.baseline and store.baseline is not first:
             terms.append(f"baseline={store.baseline.id}")  # or the first arm would take over
         commands.append(sweep_command(store, first, *terms))
         left = [arm for arm in left if arm not in group]
     return commands
+
+
+def _seed_term(seeds: list[int]) -> str:
+    if len(seeds) > MOST_LISTED and seeds == list(range(seeds[0], seeds[-1] + 1)):
+        return f"seed=range({seeds[0]},{seeds[-1] + 1})"
+    return f"seed={','.join(map(str, seeds))}"
 
 
 def _other_terms(arm: Arm, key: str) -> list[str]:

@@ -1,0 +1,191 @@
+import shlex
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats as scipy_stats
+from support import cli, write_arm
+
+from workbench.report.commands import seed_commands, sweep_command
+from workbench.stats.paired import paired
+from workbench.stats.power import Design, Side, detectable, power
+from workbench.stats.verdicts import adjust, verdict
+from workbench.store.store import Store
+from workbench.sweep.composing import composing, quote_text
+
+
+def noise(rng, side, cases):
+    if not (side.of_seed or side.residual):
+        return np.zeros(cases)
+    shifts = rng.normal(0, side.of_seed**0.5, (side.seeds, 1))
+    return shifts + rng.normal(0, side.residual**0.5, (side.seeds, cases))
+
+
+def scores(rng, design, differences):
+    """The baseline's scores, then each arm's."""
+    level = rng.normal(0.8, 0.03, design.cases)
+    gains = (rng.normal(each, design.of_case**0.5, design.cases) for each in differences)
+    arms = [level + gain + noise(rng, design.arm, design.cases) for gain in gains]
+    return level + noise(rng, design.baseline, design.cases), *arms
+
+
+def simulated_power(design, difference, trials):
+    rng, hits = np.random.default_rng(0), 0
+    for _ in range(trials):
+        baseline, *arms = scores(rng, design, [difference] + [0] * (design.family - 1))
+        results = [paired(arm, baseline) for arm in arms]
+        hits += verdict(results[0], adjust([each.p for each in results])[0], 1) == "better"
+    return hits / trials
+
+
+def sides(seeds, of_seed, residual):
+    return (Side(seeds, of_seed**2, residual**2),) * 2
+
+
+REGIMES = {
+    "seeds dominate": Design(*sides(3, 0.01, 0.005), 0.002**2, 40, 1),
+    "cases dominate": Design(*sides(3, 0.0005, 0.004), 0.02**2, 30, 2),
+    "residuals only": Design(*sides(3, 0, 0.02), 0, 20, 3),
+    "four subjects": Design(*sides(5, 0.003, 0.005), 0.005**2, 4, 4),
+    "eleven arms": Design(*sides(3, 0.004, 0.01), 0.01**2, 50, 11),
+    "noisy arm": Design(Side(4, 0.02**2, 1e-4), Side(4, 0.002**2, 1e-4), 0.005**2, 30, 2),
+    "noisy baseline": Design(Side(3, 0.001**2, 1e-5), Side(3, 0.01**2, 1e-4), 0, 30, 5),
+    "deterministic arm": Design(Side(1), Side(6, 0.005**2, 1e-4), 0.01**2, 25, 1),
+    "many seeds": Design(*sides(20, 0.01, 0.01), 0.005**2, 30, 2),
+}
+
+
+@pytest.mark.parametrize("target", [0.4, 0.8])
+@pytest.mark.parametrize("regime", REGIMES)
+def test_power_is_within_ten_points_of_a_simulation(regime, target):
+    design = REGIMES[regime]
+    difference = detectable(design, target)
+    assert power(design, difference) == pytest.approx(target, abs=0.005)
+    assert simulated_power(design, difference, 300) == pytest.approx(target, abs=0.1)
+
+
+def test_two_deterministic_arms_have_the_power_of_a_paired_t_test():
+    design = Design(Side(1), Side(1), 0.02**2, 12)
+    exact = scipy_stats.nct.sf(scipy_stats.t.ppf(0.975, 11), 11, 0.015 / 0.02 * 12**0.5)
+    assert power(design, 0.015) == pytest.approx(exact, abs=0.005)
+
+
+def pilot(store, design, differences=(0, 0), **columns):
+    baseline, *arms = scores(np.random.default_rng(1), design, differences)
+    for loss, values in zip(["cce_dice", "focal", "dice"], [baseline, *arms], strict=False):
+        write_arm(store, {"loss": loss}, values, **columns)
+    return store
+
+
+def planned(store, detect, *more):
+    return cli("plan", store, "--detect", detect, "--format", "csv", *more).frame
+
+
+def test_the_planned_seeds_have_their_power_and_their_cost(tmp_path):
+    truth = Design(*sides(12, 0.01, 0.01), 0.004**2, 60, 2)
+    frame = planned(pilot(tmp_path, truth), 0.008)
+    seeds = frame["planned_seeds"][0]
+    assert seeds == frame["seeds_needed"].max() > 12
+    assert 0.8 <= frame["power"].min() < 0.83
+    assert list(frame["runs"]) == [seeds - 12] * 3
+    assert frame["hours"].sum() == pytest.approx(3 * (seeds - 12) / 60)
+
+    matrices = Store(tmp_path).scores().groupby("arm")["value"]
+    base, arm = (matrices.get_group(f"loss={n}").to_numpy() for n in ("cce_dice", "focal"))
+    of_seed = [each.reshape(12, 60).mean(axis=1).var(ddof=1) - 1e-4 / 60 for each in (arm, base)]
+    seen = Design(*(Side(seeds, each, 1e-4) for each in of_seed), truth.of_case, 60, 2)
+    assert simulated_power(seen, 0.008, 300) == pytest.approx(frame["power"][1], abs=0.1)
+
+
+def test_where_seeds_cannot_help_the_subjects_that_would_are_given(tmp_path):
+    truth = Design(*sides(3, 0.001, 0.002), 0.03**2, 80)
+    pilot(tmp_path, truth, [0], subject=[f"s{n // 2}" for n in range(80)])
+    result = cli("plan", tmp_path, "--detect", 0.004)
+    assert "No number of seeds will do for loss=focal" in result.out
+    assert "40 test subjects" in result.out and "workbench sweep" not in result.out
+    row = planned(tmp_path, 0.004).iloc[1]
+    again = planned(tmp_path, 0.004, "--cases", int(row["cases_needed"])).iloc[1]
+    assert again["seeds_needed"] == row["with_seeds"]
+    halved = Design(*sides(int(row["with_seeds"]), 0.001, 0.0014), truth.of_case / 2, 0)
+    enough = replace(halved, cases=int(row["cases_needed"]))
+    assert 0.6 < simulated_power(enough, 0.004, 200) < 0.95  # the pilot's own error is in this
+
+
+def test_the_plan_tells_nothing_of_the_differences(tmp_path):
+    design = REGIMES["seeds dominate"]
+    level, apart = (pilot(tmp_path / str(gain), design, (gain, -gain)) for gain in (0, 0.05))
+    numbers = [planned(store, 0.02).select_dtypes("number") for store in (level, apart)]
+    np.testing.assert_allclose(*numbers, rtol=1e-6)
+
+
+def test_a_larger_family_a_higher_power_and_a_subset_need_more(tmp_path):
+    pilot(tmp_path, Design(*sides(3, 0.001, 0.04), 0, 40), flagged=["true", "false"] * 20)
+    plain = planned(tmp_path, 0.012)["planned_seeds"][0]
+    for more in ("--family", 11), ("--power", 0.95), ("--subset", "flagged=true"):
+        assert planned(tmp_path, 0.012, *more)["planned_seeds"][0] > plain
+
+
+def test_a_baseline_alone_and_single_runs_are_planned_for(tmp_path):
+    baseline, arm = scores(np.random.default_rng(2), REGIMES["seeds dominate"], [0])
+    write_arm(tmp_path, {"loss": "cce_dice"}, baseline)
+    assert "the least it needs" in " ".join(cli("plan", tmp_path, "--detect", 0.02).out.split())
+    write_arm(tmp_path, {"loss": "focal"}, arm[:1])
+    write_arm(tmp_path, "observer", arm[1])
+    frame = planned(tmp_path, 0.02).set_index("arm")
+    assert frame["runs"]["loss=focal"] == frame["planned_seeds"].iloc[0] - 1
+    assert frame["runs"]["observer"] == 0
+    refused = cli("plan", tmp_path, "--detect", 0.02, "--baseline", "loss=focal")
+    assert refused.status == 2 and "loss=focal seed=1,2,3" in refused.err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--detect", "0"], "positive"),
+        (["--detect", "nan"], "positive"),
+        (["--detect", "0.1", "--power", "80"], "such as 0.8"),
+        (["--detect", "0.1", "--family", "1"], "2 arms"),
+        (["--detect", "0.1", "--subset", "structure=liver"], "structure=vessel"),
+    ],
+)
+def test_mistakes_are_named(tmp_path, arguments, message):
+    result = cli("plan", pilot(tmp_path, REGIMES["seeds dominate"]), *arguments)
+    assert result.status == 2 and message in result.err
+
+
+def test_scores_that_never_vary_are_refused(tmp_path):
+    for loss in "cce_dice", "focal":
+        write_arm(tmp_path, {"loss": loss}, np.tile([0.7, 0.8, 0.9], (3, 1)))
+    assert "no noise" in cli("plan", tmp_path, "--detect", 0.01).err
+
+
+@pytest.mark.parametrize("seeds", [[1, 2, 7], list(range(1, 21))])
+def test_seed_commands_compose_to_the_stored_arms(tmp_path, seeds):
+    folder = tmp_path / "my records"
+    for settings in (
+        {"loss": "focal"},
+        {"loss": "cce_dice"},
+        {"loss": "boundary", "loss.surface_share": 0.3},
+        {"loss": "boundary", "loss.surface_share": 0.5},
+        {"grid": "resized", "model.filters": 4},
+    ):
+        write_arm(folder, settings, [[0.5, 0.6]])
+    store = Store(folder)
+    store.remember(baseline=store.arm("loss=cce_dice").id)
+    commands = seed_commands(store, dict.fromkeys(store.arms, seeds))
+    assert len(commands) == 3
+    made = []
+    with composing() as composer:
+        for command in commands:
+            arms = composer.expand([quote_text(word) for word in shlex.split(command)[2:]])
+            for arm in map(composer.arm, arms):
+                assert (arm.config["seed"], arm.config["records"]) == (seeds, str(folder))
+                assert len(arms) == 1 or arm.config["baseline"] == store.baseline.id
+                made += [a for a in store.arms if a.settings.items() <= arm.settings.items()]
+    assert sorted(arm.id for arm in made) == sorted(arm.id for arm in store.arms)
+
+
+def test_a_sweep_command_asks_for_the_data_that_an_exported_store_forgot(tmp_path):
+    write_arm(tmp_path, {"data": "chase"}, [[0.5, 0.6]])
+    words = shlex.split(sweep_command(Store(tmp_path), None, "study=losses"))
+    assert words[2:] == ["data=chase", "data.root=PATH", "study=losses", f"records={tmp_path}"]

@@ -1,0 +1,1 @@
+"""Documents whose tables, figures and numbers are written from the records."""

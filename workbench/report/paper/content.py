@@ -1,0 +1,158 @@
+"""The tables and numbers that markers name."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from workbench.files import value_digest
+from workbench.messages import UserError, some
+from workbench.report.compare import COLUMNS, compare
+from workbench.report.panel import ALL
+from workbench.report.paper.places import Marker
+from workbench.report.readers import load_reader
+from workbench.report.table import Column, Table, plain_columns
+from workbench.store.store import Store
+
+COMPARE_OPTIONS = ("baseline", "arms", "metric", "by", "split", "margin", "trust_imports")
+NUMERIC_OPTIONS = {"margin": float, "width": float, "count": int, "seed": int}
+SCORE_KEYS = ["arm", "seed", "split", "case", "structure", "metric", "grid", "value"]
+DIGEST_LENGTH = 12
+
+
+class Records:
+    """The store that a document last named. Each of its tables is computed once."""
+
+    def __init__(self) -> None:
+        self._store: Store | None = None
+        self._tables: dict[str, dict[str, Table]] = {}
+
+    @property
+    def store(self) -> Store:
+        if self._store is None:
+            raise UserError("No store is named yet. Put a marker `workbench: store PATH` above.")
+        return self._store
+
+    def open(self, marker: Marker) -> str:
+        """Turn to a store, and digest its scores: rounding would hide a small change in one."""
+        path, attributes = marker.word("a path"), marker.option("attributes")
+        marker.refuse_spare()
+        self._store, self._tables = Store(path, attributes), {}
+        scores = self.store.scores(self.store.select(), grid=None)
+        return frame_digest(scores[SCORE_KEYS])[:DIGEST_LENGTH]
+
+    def table(self, marker: Marker) -> Table:
+        table = self._source(marker)
+        keys, notes = marker.option("columns"), marker.flag("notes", True)
+        columns = [_column(table, key.strip()) for key in keys.split(",")] if keys else None
+        table = _chosen_rows(table, marker.options)
+        return replace(table, columns=columns or table.columns, notes=table.notes * notes)
+
+    def number(self, marker: Marker) -> str:
+        key = marker.word("a column, such as difference, interval, floor or verdict")
+        table = self._source(marker)
+        column = _column(table, key)
+        if spec := marker.option("format"):
+            column = _formatted(table, column, spec)
+        if ALL in set(table.frame.get("subset", [])):
+            marker.options.setdefault("subset", [ALL])
+        table = _chosen_rows(table, marker.options)
+        texts = {text for (text,) in replace(table, columns=[column]).cells()[1:]}
+        if len(texts) > 1:
+            frame = table.frame.select_dtypes(exclude="floating")
+            keys = [f"{key}=" for key in frame if frame[key].nunique() > 1]
+            raise UserError(f"{len(frame)} rows have a {key}. Choose one by {some(keys, 3)}.")
+        if texts == {""}:
+            reasons = table.frame.get("reason", pd.Series()).dropna()
+            why = f", since {reasons.iloc[0]}" if len(reasons) else ""
+            raise UserError(f"That row has no {key}{why}. Name another row or column.")
+        return texts.pop()
+
+    def _source(self, marker: Marker) -> Table:
+        if not marker.words:
+            options = take_options(marker, COMPARE_OPTIONS)
+            subsets = [name for name in marker.options.get("subset", []) if name != ALL]
+            if by := ",".join(dict.fromkeys(name.partition("=")[0] for name in subsets)):
+                options.setdefault("by", by)
+            if (key := repr(options)) not in self._tables:
+                self._tables[key] = {"": compare(self.store, **options)}
+            return self._tables[key][""]
+        reader, _, name = marker.word("a reader").partition(":")
+        marker.refuse_spare_words()
+        if reader not in self._tables:
+            store = self.store
+            self._tables[reader] = load_reader(reader)(store)
+        tables = self._tables[reader]
+        if not name and len(tables) == 1:
+            return next(iter(tables.values()))
+        if name not in tables:
+            choices = some((f"'{reader}:{each}'" for each in tables), 12)
+            raise UserError(f"Name one of the reader's tables: {choices}.")
+        return tables[name]
+
+
+def frame_digest(frame: pd.DataFrame) -> str:
+    return value_digest(frame.to_csv(index=False, lineterminator="\n"))
+
+
+def take_options(marker: Marker, keys: tuple[str, ...]) -> dict[str, Any]:
+    """The marker's values of these keys, as `compare` and the figures take them."""
+    options: dict[str, Any] = {}
+    for key in sorted(marker.options.keys() & keys):
+        if key == "arms":
+            options[key] = marker.options.pop(key)
+        elif key == "trust_imports":
+            options[key] = marker.flag(key, False)
+        else:
+            text = marker.option(key)
+            try:
+                options[key] = (NUMERIC_OPTIONS | {"data": Path}).get(key, str)(text)
+            except ValueError as error:
+                raise UserError(f"{key}={text}: give a number.") from error
+    return options
+
+
+def _column(table: Table, key: str) -> Column:
+    """A column as the table shows it, or as `compare` would."""
+    frame = table.frame
+    known = {column.key: column for column in plain_columns(frame, frame.columns)}
+    if {"low", "high", "p", "q", "subjects"} <= known.keys():
+        known |= {k: column for k, column in COLUMNS.items() if k in known or k == "interval"}
+        known |= {end: Column(end, end, "+.4f") for end in ("low", "high")}
+        known["p"] = Column("p", "p", lambda row: COLUMNS["q"].show({"q": row["p"]}))
+    known |= {column.key: column for column in table.columns}
+    if column := ({column.heading: column for column in table.columns} | known).get(key):
+        return column
+    raise UserError(f"The table has no column '{key}'. It has {some(known, 40)}.")
+
+
+def _formatted(table: Table, column: Column, spec: str) -> Column:
+    keys = ["low", "high"] if column.key == "interval" else [column.key]
+
+    def show(row: Any) -> str:
+        try:
+            return " to ".join(format(row[key], spec) for key in keys if row[key] is not None)
+        except (KeyError, ValueError) as error:
+            raise UserError(
+                f"format={spec} does not fit {column.key}. Give a number a format such as +.3f."
+            ) from error
+
+    return replace(column, style=show)
+
+
+def _chosen_rows(table: Table, wanted: dict[str, list[str]]) -> Table:
+    frame = table.frame
+    for key, values in wanted.items():
+        if key not in frame:
+            raise UserError(
+                f"{key}= is neither an option here nor a column. Rows are chosen by "
+                f"{some(frame.select_dtypes(exclude='floating'), 12)}."
+            )
+        texts = frame[key].map(lambda value: f"{value:g}" if isinstance(value, float) else value)
+        texts = texts.astype("string")
+        if absent := [value for value in values if not texts.isin([value]).any()]:
+            held = some((f"'{text}'" for text in texts.dropna().unique()), 20)
+            raise UserError(f"No row has {key} '{absent[0]}'. There are {held}.")
+        frame = frame[texts.isin(values)]
+    return replace(table, frame=frame)

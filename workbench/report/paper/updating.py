@@ -1,0 +1,87 @@
+"""Working out every change to some documents, and only then writing them."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack, chdir
+from pathlib import Path
+
+from workbench.files import replacing
+from workbench.messages import UserError, some
+from workbench.report.paper import latex, markdown
+from workbench.report.paper.places import Output, Revision
+
+REVISERS = dict.fromkeys([".md", ".markdown", ".qmd"], markdown.revise) | {".tex": latex.revise}
+BYTES_KEPT = "utf-8", "surrogateescape"
+
+
+def update(documents: Sequence[Path], write: bool = True) -> list[str]:
+    """Name each stale place of the documents, and unless only checking, put it right."""
+    originals = {path: _read(path) for path in {p.resolve(): p for p in documents}.values()}
+    revisions = [_revise(path, content) for path, content in originals.items()]
+    _refuse_clashes(revisions)
+    if write:
+        files = {
+            path: content for revision in revisions for path, content in _made(revision).items()
+        }
+        for revision in revisions:
+            if (content := revision.text.encode(*BYTES_KEPT)) != originals[revision.path]:
+                if _read(revision.path) != originals[revision.path]:
+                    raise UserError(f"{revision.path} was saved meanwhile. Repeat the command.")
+                files[revision.path.resolve()] = content
+        _write(files)
+    return [place for revision in revisions for place in revision.stale]
+
+
+def _read(path: Path) -> bytes:
+    if not path.is_file():
+        raise UserError(f"{path} is not a file. Give a Markdown, Quarto or LaTeX document.")
+    if path.suffix.lower() not in REVISERS:
+        raise UserError(f"{path}: a document's name ends in one of {some(REVISERS)}.")
+    return path.read_bytes()
+
+
+def _revise(path: Path, content: bytes) -> Revision:
+    revision = Revision(path, content.decode(*BYTES_KEPT))
+    # Paths that a table quotes then read the same, wherever the command is run.
+    with chdir(path.resolve().parent):
+        markers = REVISERS[path.suffix.lower()](revision)
+    if not markers:
+        raise UserError(
+            f"{path} has no marker outside its code, or is not UTF-8. "
+            "`workbench paper --help` shows how to write one."
+        )
+    return revision
+
+
+def _refuse_clashes(revisions: Sequence[Revision]) -> None:
+    first: dict[Path, Output] = {}
+    for revision in revisions:
+        for line, output in revision.outputs:
+            if first.setdefault(output.path, output).identity != output.identity:
+                with revision.at(line):
+                    raise UserError(f"Another marker writes {output.path.name}. Rename one.")
+
+
+def _made(revision: Revision) -> dict[Path, bytes]:
+    files = {}
+    for line, output in revision.outputs:
+        if not output.current:
+            with revision.at(line), chdir(revision.path.resolve().parent):
+                if not output.ours:
+                    raise UserError(
+                        f"{output.path} was not written by `workbench paper`, so it is left "
+                        "alone. Delete it, or name another file."
+                    )
+                files[output.path] = output.make()
+    return files
+
+
+def _write(files: dict[Path, bytes]) -> None:
+    """Draft every file before any takes its place. They land in order, the documents last."""
+    with ExitStack() as stack:
+        for path, content in reversed(files.items()):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft = stack.enter_context(replacing(path))
+            draft.write_bytes(content)
+            if path.exists():
+                shutil.copymode(path, draft)

@@ -1,0 +1,146 @@
+"""The chance that `paired` and the verdict rule resolve a difference, and what would raise it."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import sqrt
+
+import numpy as np
+from scipy.special import chdtri, ndtr, stdtrit
+
+from workbench.stats.paired import LEVEL, case_means, seed_noise
+
+FEWEST_SEEDS = 3  # with two, equal arms get a verdict too often
+MOST_SEEDS = 10_000
+MOST_CASES = 10_000_000
+# Evenly spread quantiles for the interval's five variance estimates, in place of random draws.
+_QUANTILES = (np.arange(1, 513) * np.sqrt([[2], [3], [5], [7], [11]])) % 1
+
+
+@dataclass(frozen=True)
+class Side:
+    """One arm's noise, as variances of single scores. A deterministic arm has none."""
+
+    seeds: int
+    of_seed: float = 0.0  # a seed's shift of all cases at once
+    residual: float = 0.0  # a seed's shift of one case
+
+    @classmethod
+    def measure(cls, scores: np.ndarray) -> "Side":
+        """From two or more seeds by cases, or a deterministic arm's cases."""
+        if scores.ndim == 1:
+            return cls(1)
+        seeds, cases = scores.shape
+        noise = seed_noise(scores)
+        of_seed = max(noise.of_mean - noise.residual, 0.0) * seeds
+        return cls(seeds, of_seed, noise.residual * seeds * cases)
+
+    def of_mean(self, cases: int) -> float:
+        return (self.of_seed + self.residual / cases) / self.seeds
+
+
+@dataclass(frozen=True)
+class Design:
+    """One arm against the baseline, in a table of `family` such arms."""
+
+    arm: Side
+    baseline: Side
+    of_case: float  # the variance of the true difference between cases, which no seed removes
+    cases: int
+    family: int = 1
+
+    @property
+    def standard_error(self) -> float:
+        of_seeds = self.arm.of_mean(self.cases) + self.baseline.of_mean(self.cases)
+        return sqrt(of_seeds + self.of_case / self.cases)
+
+    def with_seeds(self, seeds: int) -> "Design":
+        """A side that has more seeds already keeps them."""
+        arm, baseline = (replace(s, seeds=max(s.seeds, seeds)) for s in (self.arm, self.baseline))
+        return replace(self, arm=arm, baseline=baseline)
+
+
+def case_variance(arm: np.ndarray, baseline: np.ndarray, *sides: Side) -> float:
+    """How much the difference varies between cases, beyond what the sides' seeds explain."""
+    variance = (case_means(arm) - case_means(baseline)).var(ddof=1)
+    return max(float(variance) - sum(side.residual / side.seeds for side in sides), 0.0)
+
+
+def power(design: Design, difference: float) -> float:
+    """The chance of the right verdict on an arm that differs, when no other in the family does."""
+    return float(_power_curve(design, np.array([difference]))[0])
+
+
+def detectable(design: Design, target: float) -> float:
+    """The smallest difference that is resolved with this power."""
+    differences = design.standard_error * np.geomspace(0.1, 10_000, 400)
+    return float(np.interp(target, _power_curve(design, differences), differences))
+
+
+def seeds_needed(design: Design, difference: float, target: float) -> int | None:
+    """Seeds on each side, or None where no number will do."""
+    return _fewest(
+        lambda seeds: power(design.with_seeds(seeds), difference) >= target,
+        range(FEWEST_SEEDS, MOST_SEEDS + 1),
+    )
+
+
+def cases_needed(design: Design, difference: float, target: float) -> int | None:
+    return _fewest(
+        lambda cases: power(replace(design, cases=cases), difference) >= target,
+        range(2, MOST_CASES + 1),
+    )
+
+
+def seeds_beside_more_cases(design: Design, difference: float, target: float) -> int | None:
+    """Seeds that use up half of the variance allowed, and leave the other half to the cases."""
+    return seeds_needed(replace(design, cases=MOST_CASES), difference / sqrt(2), target)
+
+
+def at_upper_bounds(design: Design, seeds: int, cases: int, confidence: float) -> Design:
+    """The design if the variances that this many seeds and cases showed were underestimates."""
+
+    def raised(variance: float, mixed_in: float, measurements: int) -> float:
+        factor = (measurements - 1) / float(chdtri(measurements - 1, confidence))
+        return (variance + mixed_in) * factor - mixed_in
+
+    arm, baseline = (
+        replace(side, of_seed=raised(side.of_seed, side.residual / cases, seeds))
+        for side in (design.arm, design.baseline)
+    )
+    of_case = raised(design.of_case, (arm.residual + baseline.residual) / seeds, cases)
+    return replace(design, arm=arm, baseline=baseline, of_case=of_case)
+
+
+def _fewest(enough: Callable[[int], bool], choices: range) -> int | None:
+    return choices[bisect_left(choices, True, key=enough)] if enough(choices[-1]) else None
+
+
+def _power_curve(design: Design, differences: np.ndarray) -> np.ndarray:
+    error = design.standard_error
+    if not error:  # with no noise there is no interval, and so no verdict
+        return np.zeros_like(differences)
+    return ndtr((differences[:, None] - _thresholds(design)) / error).mean(axis=1)
+
+
+def _thresholds(design: Design) -> np.ndarray:
+    """The observed difference that a verdict needs, over the ways its variances may come out.
+
+    With few seeds the estimated degrees of freedom vary too much for a noncentral t to serve.
+    """
+    cases, quantiles = design.cases, iter(_QUANTILES)
+
+    def estimate(variance: float, freedom: int) -> np.ndarray:
+        return variance * chdtri(float(freedom), next(quantiles)) / freedom
+
+    sides = [side for side in (design.arm, design.baseline) if side.of_mean(cases)]
+    terms = [(estimate(side.of_mean(cases), side.seeds - 1), side.seeds - 1) for side in sides]
+    residuals = [side.residual / side.seeds / cases for side in sides]
+    of_cases = estimate(design.of_case / cases + sum(residuals), cases - 1)
+    for side, residual in zip(sides, residuals, strict=True):
+        of_cases -= estimate(residual, (side.seeds - 1) * (cases - 1))
+    terms.append((np.maximum(of_cases, 0), cases - 1))
+    variance = np.sum([part for part, _ in terms], axis=0)
+    freedom = 1 / sum((part / variance) ** 2 / df for part, df in terms)
+    # Benjamini-Hochberg asks this much of a family's only real difference.
+    return stdtrit(freedom, 1 - LEVEL / 2 / design.family) * np.sqrt(variance)
