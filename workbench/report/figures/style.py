@@ -29,6 +29,7 @@ VERDICTS["equivalent"] = GREEN
 TYPE, SMALL = 7.0, 6.5  # points
 LINE = 0.118  # inches from one line of type to the next
 LONGEST = 160  # letters of a name
+BREAKS = [r"(?<= )", r"(?<==)", r"(?<=[/_,])|(?<=[.-])(?!\d)", ""]  # of a line, the best first
 FONT = "DejaVu Sans"  # comes with matplotlib, so it is the same everywhere
 OTHER_SCRIPTS = ["Noto Sans CJK JP", "Hiragino Sans GB", "Microsoft YaHei", "Droid Sans Fallback"]
 
@@ -104,17 +105,18 @@ def wrap(text: str, room: float, size: float = TYPE, weight: str = "normal") -> 
     if len(text) > LONGEST:  # names often differ only at their ends
         text = f"{text[: LONGEST // 2]}\N{HORIZONTAL ELLIPSIS}{text[-LONGEST // 2 :]}"
 
-    def pieces(part: str, patterns: list[str]) -> list[str]:
-        if not patterns or text_width(part.strip(), size, weight) <= room:
+    def broken(part: str, places: list[str]) -> list[str]:
+        if not places or text_width(part.strip(), size, weight) <= room:
             return [part]
-        return [p for each in re.split(patterns[0], part) for p in pieces(each, patterns[1:])]
+        lines: list[str] = []
+        for piece in re.split(places[0], part):
+            if lines and text_width((lines[-1] + piece).strip(), size, weight) <= room:
+                lines[-1] += piece
+            else:
+                lines += broken(piece, places[1:])
+        return lines
 
-    lines = [""]
-    for piece in pieces(text, [r"(?<= )", r"(?<=[=/_.,-])", ""]):
-        if lines[-1] and text_width((lines[-1] + piece).strip(), size, weight) > room:
-            lines.append("")
-        lines[-1] += piece
-    return "\n".join(line.strip() for line in lines)
+    return "\n".join(line.strip() for line in broken(text, BREAKS))
 
 
 def text_height(text: str) -> float:
