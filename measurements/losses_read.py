@@ -23,7 +23,7 @@ COLUMNS = [
     *("seeds", "capped", "mean", "gap", "difference", "interval", "multiple", "verdict"),
     *("flagged_difference", "flagged_multiple", "flagged_verdict"),
 ]
-SUBSETS = {"flagged": "flagged=true"}
+SUBSETS = {"clean": "flagged=false", "flagged": "flagged=true"}
 
 
 def tables(store: Store) -> dict[str, Table]:

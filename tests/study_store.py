@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-
 from support import write_arm
 
 LOSSES = "cce dice focal iou tversky focal_tversky combo lovasz generalized_dice".split()  # noqa: SIM905

@@ -68,7 +68,10 @@ def show_all(tables: "dict[str, Table]", format: Format) -> None:
     from workbench.report.text import latex_text, markdown_text
 
     if format in (Format.csv, Format.json):
-        frames = {name: table.frame for name, table in tables.items()}
+        frames = {  # whole numbers stay whole beside another table's blanks
+            name: table.frame.astype(dict.fromkeys(table.frame.select_dtypes("integer"), "Int64"))
+            for name, table in tables.items()
+        }
         stacked = pd.concat(frames, names=["table"]).reset_index(0)
         notes = dict.fromkeys(line for table in tables.values() for line in table.notes)
         show(Table(stacked, notes=list(notes)), format)

@@ -1,12 +1,11 @@
+import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument
 
-from workbench.cli import options
+from workbench.cli import main, options
 from workbench.cli.options import Format
-from workbench.messages import plain_exits
 
 
 def command(
@@ -31,14 +30,10 @@ def command(
     from workbench.store.store import Store
 
     tables = load_reader(reader)
+    store = store or tables.__globals__.get("STORE")  # a reader may bring its own
     options.show_all(tables(Store(store or published_store(), attributes)), format)
 
 
 def run_reader(script: str) -> None:
     """Give a reader script the command line of `workbench read`."""
-    import sys
-
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-    app.command()(command)
-    with plain_exits():
-        app([script, *sys.argv[1:]], prog_name="workbench read")
+    main(["read", script, *sys.argv[1:]])

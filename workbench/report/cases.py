@@ -59,16 +59,26 @@ def cases(
     directions = {name: direction_of(name, view) for name in scores["metric"].unique()}
     where = f"{SPLIT_NAMES.get(split, split)} cases, on their source grid"
     if worst:
-        table = _worst(scores, directions, worst, by, f"The worst {where}")
+        table = _worst(share_attributes(scores), directions, worst, by, f"The worst {where}")
     elif summary or pooled or by:
-        table = summarise(group_rows(scores, by), directions, pooled, f"Summary of the {where}")
+        groups = group_rows(share_attributes(scores), by)
+        table = summarise(groups, directions, pooled, f"Summary of the {where}")
     else:
         frame = scores[[*LEADING, *(key for key in scores if key not in LEADING)]]
         frame = frame.astype(dict.fromkeys(["tp", "fp", "fn"], "Int64"))
         frame = frame.assign(**_for_import(store, view, frame, directions))
         table = Table(frame, f"Scores of the {where}", plain_columns(frame, [*LEADING, "status"]))
+    names, shown = store.names(view), set(scores["arm"].unique())
+    if unscored := [names[arm.id] for arm in view if arm.runs and names[arm.id] not in shown]:
+        table.notes.append(f"Not in the table, with no such scores: {some(unscored)}.")
     table.notes += run_cautions(store, view)
     return table
+
+
+def share_attributes(scores: pd.DataFrame) -> pd.DataFrame:
+    """Give an outside arm's rows the attributes that other arms know for the same cases."""
+    names = attribute_columns(scores)
+    return scores.fillna(scores.groupby("case")[names].transform("first")) if names else scores
 
 
 def _for_import(
@@ -109,7 +119,7 @@ def _worst(
         _worst_first(_per_case(rows), directions).groupby("arm").head(most).assign(subset=name)
         for name, rows in group_rows(scores, by)[1 if by else 0 :]
     ).sort_values("arm", key=lambda arms: arms.map(order), kind="stable")
-    attributes = attribute_columns(scores)
+    attributes = [name for name in attribute_columns(scores) if name not in frame]
     frame = frame.join(scores.groupby("case")[attributes].first(), on="case")
     shown = [name for name in attributes if name not in attribute_names(by)][:3]
     keys = ["arm", *(["subset"] if by else []), "case", "metric", "value", *shown]

@@ -27,7 +27,11 @@ def refuse_lacking(
 ) -> NoReturn:
     """Say why these runs have no rows."""
     name, seed = lacking[0]
-    held = store.scores(arms, grid=None).query("arm == @name and seed == @seed")
+    names = store.names(arms)
+    (arm,) = (arm for arm in arms if names[arm.id] == name)
+    held = store.scores([arm], grid=None)
+    held = held[held["seed"] == seed]
+    can_rescore = arm.info.kind != "imported" and find_metric(metric)
     who = some(dict.fromkeys(arm for arm, _ in lacking))
     if split not in set(held["split"]):
         raise UserError(
@@ -38,14 +42,18 @@ def refuse_lacking(
             f"{who}: {metric} was not scored on the model's grid. A resized arm records only "
             f"{some(DEFAULT_METRICS)} there, as it is trained. Choose one of those."
         )
+    remedy = (
+        f"Add it with {_rescore(store, metric)}."
+        if can_rescore
+        else "Choose another --metric, or other --arms."
+    )
     if grids := set(held.loc[(held["metric"] == metric) & (held["split"] == split), "grid"]):
         raise UserError(
             f"{who}: {metric} was scored on the {some(grids)} grid, not the {grid} grid, and "
-            f"grids are never mixed. Score it there with {_rescore(store, metric)}."
+            f"grids are never mixed. {remedy}"
         )
-    remedy = f"Add it with {_rescore(store, metric)}" if find_metric(metric) else "Choose one"
     raise UserError(
-        f"{who}: there is no score '{metric}', only {some(held['metric'].unique(), 12)}. {remedy}."
+        f"{who}: there is no score '{metric}', only {some(held['metric'].unique(), 12)}. {remedy}"
     )
 
 

@@ -96,6 +96,7 @@ def paired_frame(
         for arm, against in pairs
         if arm is not against
     }
+    has_subjects = "subject" in panel.rows and panel.rows["subject"].notna().any()
     q = dict(zip(results, adjust([result.p for result in results.values()]), strict=True))
 
     def row(arm: Arm, against: Arm) -> dict[str, Any]:
@@ -104,7 +105,7 @@ def paired_frame(
             "subset": subset.name,
             "seeds": len(arm.runs),
             "cases": subset.cases,
-            "subjects": len(subset.units) if "subject" in panel.rows else None,
+            "subjects": len(subset.units) if has_subjects else None,
             "mean": matrices[arm].mean(),
             "own_pair": own_pair(matrices[arm]),
             "metric": panel.metric,
@@ -137,11 +138,12 @@ def legend(
     notes = [f"Grid: whole cases on their source grid. Floor: {floor}."]
     if len(panel.arms) == 1:
         return notes
-    family = frame.groupby("subset")["p"].count().max()
+    tests = frame.groupby("subset")["p"].count().max()
+    family = count(tests, "arm" if against_baseline else "pair")
     called = {1: "better/worse", -1: "better/worse (lower is better)", 0: "higher/lower"}
     meanings = [
         f"{called[panel.direction]}: q < 0.05, with the noise of seeds and of cases, adjusted for "
-        f"a family of {count(family, 'arm' if against_baseline else 'pair')} (the intervals are not adjusted)",
+        f"a family of {family} (the intervals are not adjusted)",
         *([f"equivalent: the interval lies within +-{margin:g}"] if margin else []),
         "unresolved: these runs cannot tell, which does not mean equal",
     ]

@@ -27,7 +27,7 @@ def list_runs(store: Store) -> Table:
     names = store.names(arms)
     rows: list[dict[str, Any]] = []
     for arm in arms:
-        shared = {"arm": names[arm.id], "id": arm.id, "kind": arm.info.kind}
+        shared: dict[str, Any] = {"arm": names[arm.id], "id": arm.id, "kind": arm.info.kind}
         own = [
             shared
             | {"seed": run.seed, "state": "collapsed" if run.info.collapsed else "done"}

@@ -154,15 +154,15 @@ def load_panel(
         comparable.refuse_lacking(store, arms, lacking, metric, split, grid)
 
     row_of_score = scores.groupby(["case", "structure"]).ngroup().to_numpy()
-    scores = scores.assign(run=run_of_score, row=row_of_score)
+    facts = scores[["case", "structure", *attribute_columns(scores)]]
+    scores = scores[list(SCORE_COLUMNS)].assign(run=run_of_score, row=row_of_score)
     notes = comparable.check(store, arms, scores, trust_imports, references=grid != OWN_GRID)
-    attributes = attribute_columns(scores.drop(columns=["run", "row"]))
     counted = scores[scores["status"] != "absent"]
     if counted.empty:
         raise UserError(f"No {split} case has a value of {metric}: every reference is empty.")
-    by_row = counted.groupby("row")
-    rows = by_row[["case", "structure", *attributes]].first().reset_index(drop=True)
-    disputed = {name for name in attributes if (by_row[name].nunique() > 1).any()}
+    by_row = facts.loc[counted.index].groupby(counted["row"].to_numpy())
+    rows = by_row.first().reset_index(drop=True)
+    disputed = {name for name in attribute_columns(rows) if (by_row[name].nunique() > 1).any()}
     table = np.empty((len(runs), len(rows)))
     table[counted["run"].to_numpy(), by_row.ngroup().to_numpy()] = counted["value"].to_numpy()
     ends = np.cumsum([len(arm.runs) for arm in arms])

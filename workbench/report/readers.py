@@ -25,7 +25,14 @@ def load_reader(name: str, folder: Path = Path()) -> Reader:
     tables = runpy.run_path(str(path)).get("tables")
     if not callable(tables):
         raise UserError(f"{path} is not a reader: it needs a function `tables(store)`.")
-    return tables
+
+    def checked(store: Store) -> dict[str, Table]:
+        found = tables(store)
+        if not (isinstance(found, dict) and {type(each) for each in found.values()} == {Table}):
+            raise UserError(f"{path}: `tables` must return a dict of Tables, by their names.")
+        return found
+
+    return checked
 
 
 def published_store(name: str = "chase") -> Path:

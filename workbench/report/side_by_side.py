@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from workbench.messages import UserError, some
@@ -74,7 +75,10 @@ def side_by_side(
     if parts:
         notes.append(f"Subsets: {'; '.join(sizes)}.")
     notes += [MEANINGS[column.key] for column in shown if column.key in MEANINGS]
-    return Table(frame, "", shown, [*notes, *panel.notes, *difference_cautions(stacked)])
+    notes += panel.notes
+    for _, rows in stacked.groupby(np.tile(extras["against"], 1 + len(parts)), sort=False):
+        notes += difference_cautions(rows)
+    return Table(frame, "", shown, list(dict.fromkeys(notes)))
 
 
 def _plain(subset: str) -> str:

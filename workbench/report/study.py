@@ -7,7 +7,7 @@ from pathlib import Path
 
 from workbench.messages import UserError, note, some
 from workbench.report import rereading
-from workbench.report.cases import summarise
+from workbench.report.cases import share_attributes, summarise
 from workbench.report.cautions import run_cautions
 from workbench.report.commands import sweep_command
 from workbench.report.compare import baseline_first
@@ -157,10 +157,7 @@ class Study:
 
     def summary(self, title: str, by: str | None = None, within: str | None = None) -> Table:
         """The pooled score beside the per-case mean, by one attribute within another."""
-        scores = self.store.scores(self.arms, self.panel.metric, "test")
-        # An outside arm may not know the cases' attributes.
-        known = self.panel.rows.drop(columns="structure").drop_duplicates("case").set_index("case")
-        scores = scores.drop(columns=known.columns).join(known, on="case")
+        scores = share_attributes(self.store.scores(self.arms, self.panel.metric, "test"))
         self.panel.subsets(",".join(filter(None, (by, within))))  # refuses disputed attributes
         groups = [
             (" ".join(name for name in (outer, inner) if name != ALL) or ALL, rows)

@@ -10,7 +10,13 @@ from typing import Any
 import pandas as pd
 
 from workbench.report.terminal import Grid, lay_out
-from workbench.report.text import latex_text, markdown_text, one_line, spreadsheet_text
+from workbench.report.text import (
+    latex_text,
+    markdown_item,
+    markdown_text,
+    one_line,
+    spreadsheet_text,
+)
 
 Row = Mapping[Any, Any]
 
@@ -99,7 +105,7 @@ class Table:
         headings, *rows = self.cells(markdown_text)
         rule = ["--:" if numeric else ":--" for numeric in self._numeric]
         lines = [f"| {' | '.join(row)} |" for row in (headings, rule, *rows)]
-        notes = ["", *(f"- {markdown_text(note)}" for note in self.notes)] if self.notes else []
+        notes = ["", *map(markdown_item, self.notes)] if self.notes else []
         return "\n".join([*lines, *notes]) + "\n"
 
     def to_latex(self) -> str:

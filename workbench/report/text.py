@@ -35,6 +35,11 @@ def markdown_text(text: str) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", one_line(text)).translate(_ENTITIES)
 
 
+def markdown_item(text: str) -> str:
+    """A list item. At its start, `#`, `-` or `1.` would open a heading or another list."""
+    return "- " + re.sub(r"^(\d*)([#+\-.)])", r"\1\\\2", markdown_text(text).lstrip())
+
+
 def spreadsheet_text(cells: pd.Series) -> pd.Series:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     risky = {

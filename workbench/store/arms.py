@@ -1,7 +1,7 @@
 """Arms, their names, and finding one by its name."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -88,14 +88,14 @@ def newest_versions(arms: Sequence[Arm]) -> list[Arm]:
 def unnamed_differences(arms: Sequence[Arm]) -> list[str]:
     """Settings in which arms differ though none of them chose it: a default has changed."""
     chosen = {*GROUPS, *(key for arm in arms for key in arm.info.overrides)}
-    seen = defaultdict(set)
+    seen: dict[tuple[str, str], set[str]] = defaultdict(set)
     for arm in arms:
         for key, value in arm.settings.items():
             # Defaults follow the data set, the grid and their own group; None is a budget unused.
             if key not in chosen and value is not None:
-                context = (arm.settings.get(group) for group in ("data", "grid", key.split(".")[0]))
-                seen[key, *context].add(repr(value))
-    return sorted({key for (key, *_), values in seen.items() if len(values) > 1})
+                groups = "data", "grid", key.partition(".")[0]
+                seen[key, str([arm.settings.get(group) for group in groups])].add(repr(value))
+    return sorted({key for (key, _), values in seen.items() if len(values) > 1})
 
 
 def name_arms(arms: Sequence[Arm], versions: Sequence[Arm] = ()) -> dict[str, str]:
@@ -119,6 +119,10 @@ def name_arms(arms: Sequence[Arm], versions: Sequence[Arm] = ()) -> dict[str, st
     for arm in arms:
         name = names[arm.id] or term("loss", arm.settings.get("loss"))
         names[arm.id] = name if arm.id in newest else f"{name}@{arm.id[:4]}"
+    bearers = Counter(names.values())
+    for arm in trained:  # an outside arm may be called `loss=focal` too, and keeps its name
+        if bearers[names[arm.id]] > 1:
+            names[arm.id] += f"@{arm.id[:4]}"
     return names
 
 

@@ -80,7 +80,12 @@ class Store:
     @cached_property
     def memory(self) -> dict[str, str]:
         path = self.path / MEMORY_FILE
-        return read_json(path) if path.exists() else {}
+        try:
+            return read_json(path) if path.exists() else {}
+        except ValueError as error:
+            raise UserError(
+                f"{path} is damaged ({error}). Remove it: the next sweep writes it again."
+            ) from error
 
     def remember(self, **facts: str) -> None:
         self.memory.update(facts)

@@ -1,0 +1,200 @@
+import numpy as np
+import pytest
+from study_store import EASE, FLAGGED, GROUPS, SUBJECTS, scores
+from support import cli, write_arm
+
+from workbench import UserError, compare, paired
+from workbench.store.attempts import Attempt
+
+BASE, FOCAL = {"loss": "cce_dice"}, {"loss": "focal"}
+
+
+def two_arms(store, shift=0.02, base=None, **focal):
+    write_arm(store, BASE, scores(), **(base or {}))
+    return write_arm(store, FOCAL, scores(shift), **(base or {}) | focal)
+
+
+def row(table, arm="loss=focal", subset="all"):
+    return table.frame.set_index(["arm", "subset"]).loc[arm, subset]
+
+
+def notes(table):
+    return " ".join(table.notes)
+
+
+def test_a_row_is_the_paired_difference_whatever_the_order_of_cases(tmp_path):
+    write_arm(tmp_path, BASE, scores())
+    write_arm(tmp_path, FOCAL, scores(0.02)[:, ::-1], case=[f"case{n:03}" for n in range(12)][::-1])
+    found, expected = row(compare(tmp_path)), paired(scores(0.02), scores())
+    for key in "difference", "low", "high", "p", "floor", "multiple":
+        assert found[key] == pytest.approx(getattr(expected, key))
+    assert found["verdict"] == "better"
+
+
+def test_a_subject_counts_once(tmp_path):
+    two_arms(tmp_path, base={"subject": ["a"] * 6 + ["b", "b", "c", "c", None, None]})
+
+    def folded(values):
+        return np.stack([part.mean(axis=1) for part in np.split(values, [6, 8, 10, 11], 1)], 1)
+
+    table, expected = compare(tmp_path), paired(folded(scores(0.02)), folded(scores()))
+    assert (row(table)["cases"], row(table)["subjects"]) == (12, 5)
+    assert (row(table)["low"], row(table)["p"]) == pytest.approx((expected.low, expected.p))
+    assert "12 (5)" in table.to_text()
+
+
+def test_each_subset_has_its_own_floor_and_family(tmp_path):
+    two_arms(tmp_path, base=GROUPS)
+    write_arm(tmp_path, {"loss": "dice"}, scores(0.0001), **GROUPS)
+    found = row(compare(tmp_path, by="flagged"), subset="flagged=true")
+    expected = paired(scores(0.02)[:, FLAGGED], scores()[:, FLAGGED])
+    assert found["cases"] == 4
+    assert (found["floor"], found["q"]) == pytest.approx((expected.floor, 2 * expected.p))
+    with pytest.raises(UserError, match=r"no attribute 'site'.*flagged"):
+        compare(tmp_path, by="site")
+
+
+def test_an_attribute_may_have_any_name(tmp_path):
+    two_arms(tmp_path, base={"run": GROUPS["flagged"], "subset": GROUPS["disease"]})
+    assert row(compare(tmp_path, by="run"), subset="run=true")["cases"] == 4
+    assert cli("cases", tmp_path, "--worst", 1).status == 0
+
+
+def test_a_margin_makes_a_narrow_interval_equivalent(tmp_path):
+    two_arms(tmp_path, 0.00001)
+    verdicts = [row(compare(tmp_path, margin=margin))["verdict"] for margin in (None, 1e-5, 0.01)]
+    assert verdicts == ["unresolved", "unresolved", "equivalent"]
+    with pytest.raises(UserError, match="positive"):
+        compare(tmp_path, margin=0)
+
+
+@pytest.mark.parametrize(("metric", "called"), [("hd95", "worse"), ("iou", "better")])
+def test_a_verdict_follows_the_metrics_direction(tmp_path, metric, called):
+    two_arms(tmp_path, base={"metric": metric})
+    assert row(compare(tmp_path, metric=metric))["verdict"] == called
+
+
+def test_one_run_is_enough_only_for_a_deterministic_arm(tmp_path):
+    write_arm(tmp_path, BASE, scores())
+    write_arm(tmp_path, "observer", scores(0.05)[0])
+    write_arm(tmp_path, "one seed", scores(0.05)[:1])
+    assert list(compare(tmp_path).frame["verdict"]) == ["baseline", "better", "needs seeds"]
+
+
+def test_an_arm_without_validation_scores_is_named_and_left_out(tmp_path):
+    two_arms(tmp_path, base={"split": "val"})
+    write_arm(tmp_path, "observer", EASE)
+    table = compare(tmp_path, split="val")
+    assert len(table.frame) == 2 and "no validation scores: observer" in notes(table)
+    assert "no such scores: observer" in cli("cases", tmp_path, "--split", "val").out
+    with pytest.raises(UserError, match="observer: no val cases"):
+        compare(tmp_path, arms=["observer"], split="val")
+
+
+def test_absent_structures_leave_every_arm_and_missed_ones_stay(tmp_path):
+    rows = {"case": list("aabbcc"), "structure": ["disc", "cup"] * 3}
+    rows |= {"tp": [8, 8, 8, 0, 8, 8], "fn": [1, 1, 1, 0, 1, 1]}
+    status = ["ok", "ok", "ok", "absent", "ok"]
+    base, other = [0.9, 0.7, 0.6, np.nan, 0.8, 0.6], [0.9, 0.7, 0.6, np.nan, 0.8, 0]
+    write_arm(tmp_path, "base", base, status=[*status, "ok"], fp=0, **rows)
+    write_arm(tmp_path, "other", other, status=[*status, "missed"], fp=3, **rows)
+    table = compare(tmp_path, by="structure")
+    assert row(table, "base")["mean"] == pytest.approx((0.8 + 0.6 + 0.7) / 3)
+    assert row(table, "other")["difference"] == pytest.approx(-0.3 / 3)
+    assert row(table, "other", "structure=cup")["cases"] == 2
+    assert "1 structure in 1 case. False alarms there, over all seeds: other 1" in notes(table)
+    assert "kept in the means: other 1" in notes(table)
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({"grid": "model"}, "on the model grid, not the source grid"),
+        ({"definition": "dice, v0"}, "definitions of dice differ.*'dice, v0'.*workbench rescore"),
+        ({"reference": ["r"] * 11 + ["other"]}, "different references, on 1 case: case011"),
+        ({"tp": 9}, "different references"),
+        ({"case": [f"case{n:03}" for n in range(1, 13)]}, "same cases.*lacks case000"),
+        ({"case": ["case000"] * 12}, "case case000 twice"),
+        ({"status": ["absent"] + ["ok"] * 11}, "same structures.*vessel in case000"),
+        ({"evaluation": "other"}, "different versions of the validation and test cases"),
+        ({"metric": "iou"}, "no score 'dice', only iou.*workbench rescore"),
+        ({"subject": "nobody"}, "different values of subject"),
+    ],
+)
+def test_scores_made_differently_are_never_subtracted(tmp_path, change, said):
+    two_arms(tmp_path, base=SUBJECTS, **change)
+    with pytest.raises(UserError, match=said):
+        compare(tmp_path)
+
+
+def test_an_undefined_score_drops_no_case(tmp_path):
+    write_arm(tmp_path, "a", [0.5, 0.6, 0.7])
+    write_arm(tmp_path, "b", [0.5, np.nan, 0.7], status=["ok", "undefined", "ok"])
+    with pytest.raises(UserError, match="no value for b on case001"):
+        compare(tmp_path)
+    summary = cli("cases", tmp_path, "--summary", "--format", "csv").frame
+    assert list(summary["mean"].isna()) == [False, True]
+
+
+def test_scores_without_a_definition_compare_only_on_request(tmp_path):
+    two_arms(tmp_path, definition="undeclared 1")
+    assert "--trust-imports" in cli("compare", tmp_path).err
+    assert "On request" in cli("compare", tmp_path, "--trust-imports").out
+
+
+def test_a_plain_comparison_has_no_cautions(tmp_path):
+    two_arms(tmp_path, base=GROUPS)
+    assert [note.split()[0] for note in compare(tmp_path, by="flagged").notes] == [
+        "Grid:",
+        "Verdicts.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("keywords", "said"),
+    [
+        ({"shift": np.where(FLAGGED, 0.04, -0.02)}, "loss=focal moves in opposite directions"),
+        ({"training": {"stop_reason": "cap", "kept_step": 30}}, "still improving: loss=focal."),
+        ({"code": "edited"}, "differ in code: code for loss=cce_dice; edited for loss=focal"),
+        ({"training": {"device": "cuda"}}, "differ in device"),
+        ({"training": {"precision": "bf16"}}, "differ in precision"),
+    ],
+)
+def test_what_would_mislead_is_pointed_out(tmp_path, keywords, said):
+    two_arms(tmp_path, base=GROUPS, **keywords)
+    assert said in notes(compare(tmp_path, by="flagged"))
+
+
+def test_an_arm_at_the_cap_that_had_peaked_is_not_marked(tmp_path):
+    two_arms(tmp_path, training={"stop_reason": "cap"})
+    assert "still improving" not in notes(compare(tmp_path))
+
+
+def test_two_noisy_seeds_get_no_verdict_and_two_cautions(tmp_path):
+    write_arm(tmp_path, BASE, scores())
+    write_arm(tmp_path, FOCAL, scores(seeds=2) + np.array([[0.003], [-0.025]]))
+    table = compare(tmp_path)
+    assert row(table)["multiple"] > 10 and row(table)["verdict"] == "unresolved"
+    assert "x overstates: loss=focal" in notes(table)
+    assert "Only two seeds for loss=focal" in notes(table)
+
+
+def test_a_failed_seed_is_never_dropped_in_silence(tmp_path):
+    run, *_ = two_arms(tmp_path)
+    Attempt(run.info.arm, 4, failure="Diverged: the loss was not finite").save(tmp_path)
+    assert "loss=focal seed 4, failed: Diverged" in notes(compare(tmp_path))
+    assert cli("list", tmp_path, "--format", "csv").frame["state"].iloc[-1] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ('"collapsed": false', '"collapsed": true', "predicting nothing"),
+        ('"data_digest": "data"', '"data_digest": "more"', "loss=focal trained on other cases"),
+    ],
+)
+def test_facts_in_a_record_reach_the_table(tmp_path, old, new, said):
+    for run in two_arms(tmp_path):
+        path = run.folder / "run.json"
+        path.write_text(path.read_text().replace(old, new))
+    assert said in notes(compare(tmp_path))

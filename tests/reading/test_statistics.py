@@ -1,0 +1,103 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from workbench import UserError, paired
+from workbench.stats.paired import own_pair
+from workbench.stats.verdicts import adjust, verdict
+
+
+@pytest.mark.parametrize("name", ["clear_loss", "noisy_seeds", "uneven_cases"])
+def test_paired_matches_the_reference(shared, name):
+    case = json.loads((shared / "reference" / "paired.json").read_text())[name]
+    result = paired(case["arm"], case["baseline"])
+    found = {key: getattr(result, key) for key in case["expected"]}
+    assert found == pytest.approx(case["expected"], rel=1e-9, abs=1e-12)
+
+
+def false_verdict_rate(noisier, trials=4000, seeds=3, cases=30):
+    """Two arms that are equal on average, with noise from seeds, cases and both at once."""
+    rng = np.random.default_rng(0)
+
+    def arm(ease, seed_noise):
+        of_seeds, of_cases = rng.normal(0, seed_noise, (seeds, 1)), rng.normal(0, 0.005, cases)
+        return ease + of_seeds + of_cases + rng.normal(0, 0.005, (seeds, cases))
+
+    false = 0
+    for _ in range(trials):
+        ease = rng.normal(0.8, 0.05, cases)
+        result = paired(arm(ease, 0.003 * noisier), arm(ease, 0.003))
+        false += verdict(result, adjust([result.p])[0], 1) != "unresolved"
+    return false / trials
+
+
+@pytest.mark.parametrize("noisier", [1, 10])
+def test_equal_arms_seldom_get_a_verdict(noisier):
+    assert 0.02 < false_verdict_rate(noisier) <= 0.08
+
+
+@given(st.lists(st.floats(0, 1), min_size=1, max_size=20))
+def test_q_is_benjamini_hochberg(p):
+    assert adjust(p) == pytest.approx(stats.false_discovery_control(p))
+
+
+def test_an_untested_row_is_no_part_of_the_family():
+    assert adjust([0.01, np.nan, 0.04]) == pytest.approx([0.02, np.nan, 0.04], nan_ok=True)
+
+
+def test_two_deterministic_arms_get_the_paired_t_test():
+    arm, baseline = np.random.default_rng(1).random((2, 9))
+    result, expected = paired(arm, baseline), stats.ttest_rel(arm, baseline)
+    assert (result.low, result.high) == pytest.approx(tuple(expected.confidence_interval()))
+    assert result.p == pytest.approx(expected.pvalue)
+    assert np.isnan(result.multiple)
+
+
+def test_noise_from_seeds_alone_gives_welchs_test():
+    arm, baseline = np.array([0.70, 0.74, 0.79]), np.array([0.68, 0.69, 0.67, 0.70])
+    ease = np.linspace(0, 0.1, 5)
+    result = paired(arm[:, None] + ease, baseline[:, None] + ease)
+    assert result.p == pytest.approx(stats.ttest_ind(arm, baseline, equal_var=False).pvalue)
+
+
+@given(st.integers(0, 1000), st.integers(2, 5), st.integers(2, 12))
+def test_swapping_the_sides_mirrors_the_interval(seed, seeds, cases):
+    arm, baseline = np.random.default_rng(seed).random((2, seeds, cases))
+    there, back = paired(arm, baseline), paired(baseline, arm)
+    assert (there.low, there.high, there.p) == pytest.approx((-back.high, -back.low, back.p))
+
+
+def test_the_floor_is_a_gap_or_its_standard_error():
+    assert paired([0.5, 0.5], [[0.7, 0.8], [0.6, 0.7]]).floor == pytest.approx(0.1)
+    crossing = np.array([[0.7, 0.8], [0.8, 0.7]])
+    assert paired([0.5, 0.5], crossing).floor == pytest.approx(0.1)
+    assert own_pair(crossing) == pytest.approx(0)
+
+
+def test_one_run_keeps_its_difference_and_multiple_but_gets_no_verdict():
+    result = paired([[0.9, 1.0]], [[0.7, 0.8], [0.6, 0.7]])
+    assert (result.difference, result.multiple) == pytest.approx((0.25, 2.5))
+    assert verdict(result, np.nan, 1) == "needs seeds"
+
+
+@pytest.mark.parametrize(
+    ("arm", "baseline", "reason"),
+    [
+        ([[0.9], [0.8]], [[0.1], [0.2]], "one case"),
+        ([0.3, 0.8, 0.4], [0.2, 0.7, 0.3], "neither seeds nor cases vary"),
+    ],
+)
+def test_without_measurable_noise_there_is_no_interval(arm, baseline, reason):
+    result = paired(arm, baseline)
+    assert np.isnan(result.low) and reason in result.reason
+    assert verdict(result, np.nan, 1, margin=5) == "unresolved"
+
+
+@pytest.mark.parametrize("arm", [[0.5], [0.5, np.nan], [], np.ones((2, 2, 2))])
+def test_bad_arrays_are_refused(arm):
+    with pytest.raises(UserError, match="The arm has"):
+        paired(arm, [0.5, 0.6])

@@ -1,0 +1,129 @@
+import shutil
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from study_store import scores
+from support import cli, write_arm
+
+from workbench import Store, UserError, compare
+from workbench.store.arms import Arm, find_arm, name_arms, unnamed_differences
+from workbench.store.record import ArmInfo
+
+DEFAULTS = {"loss": "cce_dice", "grid": "tiled", "model.filters": 8, "train.max_steps": None}
+
+
+def arm(number, chosen, defaults=DEFAULTS):
+    overrides = [key for key, value in chosen.items() if defaults.get(key) != value]
+    return Arm(ArmInfo(f"{number:04}" * 3, "", "trained", False, defaults | chosen, overrides))
+
+
+@pytest.mark.parametrize(
+    ("settings", "names"),
+    [
+        ([{}], ["loss=cce_dice"]),
+        ([{}, {"loss": "focal"}], ["loss=cce_dice", "loss=focal"]),
+        ([{}, {"model.filters": 4}], ["model.filters=8", "model.filters=4"]),
+        (
+            [{"model.filters": 4}, {"model.filters": 4, "grid": "resized"}],
+            ["grid=tiled", "grid=resized"],
+        ),
+    ],
+)
+def test_a_name_is_what_tells_an_arm_from_the_others(settings, names):
+    assert list(name_arms([arm(*each) for each in enumerate(settings)]).values()) == names
+
+
+CHOICES = st.tuples(
+    st.sampled_from(["cce_dice", "focal"]),
+    st.sampled_from(["tiled", "resized"]),
+    st.sampled_from([4, 8, 16]),
+    st.sampled_from([None, 40, 80]),
+)
+
+
+@given(st.lists(CHOICES, min_size=1, max_size=6, unique=True))
+def test_every_printed_name_finds_its_arm(choices):
+    arms = [arm(n, dict(zip(DEFAULTS, each, strict=True))) for n, each in enumerate(choices)]
+    names = name_arms(arms)
+    assert [find_arm(names[each.id], arms) for each in arms] == arms
+
+
+def test_a_changed_default_is_noticed():
+    before = arm(0, {}, DEFAULTS | {"train.lr": 0.1})
+    after = arm(1, {"loss": "focal"}, DEFAULTS | {"train.lr": 0.2})
+    assert unnamed_differences([before, after]) == ["train.lr"]
+    assert unnamed_differences([before, arm(2, {"train.lr": 0.2})]) == []
+
+
+def test_a_name_that_fits_several_arms_or_none_lists_the_choices(tmp_path):
+    for gamma in 1.0, 3.0:
+        write_arm(tmp_path, {"loss": "focal", "loss.gamma": gamma}, scores())
+    store = Store(tmp_path)
+    assert store.arm("loss.gamma=3").settings["loss.gamma"] == 3
+    with pytest.raises(UserError, match=r"fits several arms: 'loss.gamma=1.0', 'loss.gamma=3.0'"):
+        store.arm("loss=focal")
+    with pytest.raises(UserError, match=r"no arm 'dice'. It holds 'loss.gamma=1.0'"):
+        store.arm("dice")
+
+
+def test_a_name_means_the_newest_version_unless_it_says_otherwise(tmp_path, capsys):
+    write_arm(tmp_path, {"loss": "cce_dice"}, scores())
+    old, *_ = write_arm(tmp_path, {"loss": "mine"}, scores(-0.1), code="old")
+    write_arm(tmp_path, {"loss": "mine"}, scores(0.1), code="new")
+    older = f"loss=mine@{old.info.arm.id[:4]}"
+    assert f"Other versions, not shown: {older}." in compare(tmp_path).notes
+    frame = compare(tmp_path, arms=["loss=mine", older], baseline="loss=cce_dice").frame
+    assert list(frame["arm"][1:]) == ["loss=mine", older]
+    assert list(frame["verdict"][1:]) == ["better", "worse"]
+    assert "means its newest version" in capsys.readouterr().err
+
+
+def test_an_outside_arm_named_like_a_trained_one_stays_apart(tmp_path):
+    write_arm(tmp_path, {"loss": "cce_dice"}, scores())
+    write_arm(tmp_path, {"loss": "focal"}, scores(0.1))
+    write_arm(tmp_path, "loss=focal", scores(-0.1))
+    frame, store = compare(tmp_path).frame, Store(tmp_path)
+    assert list(frame["verdict"]) == ["baseline", "better", "worse"]
+    assert [store.arm(name) for name in frame["arm"]] == store.arms
+
+
+def test_the_remembered_baseline_leads_the_table(tmp_path):
+    write_arm(tmp_path, {"loss": "cce_dice"}, scores())
+    run, *_ = write_arm(tmp_path, {"loss": "focal"}, scores(0.1))
+    Store(tmp_path).remember(baseline=run.info.arm.id)
+    assert list(compare(tmp_path).frame["arm"]) == ["loss=focal", "loss=cce_dice"]
+
+
+def test_copying_folders_merges_two_stores(tmp_path):
+    here, there = tmp_path / "here", tmp_path / "there"
+    write_arm(here, {"loss": "cce_dice"}, scores()[:2])
+    run, *_ = write_arm(there, {"loss": "cce_dice"}, scores())
+    run.folder.parent.rename(there / f"another-label-{run.info.arm.id}")
+    write_arm(there, {"loss": "focal"}, scores(0.02))
+    shutil.copytree(there, here, dirs_exist_ok=True)
+    assert compare(here).to_csv() == compare(there).to_csv()
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "said"),
+    [
+        ("run.json", lambda text: text.replace(b'"format": 1', b'"format": 99'), "format 99"),
+        ("run.json", lambda text: text[:40], "damaged"),
+        ("scores.parquet", lambda text: text[:40], "damaged"),
+        ("../../store.json", lambda text: text[:4], "damaged"),
+    ],
+)
+def test_an_unreadable_file_is_refused_by_name(tmp_path, file, change, said):
+    run, *_ = write_arm(tmp_path, {"loss": "cce_dice"}, scores())
+    Store(tmp_path).remember(baseline=run.info.arm.id)
+    path = (run.folder / file).resolve()
+    path.write_bytes(change(path.read_bytes()))
+    result = cli("compare", tmp_path)
+    assert result.status == 2 and str(path) in result.err and said in result.err
+
+
+@pytest.mark.parametrize("command", ["compare", "list", "cases"])
+def test_a_missing_or_empty_store_gets_one_message(tmp_path, command):
+    assert "is not a folder of records" in cli(command, tmp_path / "nothing").err
+    assert "holds no records" in cli(command, tmp_path).err
