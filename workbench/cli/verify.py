@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -15,6 +16,9 @@ def command(
     arms: options.ArmsOption = None,
     seed: Annotated[int | None, Option(metavar="N", help="The seed to retrain.")] = None,
     data: options.DataOption = None,
+    config_dir: Annotated[
+        Path | None, Option(metavar="DIR", help="Where your own models and losses lie.")
+    ] = None,
     format: options.FormatOption = Format.table,
 ) -> None:
     """Check every file of every record against its digest.
@@ -32,16 +36,20 @@ def command(
     from workbench.store.store import Store
     from workbench.store.verify import record_folders, store_faults
 
-    if not retrain and (arms or data or seed is not None):
-        raise UserError("--arms, --seed and --data choose what to train again. Add --retrain.")
+    if not retrain and (arms or data or config_dir or seed is not None):
+        raise UserError(
+            "--arms, --seed, --data and --config-dir are for retraining. Add --retrain."
+        )
     records = Store(store)
     if not (folders := record_folders(store)):
         raise UserError(f"{store} holds no records. Name the folder that holds the arms' folders.")
     faults = [(f.file.relative_to(store).as_posix(), f.problem) for f in store_faults(store)]
     checked = f"{count(len(folders), 'record')} in {store}"
     if retrain and not faults:
+        from workbench.sweep.entry import find_user_code
         from workbench.sweep.retrain import retrain as train_again
 
+        find_user_code(config_dir)
         table = train_again(records, records.select(arms), seed, data)
         options.show(table, format)
         raise SystemExit(0 if table.frame["identical"].all() else 1)

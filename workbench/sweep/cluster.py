@@ -3,18 +3,24 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 from hydra._internal.callbacks import Callbacks
 from hydra.core.plugins import Plugins
 from hydra.core.utils import JobStatus
+from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from workbench.messages import UserError, explain, note
-from workbench.store.attempts import is_claimed, read_attempt
+from workbench.store.attempts import is_claimed
+from workbench.store.layout import LOCAL
 from workbench.sweep.composing import Composer, quoted
-from workbench.sweep.job import MOST_STARTS, Job, run_job
+from workbench.sweep.job import MOST_STARTS, Job, first_line, run_job, unseen
 from workbench.sweep.progress import Progress
+
+FEWEST_SLURM_CPUS = 4  # beside a card, for decoding and scoring
 
 
 @dataclass(frozen=True)
@@ -22,55 +28,78 @@ class Task:
     """Hydra's task function. It carries resolved jobs, so a later edit of a config moves none."""
 
     jobs: Sequence[Job]
+    beacon: Path  # a file that the sweep made, by which a worker knows that it sees the same store
 
     def __call__(self, config: DictConfig) -> str | None:
-        return run_job(self.jobs[config.job])
+        job = self.jobs[config.job]
+        return run_job(job) if self.beacon.exists() else unseen(f"the store, {job.store}")
 
 
 def launch_on_cluster(
     composer: Composer, overrides: Sequence[str], jobs: Sequence[Job], progress: Progress
 ) -> None:
-    logs = f"hydra.sweep.dir={quoted(str(jobs[0].beacon.parent))}"
-    config = composer.compose((*overrides, logs))
-    if config.hydra.runtime.choices["hydra/launcher"] == "ray":
-        _join_ray(config.hydra.launcher.ray, max(job.threads for job in jobs))
-    launcher = Plugins.instance().instantiate_launcher(
-        HydraContext(composer.loader, Callbacks(config)), Task(jobs), config
-    )
-    # A launcher raises at its first dead job, so what is left goes round again.
-    left = list(range(len(jobs)))
-    for _ in range(MOST_STARTS + 1):
+    logs = jobs[0].store / LOCAL / "sweeps" / jobs[0].sweep
+    logs.mkdir(parents=True)
+    task = Task(jobs, logs / "started")
+    task.beacon.touch()
+    config = composer.compose((*overrides, f"hydra.sweep.dir={quoted(str(logs))}"))
+    settings, threads = config.hydra.launcher, max(job.threads for job in jobs)
+    if "ray" in settings:
+        _join_ray(settings.ray, threads)
+    elif "partition" in settings and settings.cpus_per_task is None:
+        settings.cpus_per_task = max(threads, FEWEST_SLURM_CPUS)
+    context = HydraContext(composer.loader, Callbacks(config))
+    launcher = Plugins.instance().instantiate_launcher(context, task, config)
+    try:
+        _launch_until_done(launcher, task, progress)
+    except KeyboardInterrupt:
+        if "submitit_folder" in settings:
+            note("The jobs that were submitted go on by themselves. On SLURM, scancel stops them.")
+        raise
+
+
+def _launch_until_done(launcher: Launcher, task: Task, progress: Progress) -> None:
+    """A launcher raises at its first dead job, so what is left goes round again."""
+    jobs, left = task.jobs, list(range(len(task.jobs)))
+    for rounds_left in reversed(range(MOST_STARTS + 1)):
         try:
             returns = launcher.launch([[f"+job={n}"] for n in left], initial_job_idx=0)
         except Exception as error:
-            trouble = f"the launcher stopped: {explain(error).strip()}"
+            trouble = explain(error).strip()
         else:
             for n, returned in zip(left, returns, strict=True):
                 done = returned.status == JobStatus.COMPLETED
-                progress.finish(jobs[n], returned.return_value if done else "its worker failed")
+                _finish(jobs[n], returned.return_value if done else "its worker failed", progress)
             return
         while any(is_claimed(job.store, job.arm.id, job.seed) for job in jobs):
             time.sleep(1)
         progress.refresh()
-        left = [n for n in left if not progress.has_finished(jobs[n])]
-        if not any(_has_started(jobs[n]) for n in left):
-            break
-        note(f"{trouble.splitlines()[0]} Launching the unfinished runs again.")
+        if not any(job.own_attempt() or progress.has_finished(job) for job in jobs):
+            raise UserError(
+                f"The launcher started no run. Its logs are in {task.beacon.parent}, which every "
+                f"node must see at that path. It says: {trouble}"
+            )
+        if not (left := [n for n in left if not progress.has_finished(jobs[n])]):
+            return
+        if rounds_left:
+            note(f"Launching the unfinished runs again, after: {first_line(trouble)}")
     for n in left:
-        progress.finish(jobs[n], jobs[n].fail(trouble.splitlines()[0], trouble))
+        progress.finish(jobs[n], jobs[n].fail(f"its job died: {first_line(trouble)}", trouble))
 
 
-def _has_started(job: Job) -> bool:
-    attempt = read_attempt(job.folder)
-    return bool(attempt and attempt.sweep == job.sweep)
+def _finish(job: Job, failure: str | None, progress: Progress) -> None:
+    if failure and not job.own_attempt():  # its worker could not write to the store
+        job.fail(failure)
+    progress.finish(job, failure)
 
 
 def _join_ray(config: DictConfig, threads: int) -> None:
     """Connect first, to ask for a card only where there is one: Ray would wait for ever."""
     import ray
 
+    options: Any = OmegaConf.to_container(config.init, resolve=True)
     try:
-        ray.init(**{str(key): value for key, value in config.init.items()})
+        ray.init(**options)
     except ConnectionError as error:
         raise UserError(
             "There is no Ray cluster to join. Start one with `ray start --head`, or name yours "

@@ -24,6 +24,7 @@ from workbench.messages import UserError, some
 
 TEXT_KEYS = ("baseline", "records", "data.root", "data.manifest", "data.name")
 ARM_GROUPS = ("data", "model", "loss", "grid", "train")
+OPEN_GROUPS = ("model.", "loss.")  # whose keys are the arguments of a `_target_`
 # Where the data lies, what it is called and how much of it is tested cannot change a training.
 NOT_SETTINGS = re.compile(r"data\.(name|root|manifest|recipe|structures|test_cases)\b")
 
@@ -47,6 +48,11 @@ def quote_text(argument: str) -> str:
 
 def key_of(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
+
+
+def split_overrides(line: str) -> list[str]:
+    """Split at the spaces that lie outside quotes and brackets."""
+    return re.findall(r"(?:[^\s'\"\[{]|'[^']*'|\"[^\"]*\"|\[[^]]*]|\{[^}]*})+", line)
 
 
 @dataclass(frozen=True)
@@ -81,7 +87,7 @@ class Composer:
             if not lines or not all(isinstance(line, str) for line in lines):
                 raise UserError(f"{studies[0]} needs `arms`: a list of lines such as loss=focal.")
             for line in lines:
-                own = re.findall(r"(?:[^\s'\"\[{]|'[^']*'|\"[^\"]*\"|\[[^]]*]|\{[^}]*})+", line)
+                own = [quote_text(each) for each in split_overrides(line)]
                 if clash := set(map(key_of, own)) & set(map(key_of, combination)):
                     raise UserError(f"{studies[0]} sets {some(clash)} itself. Leave that out.")
                 arms += [(*combination, *each) for each in self._product(own)]
@@ -118,11 +124,22 @@ class Composer:
                 f"There is no setting {unknown[1]}"
                 + (f" with {' '.join(groups)}" if groups else "")
                 + (f". Did you mean {close[0]}?" if close else ".")
-                + " `workbench sweep --help` lists them; a + in front adds a new one."
+                + " `workbench sweep --help` lists them"
+                + ("; a + in front adds a new one." if unknown[1].startswith(OPEN_GROUPS) else ".")
             ) from error
+
+    def launcher(self, overrides: Sequence[str]) -> str:
+        return self.compose(tuple(overrides)).hydra.runtime.choices["hydra/launcher"]
 
     def arm(self, overrides: tuple[str, ...]) -> Composed:
         config = self.compose(overrides)
+        added = (key_of(each).split(".")[0] for each in overrides if each.startswith("+"))
+        if unread := [
+            key for key in added if key in config and key not in ("study", *self.compose(()))
+        ]:
+            raise UserError(
+                f"Nothing reads the setting {unread[0]}. Put its group in front, as in train.lr."
+            )
         groups = tuple(each for each in overrides if key_of(each) in ARM_GROUPS)
         plain = self.compose(groups)
         settings, defaults = _settings(config), _settings(plain)
@@ -156,8 +173,9 @@ def _missing_option(error: MissingConfigException) -> str:
     extra = {"ray": "ray", "submitit": "slurm"}.get(name.partition("_")[0])
     if group == "hydra/launcher" and extra:
         return f'{group}={name} needs workbench\'s `{extra}` extra: pip install ".[{extra}]".'
+    options = some(error.options or [], 20)
     return (
-        f"There is no {shlex.quote(f'{group}={name}')}. Choose from {some(error.options or [], 20)}, "
+        f"There is no {shlex.quote(f'{group}={name}')}. Choose from {options}, "
         f"or add {group}/{name}.yaml to a folder named by --config-dir."
     )
 

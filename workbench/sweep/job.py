@@ -5,7 +5,8 @@ import socket
 import subprocess
 import sys
 import traceback
-from contextlib import suppress
+import uuid
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from workbench.files import shipped
 from workbench.messages import UserError, explain
 from workbench.store.attempts import (
     CHECKPOINT_FILE,
+    PROGRESS_FILE,
     TRACEBACK_FILE,
     Attempt,
     attempt_folder,
@@ -21,7 +23,7 @@ from workbench.store.attempts import (
     clear_attempt,
     read_attempt,
 )
-from workbench.store.layout import LOCAL, find_record
+from workbench.store.layout import find_record
 from workbench.store.record import ArmInfo, Run
 from workbench.training.settings import ArmSettings
 
@@ -51,28 +53,39 @@ class Job:
     def folder(self) -> Path:
         return attempt_folder(self.store, self.arm, self.seed)
 
-    @property
-    def beacon(self) -> Path:
-        """A file that the sweep makes, by which a worker knows that it sees the same store."""
-        return self.store / LOCAL / "sweeps" / self.sweep / "started"
-
     def record(self) -> Run | None:
         folder = find_record(self.store, self.arm.id, self.seed)
         return Run.open(folder) if folder else None
 
     def is_done(self) -> bool:
         run = self.record()
-        return bool(run and run.parts(self.evaluation)[0].info.evaluation == self.evaluation)
+        return bool(run and is_scored(run, self.evaluation))
+
+    @property
+    def has_checkpoint(self) -> bool:
+        return (self.folder / CHECKPOINT_FILE).exists()
+
+    @property
+    def progress(self) -> float:
+        """The share of its steps that it has taken."""
+        try:
+            return float((self.folder / PROGRESS_FILE).read_text())
+        except (OSError, ValueError):  # not started, or caught in mid-write
+            return 0.0
+
+    def with_resumed_threads(self) -> "Job":
+        """CPU arithmetic depends on the thread count, so a run ends with the one it began with."""
+        known = read_attempt(self.folder)
+        return replace(self, threads=known.threads) if known and self.has_checkpoint else self
+
+    def own_attempt(self) -> Attempt | None:
+        """The stored attempt, if this sweep made it."""
+        known = read_attempt(self.folder)
+        return known if known and known.sweep == self.sweep else None
 
     def attempt(self) -> Attempt:
-        """The stored attempt, with nothing of earlier sweeps but its thread count."""
-        known = read_attempt(self.folder)
-        if known and known.sweep == self.sweep:
-            return known
-        resumed = known and (self.folder / CHECKPOINT_FILE).exists()
-        return Attempt(
-            self.arm, self.seed, self.sweep, (known if known and resumed else self).threads
-        )
+        threads = self.with_resumed_threads().threads
+        return self.own_attempt() or Attempt(self.arm, self.seed, self.sweep, threads)
 
     def fail(self, reason: str, trace: str | None = None) -> str:
         with suppress(OSError):  # a full disk: the sweep still hears the reason
@@ -81,27 +94,37 @@ class Job:
         return reason
 
 
+def new_sweep_id() -> str:
+    return uuid.uuid4().hex[:12]
+
+
+def is_scored(run: Run, evaluation: str) -> bool:
+    return any(part.info.evaluation == evaluation for part in run.all_parts())
+
+
 def run_job(job: Job) -> str | None:
     """Do the run unless somebody else has. Returns why it failed, if it did."""
-    if not job.beacon.exists():
-        return unseen(f"the store, {job.store}")
     sys.path += [folder for folder in job.import_path if folder not in sys.path]
-    try:
-        with claim(job.store, job.arm.id, job.seed):
+    with ExitStack() as held:
+        try:
+            held.enter_context(claim(job.store, job.arm.id, job.seed))
             if not job.is_done():
                 _attempt(job)
             clear_attempt(job.store, job.arm, job.seed)
-    except Exception as error:  # one failure is one failure
-        return job.fail(explain(error).strip().partition("\n")[0], traceback.format_exc())
+        except Exception as error:  # one failure is one failure
+            return job.fail(first_line(explain(error)), traceback.format_exc())
     return None
+
+
+def first_line(text: str) -> str:
+    return text.strip().partition("\n")[0]
 
 
 def _attempt(job: Job) -> None:
     from workbench.sweep.recording import record_run
 
     attempt = job.attempt()
-    checkpoint = job.folder / CHECKPOINT_FILE
-    saved = checkpoint.stat().st_mtime_ns if checkpoint.exists() else 0
+    saved = (job.folder / CHECKPOINT_FILE).stat().st_mtime_ns if job.has_checkpoint else 0
     starts = attempt.starts + 1 if saved == attempt.checkpoint_time else 1
     if starts > MOST_STARTS:
         raise UserError(f"its process died {MOST_STARTS} times without making progress")

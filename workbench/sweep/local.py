@@ -17,7 +17,7 @@ def launch_locally(
     jobs: Sequence[Job], cards: Sequence[str], workers: int | None, progress: Progress
 ) -> None:
     waiting = list(jobs)
-    running: dict[Worker, tuple[Job, str | None]] = {}
+    running: dict[Worker, tuple[Job, str]] = {}
 
     def has_room(job: Job) -> bool:
         if workers or cards:
@@ -33,7 +33,7 @@ def launch_locally(
                 if not has_room(job):
                     break
                 busy = [card for _, card in running.values()]
-                card = min(cards, key=busy.count, default=None)
+                card = min(cards, key=busy.count, default="")
                 running[Worker(run_job, job, card=card)] = job, card
                 waiting.remove(job)
             answered = wait([worker.answer for worker in running])

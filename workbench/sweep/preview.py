@@ -9,6 +9,7 @@ import pandas as pd
 from workbench.messages import count, duration
 from workbench.report.table import Column, Table
 from workbench.sweep.arms import SweptArm
+from workbench.sweep.job import Job
 from workbench.sweep.local import runs_at_once
 from workbench.sweep.planning import Plan
 
@@ -28,12 +29,11 @@ def preview(plan: Plan, cards: Sequence[str]) -> Table:
     for arm in plan.arms:
         for seed in sorted({*plan.options.seeds, *(n for id, n in jobs if id == arm.info.id)}):
             job = jobs.get((arm.info.id, seed))
-            state = "recorded" if job is None else "to predict" if job.trained else "to train"
-            seconds = _estimate(plan, arm) if state == "to train" else nan
-            rows.append([arm.info.label, seed, state, arm.budget.steps, seconds])
+            seconds = _estimate(plan, arm) * (1 - job.progress) if job and not job.trained else nan
+            rows.append([arm.info.label, seed, _state(job), arm.budget.steps, seconds])
     frame = pd.DataFrame(rows, columns=[column.key for column in COLUMNS])
     notes = [f"{count(len(jobs), 'run')} to do, {len(frame) - len(jobs)} recorded."]
-    estimates = frame.loc[frame["state"] == "to train", "seconds"]
+    estimates = frame.loc[frame["state"].isin(["to train", "to resume"]), "seconds"]
     if estimates.notna().any():
         at_once = min(runs_at_once(plan.jobs, cards, plan.options.workers), len(estimates))
         unknown = f", and {estimates.isna().sum()} more with no estimate" * estimates.hasnans
@@ -44,6 +44,12 @@ def preview(plan: Plan, cards: Sequence[str]) -> Table:
     elif len(estimates):
         notes.append("No estimate: the store has no run of the same model, grid and batch.")
     return Table(frame, f"Dry run into {plan.options.store}", COLUMNS, notes)
+
+
+def _state(job: Job | None) -> str:
+    if job is None:
+        return "recorded"
+    return "to predict" if job.trained else "to resume" if job.has_checkpoint else "to train"
 
 
 def _estimate(plan: Plan, arm: SweptArm) -> float:

@@ -3,7 +3,6 @@
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Self
 
 from rich.console import Console
@@ -11,7 +10,6 @@ from rich.progress import BarColumn, TextColumn
 from rich.progress import Progress as Bar
 
 from workbench.messages import duration
-from workbench.store.attempts import PROGRESS_FILE, read_attempt
 from workbench.sweep.job import Job
 
 POLL_SECONDS = 1
@@ -61,8 +59,7 @@ class Progress:
         for job in self.jobs:
             if self.has_finished(job):
                 continue
-            attempt = read_attempt(job.folder)
-            if attempt and attempt.sweep == job.sweep and attempt.failure:
+            if (attempt := job.own_attempt()) and attempt.failure:
                 self.finish(job, attempt.failure)
             elif job.is_done():
                 self.finish(job, None)
@@ -75,12 +72,7 @@ class Progress:
                 self._log("working")
 
     def _done(self) -> float:
-        done = float(len(self.outcomes))
-        for job in self.jobs:
-            if not self.has_finished(job):
-                with suppress(OSError, ValueError):  # not started, or caught in mid-write
-                    done += 0.95 * float((job.folder / PROGRESS_FILE).read_text())
-        return done
+        return sum(1 if self.has_finished(job) else 0.95 * job.progress for job in self.jobs)
 
     def _status(self) -> str:
         status, done = f"{len(self.outcomes)}/{len(self.jobs)}", self._done()

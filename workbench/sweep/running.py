@@ -1,44 +1,36 @@
 """A sweep from end to end: plan, check, launch, and summarise from the store."""
 
-import os
 import shlex
 import sys
 from collections.abc import Sequence
 
 from workbench.messages import UserError, count, note
 from workbench.report.compare import compare
-from workbench.store.attempts import TRACEBACK_FILE
+from workbench.store.attempts import TRACEBACK_FILE, clear_leftovers
 from workbench.store.store import Store
 from workbench.store.writing import create_store
-from workbench.sweep.composing import Composer, key_of
+from workbench.sweep.checking import Trial, check_arms
+from workbench.sweep.composing import Composed, Composer
 from workbench.sweep.job import Job
 from workbench.sweep.local import launch_locally
+from workbench.sweep.options import Options
 from workbench.sweep.planning import Plan, make_plan
 from workbench.sweep.preview import preview
 from workbench.sweep.progress import Progress
-from workbench.sweep.workers import Died, Worker
-from workbench.training.settings import ArmSettings
 
 
-def sweep(composer: Composer, overrides: Sequence[str]) -> int:
+def sweep(composer: Composer, composed: Sequence[Composed], options: Options) -> int:
     """Returns the exit status."""
-    plan = make_plan(composer, overrides)
-    cards = _check_arms(plan)
-    if plan.options.dry_run:
+    plan = make_plan(composer, composed, options)
+    due = {job.arm.id for job in plan.jobs}
+    cards = check_arms(
+        [Trial.of(a.info.label, a.settings, a.dataset) for a in plan.arms if a.info.id in due]
+    )
+    if options.dry_run:
         sys.stdout.write(preview(plan, cards).to_text())
         return 0
-    create_store(plan.options.store)
-    evaluation = plan.arms[0].dataset.evaluation_digest
-    Store(plan.options.store).remember(baseline=plan.baseline, evaluation=evaluation)
-    runs = len(plan.arms) * len(plan.options.seeds)
-    recorded = runs - sum(not job.trained for job in plan.jobs)
-    rescoring = sum(job.trained for job in plan.jobs)
-    note(
-        f"{count(len(plan.arms), 'arm')} x {count(len(plan.options.seeds), 'seed')} in "
-        f"{plan.options.store}: {recorded} recorded, {runs - recorded} to train"
-        + (f", {rescoring} to predict on the changed test cases." if rescoring else ".")
-    )
-    failures = _launch(composer, plan, cards) if plan.jobs else []
+    _open_store(plan)
+    failures = _launch(composer, composed[0].overrides, plan, cards) if plan.jobs else []
     try:
         _summarise(plan)
     except UserError as error:
@@ -51,44 +43,29 @@ def sweep(composer: Composer, overrides: Sequence[str]) -> int:
     return 1 if failures else 0
 
 
-def _check_arms(plan: Plan) -> list[str]:
-    """Try every arm that will run, and learn which cards there are."""
-    due = {job.arm.id for job in plan.jobs}
-    trials = [
-        (arm.info.label, arm.settings, arm.dataset.pixels.channels, arm.dataset.classes)
-        for arm in plan.arms
-        if arm.info.id in due
-    ]
-    if not trials:
-        return []
-    note(f"Checking {count(len(trials), 'arm')}.")
-    try:
-        return Worker(_rehearse_all, trials).result()
-    except Died as death:
-        raise UserError(f"A model or loss crashed on a trial batch: {death}.") from death
+def _open_store(plan: Plan) -> None:
+    path, seeds = plan.options.store, plan.options.seeds
+    create_store(path)
+    clear_leftovers(path)
+    evaluation = plan.arms[0].dataset.evaluation_digest
+    Store(path).remember(baseline=plan.baseline, evaluation=evaluation)
+    to_predict = sum(job.trained for job in plan.jobs)
+    to_train = len(plan.jobs) - to_predict
+    resumed = sum(job.has_checkpoint for job in plan.jobs)
+    note(
+        f"{count(len(plan.arms), 'arm')} x {count(len(seeds), 'seed')} in {path}: "
+        f"{len(plan.arms) * len(seeds) - to_train} recorded, {to_train} to train"
+        + f" ({resumed} from a checkpoint)" * bool(resumed)
+        + f", {to_predict} to predict on the changed test cases" * bool(to_predict)
+        + "."
+    )
 
 
-def _rehearse_all(trials: Sequence[tuple[str, ArmSettings, int, int]]) -> list[str]:
-    from workbench.training.rehearsal import card_count, rehearse
-
-    for name, *trial in trials:
-        try:
-            rehearse(*trial)  # type: ignore[arg-type]
-        except UserError as error:
-            raise UserError(f"{name}: {error}") from error
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    cards = visible.split(",") if visible else map(str, range(card_count()))
-    return list(cards)[: card_count()]
-
-
-def _launch(composer: Composer, plan: Plan, cards: list[str]) -> list[tuple[Job, str]]:
-    beacon = plan.jobs[0].beacon
-    beacon.parent.mkdir(parents=True)
-    beacon.touch()
-    given = plan.arms[0].composed.overrides
-    overrides = [each for each in given if key_of(each).startswith(("hydra", "cluster"))]
+def _launch(
+    composer: Composer, overrides: Sequence[str], plan: Plan, cards: list[str]
+) -> list[tuple[Job, str]]:
     with Progress(plan.jobs) as progress:
-        if composer.compose(tuple(overrides)).hydra.runtime.choices["hydra/launcher"] == "basic":
+        if composer.launcher(overrides) == "basic":
             launch_locally(plan.jobs, cards, plan.options.workers, progress)
         else:
             from workbench.sweep.cluster import launch_on_cluster

@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable
+from functools import cache
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -25,8 +26,8 @@ class Worker:
     def __init__(
         self, function: Callable[..., Any], *arguments: Any, card: str | None = None
     ) -> None:
-        multiprocessing.set_forkserver_preload(PRELOAD)
-        os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # the other check does not survive a fork
+        if METHOD == "forkserver":
+            _start_fork_server()
         context: Any = multiprocessing.get_context(METHOD)
         self.answer, sender = context.Pipe(duplex=False)
         self.process = context.Process(target=_work, args=(sender, card, function, arguments))
@@ -49,6 +50,19 @@ class Worker:
         self.process.kill()
         self.process.join()
         self.answer.close()
+
+
+@cache
+def _start_fork_server() -> None:
+    from multiprocessing import forkserver
+
+    forkserver.set_forkserver_preload(PRELOAD)
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # the other check does not survive a fork
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)  # so Ctrl-C cannot break its imports
+    try:
+        forkserver.ensure_running()
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def _cause(status: int) -> str:

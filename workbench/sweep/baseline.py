@@ -1,0 +1,63 @@
+"""Choosing a sweep's baseline, which may be an arm that the command does not sweep."""
+
+from collections.abc import Sequence
+
+from workbench.messages import UserError, note
+from workbench.store.arms import Arm, find_arm
+from workbench.store.store import Store
+from workbench.sweep.arms import ArmBuilder, SweptArm, unscored_seeds
+from workbench.sweep.composing import ARM_GROUPS, key_of, split_overrides
+
+
+def choose_baseline(
+    name: str | None, arms: Sequence[SweptArm], store: Store | None, builder: ArmBuilder
+) -> SweptArm | Arm:
+    """A stored arm that can stand as it is, or else an arm that the sweep must run."""
+    first = arms[0]
+    if name:
+        if named := find_arm(name, [Arm(arm.info) for arm in arms]):
+            return next(arm for arm in arms if arm.info.id == named.id)
+        known = find_arm(name, store.versions) if store else None
+        if known is None:
+            return _composed(name, arms, builder)
+    else:
+        known = store.baseline if store and len(arms) == 1 else None
+        if known is None or not known.runs or known.lineage == Arm(first.info).lineage:
+            return first
+    if known.info.kind != "trained":
+        return known
+    evaluation = first.dataset.evaluation_digest
+    is_scored = bool(known.runs) and not unscored_seeds(known, evaluation)
+    if is_scored and name and ("@" in name or name == known.id):  # this version and no other
+        return known
+    try:
+        today = builder.rebuild(known.info, like=first)
+    except UserError as error:
+        raise UserError(
+            f"The stored baseline, {known.info.label}, no longer fits: {error} "
+            "Choose another with baseline=."
+        ) from error
+    if not name and today.dataset.evaluation_digest != evaluation:
+        note("The store's baseline has other validation cases, so this arm takes its place.")
+        return first
+    return known if is_scored and today.info.id == known.id else today
+
+
+def _composed(name: str, arms: Sequence[SweptArm], builder: ArmBuilder) -> SweptArm:
+    """The baseline's own overrides, on top of those that all the swept arms share."""
+    own = split_overrides(name)
+    if not all("=" in each and key_of(each).split(".")[0] in ARM_GROUPS for each in own) or (
+        "@" in name
+    ):
+        raise UserError(
+            f"baseline: no arm is called '{name}'. Name one by its settings, as in "
+            "baseline=loss=dice, or as `workbench list` does."
+        )
+    replaced = set(map(key_of, own))
+    shared = [
+        each
+        for each in arms[0].composed.overrides
+        if all(each in arm.composed.overrides for arm in arms)
+        and not {key_of(each), key_of(each).split(".")[0]} & replaced
+    ]
+    return builder.build(builder.composer.arm((*shared, *own)))
