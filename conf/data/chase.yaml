@@ -9,4 +9,4 @@ recipe:
   resized: {size: 256, batch_size: 1}
   lr: 0.005
   schedule: cosine
-  max_epochs: 6
+  max_epochs: 8
