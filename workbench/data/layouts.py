@@ -170,8 +170,6 @@ def _fives_grades(root: Path, split: str) -> dict[str, dict[str, str]]:
     if workbook is None:
         return {}
     sheet = read_table(workbook, ["Disease", "Number", *GRADES], split.title())
-    if odd := list(sheet.index[~sheet[list(GRADES)].isin(["0", "1"]).all(axis=1)]):
-        raise UserError(f"{workbook}, sheet {split.title()}, row {some(odd)}: grade each 0 or 1.")
     return {
         f"{row['Number']}_{row['Disease']}": {
             "flagged": str(any(row[grade] == "0" for grade in GRADES)).lower(),

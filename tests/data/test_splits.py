@@ -1,0 +1,119 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from data_sets import load, names, photograph, refused, write_folder, write_manifest
+from hypothesis import given
+from hypothesis import strategies as st
+from mask_files import TRUTH, save
+
+from workbench.data.spec import CaseFiles, DataSpec
+from workbench.data.splits import choose_cases
+
+EYES = [(f"{n}{eye}", "train" if n < 10 else "test", f"p{n}") for n in range(12) for eye in "LR"]
+
+
+@pytest.mark.parametrize("column", ["subject", "Subject", "SUBJECT", "patient_id", "Subject ID"])
+@pytest.mark.parametrize("spelling", ["p1", "P1"])
+def test_a_subject_on_two_sides_is_refused(tmp_path, column, spelling):
+    rows = [("a", "train", "p1"), ("b", "val", "p2"), ("c", "test", spelling)]
+    message = refused(write_manifest(tmp_path, rows, f"split,{column}"))
+    assert "same subject" in message and "a.png (train)" in message and "c.png (test)" in message
+
+
+def test_unknown_subjects_are_not_one_person(tmp_path):
+    rows = [("a", "train", "NA"), ("b", "val", ""), ("c", "test", "NA"), ("d", "test", "")]
+    dataset = load(write_manifest(tmp_path, rows, "split,subject"))
+    assert [case.attributes for case in dataset.cases] == [{}] * 4
+
+
+def test_two_columns_that_could_be_the_subject_are_not_guessed_between(tmp_path):
+    rows = [("a", "train", "1", "2")]
+    assert "Name one `subject`" in refused(
+        write_manifest(tmp_path, rows, "split,patient,subject_id")
+    )
+
+
+@pytest.mark.parametrize("split", ["val", "test"])
+@pytest.mark.parametrize(
+    ("suffix", "saved"),
+    [
+        (".png", lambda grey: grey),
+        (".bmp", lambda grey: np.dstack([grey] * 3)),
+        (".tif", lambda grey: grey.astype(np.uint16) * 257),
+    ],
+)
+def test_an_identical_image_on_two_sides_is_refused_in_any_form(tmp_path, split, suffix, saved):
+    write_folder(tmp_path)
+    grey = photograph("twin", TRUTH.shape)
+    save(tmp_path / "train/images/a.png", grey)
+    save(tmp_path / split / f"images/twin{suffix}", saved(grey))
+    save(tmp_path / split / "masks/twin.png", TRUTH)
+    message = refused(tmp_path)
+    assert "same image" in message and "a.png (train)" in message
+    assert f"twin{suffix} ({split})" in message
+
+
+def test_the_draw_never_parts_a_repeated_image(tmp_path):
+    manifest = write_manifest(tmp_path, [(str(n),) for n in range(24)], "")
+    for n in range(24):
+        save(tmp_path / f"images/{n}.png", photograph(n % 12, (8, 8)))
+    dataset = load(manifest, test_cases=4)
+    sides = {(case.image.digest, case.split) for case in dataset.cases}
+    assert len(sides) == len({digest for digest, _ in sides}) == 12
+    assert [len(names(dataset)[split]) for split in ("val", "test")] == [4, 4]
+
+
+def test_validation_is_drawn_by_subject(tmp_path):
+    dataset = load(write_manifest(tmp_path, EYES, "split,subject"))
+    train, val = ({c.attributes["subject"] for c in dataset.split(s)} for s in ("train", "val"))
+    assert (len(train), len(val), train & val) == (8, 2, set())
+    assert dataset.notes == ["Drew 4 validation cases from train, by subject."]
+
+
+def test_the_draw_is_the_same_in_every_process_and_row_order(tmp_path):
+    here = names(load(write_manifest(tmp_path / "one", EYES, "split,subject")))
+    manifest = write_manifest(tmp_path / "other", EYES[::-1], "split,subject")
+    script = (
+        "import sys; from workbench.data.layouts import *; from workbench.data.splits "
+        "import *; spec = DataSpec('csv', manifest=sys.argv[1]); "
+        "print(*(c.name for c in choose_cases(list_cases(spec), spec)[0] if c.split == 'val'))"
+    )
+    environment = os.environ | {"PYTHONHASHSEED": "7"}
+    there = subprocess.check_output([sys.executable, "-c", script, manifest], env=environment)
+    assert there.decode().split() == here["val"]
+
+
+def test_one_training_subject_cannot_spare_a_validation_case(tmp_path):
+    rows = [("a", "train", "p1"), ("b", "train", "p1"), ("c", "test", "p2")]
+    assert "too few" in refused(write_manifest(tmp_path, rows, "split,subject"))
+
+
+def test_balance_takes_turns_among_an_attributes_values(tmp_path):
+    rows = [(str(n), "train", "rare" if n < 5 else "common") for n in range(20)]
+    manifest = write_manifest(tmp_path, [*rows, ("t", "test", "rare")], "split,Site")
+    dataset = load(manifest, balance="site", train_cases=6, val_cases=2)
+    for split, each in ("train", 3), ("val", 1):
+        sites = sorted(case.attributes["Site"] for case in dataset.split(split))
+        assert sites == ["common"] * each + ["rare"] * each
+    assert "no attribute 'city', only Site" in refused(manifest, balance="city")
+
+
+@given(st.lists(st.integers(1, 4), min_size=8, max_size=30), st.integers(1, 40), st.integers(1, 3))
+def test_a_smaller_training_set_is_part_of_a_larger_and_moves_nothing_else(sizes, fewer, tested):
+    cases = [
+        CaseFiles(f"{subject}-{n}", "train", Path(), Path(), {"subject": str(subject)})
+        for subject, size in enumerate(sizes)
+        for n in range(size)
+    ]
+    small, whole = (
+        choose_cases(cases, DataSpec("csv", train_cases=number, test_cases=tested))[0]
+        for number in (fewer, None)
+    )
+    assert sorted(case.name for case in whole) == sorted(case.name for case in cases)
+    assert len({(case.attributes["subject"], case.split) for case in whole}) == len(sizes)
+    assert all(case in whole for case in small)
+    assert all(case.split == "train" for case in whole if case not in small)
