@@ -10,7 +10,7 @@ from workbench.messages import count
 def command(
     store: options.StorePath,
     arm: Annotated[str, Argument(metavar="ARM", help="A trained arm, such as loss=focal.")],
-    images: Annotated[list[Path], Argument(metavar="IMAGES...", help="Pictures, or a folder.")],
+    images: Annotated[list[Path], Argument(metavar="IMAGES", help="Pictures, or a folder.")],
     out: Annotated[Path, Option(metavar="DIR", help="Where the masks go.", show_default=False)],
     seed: Annotated[
         int | None, Option(metavar="N", help="Whose weights. Default: the lowest seed's.")
