@@ -101,7 +101,7 @@ def test_a_study_is_found_among_other_arms_under_its_shared_overrides(crowded, g
         for table in (tables["losses"], read("losses", graded)["losses"])
     )
     assert dict(means.drop("second observer")) == pytest.approx(dict(expected))
-    assert "Every arm has model.filters=4." in tables["losses"].notes
+    assert "Every trained arm has model.filters=4." in tables["losses"].notes
     assert not [heading for heading in headings(tables["losses"]) if "flagged" in heading]
     assert set(tables["budget"].frame["label"]) == set(expected.index)
     assert "on other cases is left out" in capsys.readouterr().err
@@ -207,11 +207,12 @@ def test_a_reader_of_ones_own(graded, tmp_path):
     script = tmp_path / "mine.py"
     script.write_text(
         "from workbench import Study\n"
+        f"STORE = {str(graded)!r}\n"
         "def tables(store):\n"
         "    study = Study(store, ['loss=dice', 'loss=focal'])\n"
         "    return {'mine': study.paired('Mine', ['mean', 'verdict'])}\n"
     )
-    assert list(cli("read", script, graded, "--format", "csv").frame["verdict"])[1] == "better"
+    assert list(cli("read", script, "--format", "csv").frame["verdict"])[1] == "better"
     script.write_text("def tables(store): return 3")
     assert "must return a dict of Tables" in cli("read", script, graded).err
     assert "boundary, cldice" in cli("read", "nothing", graded).err

@@ -11,7 +11,10 @@ from workbench.cli.options import Format
 def command(
     reader: Annotated[
         str,
-        Argument(metavar="READER", help="losses, boundary, tiling, quality, cldice or a .py file."),
+        Argument(
+            metavar="READER",
+            help="losses, boundary, tiling, quality, cldice, anatomy3 or a .py file.",
+        ),
     ],
     store: Annotated[
         Path | None,
@@ -30,8 +33,8 @@ def command(
     from workbench.store.store import Store
 
     tables = load_reader(reader)
-    store = store or tables.__globals__.get("STORE")  # a reader may bring its own
-    options.show_all(tables(Store(store or published_store(), attributes)), format)
+    path = store or tables.store or published_store()
+    options.show_all(tables(Store(path, attributes)), format)
 
 
 def run_reader(script: str) -> None:

@@ -1,7 +1,8 @@
 """Finding readers: short scripts with `tables(store) -> dict[str, Table]`."""
 
 import runpy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.files import shipped
@@ -9,7 +10,19 @@ from workbench.messages import UserError, some
 from workbench.report.table import Table
 from workbench.store.store import Store
 
-Reader = Callable[[Store], dict[str, Table]]
+
+@dataclass(frozen=True)
+class Reader:
+    path: Path
+    tables: Callable[[Store], object]
+    store: Path | str | None  # the script's STORE, which is read when none is given
+
+    def __call__(self, store: Store) -> dict[str, Table]:
+        found = self.tables(store)
+        tables = dict(found) if isinstance(found, Mapping) else {}
+        if not tables or not all(isinstance(each, Table) for each in tables.values()):
+            raise UserError(f"{self.path}: `tables` must return a dict of Tables, by their names.")
+        return tables
 
 
 def load_reader(name: str, folder: Path = Path()) -> Reader:
@@ -22,17 +35,10 @@ def load_reader(name: str, folder: Path = Path()) -> Reader:
         raise UserError(
             f"There is no reader '{name}'. Give a .py file, or one of {some(sorted(readers), 9)}."
         )
-    tables = runpy.run_path(str(path)).get("tables")
-    if not callable(tables):
+    script = runpy.run_path(str(path))
+    if not callable(script.get("tables")):
         raise UserError(f"{path} is not a reader: it needs a function `tables(store)`.")
-
-    def checked(store: Store) -> dict[str, Table]:
-        found = tables(store)
-        if not (isinstance(found, dict) and {type(each) for each in found.values()} == {Table}):
-            raise UserError(f"{path}: `tables` must return a dict of Tables, by their names.")
-        return found
-
-    return checked
+    return Reader(path, script["tables"], script.get("STORE"))
 
 
 def published_store(name: str = "chase") -> Path:

@@ -58,7 +58,7 @@ class Study:
         shared = _shared_overrides(best, lines) if best else []
         if lacking := [line for line in lines if not best or line not in best.arms]:
             like = best.baseline if best else None
-            wanted = [[sweep]] if sweep else [line.split() for line in lacking]
+            wanted = [line.split() for line in ([sweep] if sweep else lacking)]
             commands = (sweep_command(self.store, like, *shared, *terms) for terms in wanted)
             message = (
                 f"{self.store.path} lacks arms of this study: {some(lacking)}. "
@@ -70,7 +70,8 @@ class Study:
             self.notes.append(f"Not in the store: {some(lacking, len(lacking))}.")
         assert best
         if shared:
-            self.notes.append(f"Every arm has {' '.join(term.lstrip('+') for term in shared)}.")
+            terms = " ".join(term.lstrip("+") for term in shared)
+            self.notes.append(f"Every trained arm has {terms}.")
         if rivals := [study.baseline for study in studies[1:] if study.size > 1]:
             names = self.store.names([best.baseline, *rivals])
             self.notes.append(
