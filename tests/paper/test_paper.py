@@ -88,6 +88,8 @@ def test_numbers_are_those_of_compare(folder):
         "verdict baseline=loss=focal arms=loss=cce_dice arm=loss=cce_dice": "better",
         "p arm=loss=focal": "&lt;0.001",
         f"verdict arm='{html.escape(ODD)}'": "unresolved",
+        "flagged_difference losses:losses arm=focal": f"{flagged['difference']:+.4f}",
+        "arm losses:losses arm=loss=focal": "focal",
         "case mine.py:cases case==1+1 seed=2": "=1+1",
     }
     path = written(folder, STORE + "\n".join(map(span, expected)))
@@ -215,7 +217,7 @@ def test_latex_files_are_written_and_checked(folder):
     assert cli("paper", path, "--check").status == 0
     change_one_score(folder, 0.05)
     stale = cli("paper", path, "--check").out
-    assert re.findall(r"paper\.tex:(\d+): ", stale) == ["3", "4", "12", "14", "16"]
+    assert re.findall(r"paper\.tex:(\d+): ", stale) == ["3", "4", "12", "16"]
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")

@@ -122,9 +122,12 @@ def _column(table: Table, key: str) -> Column:
         known |= {end: Column(end, end, "+.4f") for end in ("low", "high")}
         known["p"] = Column("p", "p", lambda row: COLUMNS["q"].show({"q": row["p"]}))
     known |= {column.key: column for column in table.columns}
-    if column := ({column.heading: column for column in table.columns} | known).get(key):
-        return column
-    raise UserError(f"The table has no column '{key}'. It has {some(known, 40)}.")
+    # Headings repeat, so they name no number; but a reader's label for an arm is its name.
+    if table.columns[0].heading == "arm":
+        known["arm"] = table.columns[0]
+    if key not in known:
+        raise UserError(f"The table has no column '{key}'. It has {some(known, 60)}.")
+    return known[key]
 
 
 def _formatted(table: Table, column: Column, spec: str) -> Column:
@@ -142,17 +145,21 @@ def _formatted(table: Table, column: Column, spec: str) -> Column:
 
 
 def _chosen_rows(table: Table, wanted: dict[str, list[str]]) -> Table:
-    frame = table.frame
+    """The rows with these values, as stored or else as shown."""
+    frame = table.frame.reset_index(drop=True)
     for key, values in wanted.items():
         if key not in frame:
             raise UserError(
                 f"{key}= is neither an option here nor a column. Rows are chosen by "
                 f"{some(frame.select_dtypes(exclude='floating'), 12)}."
             )
-        texts = frame[key].map(lambda value: f"{value:g}" if isinstance(value, float) else value)
-        texts = texts.astype("string")
-        if absent := [value for value in values if not texts.isin([value]).any()]:
-            held = some((f"'{text}'" for text in texts.dropna().unique()), 20)
-            raise UserError(f"No row has {key} '{absent[0]}'. There are {held}.")
-        frame = frame[texts.isin(values)]
+        shown = replace(table, frame=frame, columns=[_column(table, key)]).cells()[1:]
+        texts = pd.Series([text for (text,) in shown], frame.index)
+        stored = frame[key].astype("string")
+        chosen = [stored == value if value in set(stored) else texts == value for value in values]
+        for value, rows in zip(values, chosen, strict=True):
+            if not rows.any():
+                held = some((f"'{text}'" for text in texts.unique()), 20)
+                raise UserError(f"No row has {key} '{value}'. There are {held}.")
+        frame = frame[pd.concat(chosen, axis=1).any(axis=1)]
     return replace(table, frame=frame)
