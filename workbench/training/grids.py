@@ -35,9 +35,11 @@ def tile_starts(length: int, size: int, stride: int) -> range:
 
 
 def training_tiles(array: np.ndarray, size: int) -> Iterator[np.ndarray]:
-    """Cut an image or mask into tiles that abut, padded with black or background."""
+    """Cut an image or mask into tiles that abut, padded with its darkest value or background."""
     overhang = [(0, -length % size) for length in array.shape[:2]]
-    array = np.pad(array, overhang + [(0, 0)] * (array.ndim - 2))
+    # Not black: once a faint image is standardised, that lies hundreds of deviations away.
+    fill = array.min() if array.ndim == 3 else 0
+    array = np.pad(array, overhang + [(0, 0)] * (array.ndim - 2), constant_values=fill)
     for top, left in product(*(tile_starts(length, size, size) for length in array.shape[:2])):
         yield array[top : top + size, left : left + size]
 
@@ -51,8 +53,10 @@ def through_tiles(
     """
     size, (height, width, _) = grid.size, image.shape
     tops, lefts = (tile_starts(length, size, grid.stride) for length in (height, width))
-    overhang = (0, 0, 0, lefts[-1] + size - width, 0, tops[-1] + size - height)
-    image = nn.functional.pad(image, overhang)
+    if (covered := (tops[-1] + size, lefts[-1] + size)) != (height, width):
+        padded = image.min().repeat(*covered, image.shape[2])  # as in `training_tiles`
+        padded[:height, :width] = image
+        image = padded
     down, across = (_shares(starts, grid, image.device) for starts in (tops, lefts))
     corners = list(product(tops, lefts))
     whole = None
