@@ -10,7 +10,8 @@ from workbench.data.tables import respell
 from workbench.files import value_digest
 from workbench.messages import UserError, some
 from workbench.scoring.import_table import Reading, read_scores
-from workbench.store.layout import ID_LENGTH, find_record
+from workbench.scoring.outside import outside_arm
+from workbench.store.layout import find_record
 from workbench.store.prune import discard
 from workbench.store.record import SCORES_FILE, UNDECLARED, ArmInfo, Run, RunInfo
 from workbench.store.store import Store, read_parquet
@@ -56,7 +57,7 @@ def _refuse_repeats(scores: pd.DataFrame) -> None:
 
 def record_scores(store: Path, scores: pd.DataFrame) -> list[Run]:
     """Record every run or none. A run that the store holds with these very scores is kept."""
-    held = Store(store) if store.is_dir() else None
+    held = Store(store) if store.is_dir() else store
     by_arm = scores.groupby("arm", sort=False)
     arms = {label: _arm(str(label), rows, held) for label, rows in by_arm}
     versions = library_versions()
@@ -76,25 +77,16 @@ def record_scores(store: Path, scores: pd.DataFrame) -> list[Run]:
     return runs
 
 
-def _arm(label: str, rows: pd.DataFrame, store: Store | None) -> ArmInfo:
+def _arm(label: str, rows: pd.DataFrame, store: Store | Path) -> ArmInfo:
     deterministic = bool((rows["deterministic"] == "true").any())
-    info = ArmInfo(value_digest(["imported", label])[:ID_LENGTH], label, "imported", deterministic)
-    seeds = set(rows["seed"])
-    for arm in store.versions if store else []:
-        if arm.info == info:
-            seeds.update(run.seed for run in arm.runs)
-        elif arm.info.label == label or arm.fits(label):
-            kind = "a deterministic" if arm.info.deterministic else "a seeded"
-            raise UserError(
-                f"The store already has {kind}, {arm.info.kind} arm '{label}'. "
-                "Choose another name with --arm, or another store."
-            )
+    arm = outside_arm(store, label, "imported", deterministic)
+    seeds = {*rows["seed"], *(run.seed for run in arm.runs)}
     if deterministic and len(seeds) > 1:
         raise UserError(
             f"{label} is declared deterministic, but has the seeds {some(sorted(seeds))}. "
             "Drop the declaration, or mark only the other arms, in a column `deterministic`."
         )
-    return info
+    return arm.info
 
 
 def _run_info(arm: ArmInfo, seed: int, rows: pd.DataFrame, versions: dict[str, str]) -> RunInfo:

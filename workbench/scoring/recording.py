@@ -16,10 +16,10 @@ from workbench.messages import UserError, some
 from workbench.scoring.adopting import Placed, place_cases
 from workbench.scoring.cases import Scored, score_cases
 from workbench.scoring.kept import find_kept, keep_prediction
+from workbench.scoring.outside import outside_arm
 from workbench.scoring.pairs import Settings
 from workbench.scoring.rows import case_rows, kept_mask
 from workbench.scoring.sources import CaseFiles
-from workbench.store.layout import ID_LENGTH
 from workbench.store.record import SOURCES_FILE, ArmInfo, Run, RunInfo
 from workbench.store.store import Store
 from workbench.store.writing import (
@@ -79,25 +79,16 @@ def record_cases(
 
 def _arm(into: Destination) -> ArmInfo:
     """Refuse before the scoring whatever the store would refuse after it."""
-    label = into.arm.strip()
-    if not label:
-        raise UserError("The arm's name is empty. Give one, as in --arm nnunet.")
-    info = ArmInfo(value_digest(["scored", label])[:ID_LENGTH], label, "scored", into.deterministic)
-    for arm in Store(into.store).versions if into.store.is_dir() else []:
-        held = f"{into.store} already holds '{label}'"
-        if arm.id != info.id:
-            if arm.info.label == label or arm.fits(label):
-                raise UserError(f"{held}, which was {arm.info.kind}. Choose another --arm.")
-        elif arm.info.deterministic:
-            raise UserError(f"{held}, and a deterministic arm has one run. Choose another --arm.")
-        elif into.deterministic:
-            raise UserError(f"{held}, with seeds. Drop --deterministic, or choose another --arm.")
-        elif any(run.seed == into.seed for run in arm.runs):
-            raise UserError(
-                f"{held} at seed {into.seed}, and a record is never overwritten. Choose another "
-                "--seed or --arm; `workbench rescore` adds metrics."
-            )
-    return info
+    arm = outside_arm(into.store, into.arm, "scored", into.deterministic)
+    held = f"{into.store} already holds '{arm.info.label}'"
+    if arm.runs and into.deterministic:
+        raise UserError(f"{held}, and a deterministic arm has one run. Choose another --arm.")
+    if any(run.seed == into.seed for run in arm.runs):
+        raise UserError(
+            f"{held} at seed {into.seed}, and a record is never overwritten. Choose another "
+            "--seed or --arm; `workbench rescore` adds metrics."
+        )
+    return arm.info
 
 
 def _move_masks(draft: Path, placed: Sequence[Placed]) -> None:

@@ -7,27 +7,20 @@ import pandas as pd
 
 from workbench.challenges.xpress.scoring import Evaluation
 from workbench.files import array_digest, value_digest
-from workbench.messages import UserError
-from workbench.store.layout import ID_LENGTH
-from workbench.store.record import SOURCE_GRID, ArmInfo, Run, RunInfo
-from workbench.store.store import Store
+from workbench.scoring.outside import outside_arm
+from workbench.store.record import SOURCE_GRID, Run, RunInfo
 from workbench.store.writing import drafting, library_versions, publish, write_scores
 
 
 def record(evaluation: Evaluation, store: Path, name: str, seed: int | None = None) -> Run:
     """Without a seed, the segmentation counts as the one result of a deterministic method."""
-    arm = ArmInfo(value_digest(["xpress", name])[:ID_LENGTH], name, "scored", seed is None)
+    arm = outside_arm(store, name, "scored", seed is None).info
     reference = _reference_digest(evaluation)
     scores = _scores(evaluation).assign(reference=reference)
     directions = dict.fromkeys(scores["metric"], 1)
     info = RunInfo(arm, seed or 0, reference, directions=directions, versions=library_versions())
     with drafting(store) as draft:
-        if any(held.info.label == name and held.info != arm for held in Store(store).versions):
-            raise UserError(
-                f"{store} already holds an arm '{name}' of another kind. Give --seed for all of "
-                "an arm's runs or for none, or choose another --arm."
-            )
-        write_scores(draft, scores, name, info.seed)
+        write_scores(draft, scores, arm.label, info.seed)
         return publish(store, draft, info)
 
 

@@ -1,0 +1,38 @@
+"""Arms that were not trained here."""
+
+from pathlib import Path
+from typing import Literal
+
+from workbench.files import value_digest
+from workbench.messages import UserError
+from workbench.store.arms import Arm
+from workbench.store.layout import ID_LENGTH
+from workbench.store.record import ArmInfo
+from workbench.store.store import Store
+
+
+def outside_arm(
+    store: Path | Store, name: str, kind: Literal["scored", "imported"], deterministic: bool
+) -> Arm:
+    """The arm of that name, with any runs that the store holds. A name means one arm only."""
+    label = name.strip()
+    if not label:
+        raise UserError("The arm's name is empty. Give one, as in --arm nnunet.")
+    found = Arm(ArmInfo(value_digest([kind, label])[:ID_LENGTH], label, kind, deterministic))
+    if isinstance(store, Path):
+        if not store.is_dir():
+            return found
+        store = Store(store)
+    for arm in store.versions:
+        if arm.info == found.info:
+            found = arm
+        elif arm.info.label == label or arm.fits(label):
+            held = "an arm with seeds"
+            if arm.info.deterministic:
+                held = "a deterministic arm, which has one run"
+            alike = ", or record all its runs with seeds or as deterministic"
+            raise UserError(
+                f"{store.path} already has '{label}', {arm.info.kind} as {held}. "
+                f"Choose another --arm{alike if arm.info.kind == kind else ''}."
+            )
+    return found
