@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import zipfile
+import zlib
 from collections import Counter
 
 import h5py
@@ -293,6 +294,19 @@ def test_the_check_finds_a_damaged_chunk(tmp_path):
     assert "damaged" in refusal("xpress", path, "--check")
 
 
+def test_a_chunk_never_inflates_past_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(volumes, "MAX_CHUNK_BYTES", 100_000)
+    labels = np.random.default_rng(0).integers(9, size=(2, 40, 40), dtype="u8")
+    storage = {"chunks": (1, 40, 40), "compression": "gzip", "shuffle": True, "fletcher32": True}
+    path = write_volume(tmp_path / "a.h5", labels, **storage)
+    assert cli("xpress", path, "--check").status == 0
+    with h5py.File(path, "r+") as file:
+        file["submission"].id.write_direct_chunk((1, 0, 0), zlib.compress(bytes(1_000_000)))
+    assert "inflate beyond" in refusal("xpress", path, "--check")
+    write_volume(path, labels, compression="gzip", scaleoffset=0)
+    assert "unusual way" in refusal("xpress", path, "--check")
+
+
 @pytest.mark.parametrize("way", ["link", "soft link", "external", "virtual"])
 def test_other_files_are_never_read(tmp_path, graph_file, way):
     other = str(write_volume(tmp_path / "other.h5", rows_volume(3)))
@@ -354,7 +368,7 @@ def test_seeds_make_one_arm_and_records_are_kept(tmp_path):
     run = record(tmp_path, rows_volume(3), rows_graph([3, 5, 5]), "net")
     assert [cli(*run, "--seed", seed).status for seed in (0, 1)] == [0, 0]
     assert "never overwritten" in refusal(*run, "--seed", 1)
-    assert "--seed for all" in refusal(*run)
+    assert "an arm with seeds" in refusal(*run)
     assert "--arm NAME" in refusal(*run[:-2])
     table = cli("compare", tmp_path / "store", "--metric", "run_length", "--format", "csv").frame
     assert table["seeds"].tolist() == [2]

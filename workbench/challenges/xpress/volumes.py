@@ -1,7 +1,8 @@
 """Label volumes in HDF5 files that are not trusted, read a piece at a time."""
 
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
@@ -16,6 +17,7 @@ MAX_SIDE = 1_000_000  # voxels; keeps every voxel's number within 64 bits
 MAX_NM = 10**9
 MAX_CHUNK_BYTES = 400_000_000  # HDF5 inflates a chunk whole
 UNCHUNKED_PIECE = (1, 1024, 4096)
+GREATEST_RATIOS = {h5py.h5z.FILTER_DEFLATE: 1032, h5py.h5z.FILTER_LZF: 88}
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,33 @@ class Volume:
                 f"{source} is stored in chunks of {dataset.chunks}, over the limit of "
                 f"{MAX_CHUNK_BYTES // 10**6} MB each. Save it with smaller chunks."
             )
+        self._refuse_swelling()
+
+    def _refuse_swelling(self) -> None:
+        """HDF5 inflates a chunk to the end of its stream, whatever size the file declares."""
+        stored, plan = self.dataset.id, self.dataset.id.get_create_plist()
+        filters = [plan.get_filter(place)[0] for place in range(plan.get_nfilters())]
+        filters = [each for each in filters if each != h5py.h5z.FILTER_FLETCHER32]
+        if not (packers := filters[filters[:1] == [h5py.h5z.FILTER_SHUFFLE] :]):
+            return
+        if len(packers) > 1 or packers[0] not in GREATEST_RATIOS:
+            raise UserError(f"{self.source} is compressed in an unusual way. Save it with gzip.")
+        room = prod(self.piece) * self.dataset.dtype.itemsize + 8  # with a checksum
+
+        def check(chunk: h5py.h5d.StoreInfo) -> None:
+            if chunk.size * GREATEST_RATIOS[packers[0]] <= MAX_CHUNK_BYTES:
+                return
+            if chunk.size <= room * 1.01:
+                with suppress(zlib.error):
+                    packed = stored.read_direct_chunk(chunk.chunk_offset)[1]
+                    if len(zlib.decompressobj().decompress(packed, room)) < room:
+                        return
+            raise UserError(
+                f"{self.source} has a chunk that may inflate beyond its declared size. "
+                "Save it again, with gzip."
+            )
+
+        stored.chunk_iter(check)
 
     @property
     def piece(self) -> Triple:
