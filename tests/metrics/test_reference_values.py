@@ -87,8 +87,7 @@ def test_evaluate_segmentation(shared, case, unit):
     assert found == pytest.approx(expected, abs=2e-6)
 
 
-@pytest.mark.parametrize("case", ANATOMY3[:4])
-def test_surface_peers(shared, case):
+def test_surface_peers(shared):
     peers = json.loads((shared / "reference/anatomy3/surface_peers.json").read_text())
     theirs = {
         "dice": "monai.dice",
@@ -98,5 +97,8 @@ def test_surface_peers(shared, case):
         "nsd(tolerance=1.5)": "monai.nsd",
         "avg_hausdorff": "sitk.average_hd",
     }
-    expected = [peers["results"][case][key] for key in theirs.values()]
-    assert values(score_anatomy3(shared, case, theirs)) == pytest.approx(expected, abs=1e-4)
+    assert list(peers["results"]) == ANATOMY3[:4]  # the peers were not run on the last pair
+    for case, results in peers["results"].items():
+        expected = [results[key] for key in theirs.values()]
+        found = values(score_anatomy3(shared, case, theirs))
+        assert found == pytest.approx(expected, abs=1e-4), case
