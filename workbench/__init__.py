@@ -12,6 +12,7 @@ _HOMES = {
     "cases": "report.cases",
     "compare": "report.compare",
     "figure": "report.figures",
+    "leaderboard": "challenges.leaderboard.board",
     "measure": "scoring.measure",
     "paired": "stats.paired",
     "run_reader": "cli.read",

@@ -30,6 +30,7 @@ COMMANDS = {
     "cache": "cache",
     "metrics": "metrics",
     "leaderboard": "leaderboard",
+    "challenge": "challenge",
     "xpress": "xpress",
     "xpress-pack": "xpress_pack",
 }

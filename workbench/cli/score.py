@@ -12,6 +12,12 @@ from workbench.messages import UserError, count, note
 JobsOption = Annotated[
     int | None, Option(metavar="N", min=1, help="Cases at a time. Default: one a core, up to 8.")
 ]
+LabelsOption = Annotated[
+    str | None, Option(metavar="1=NAME,...", help="Names of structures. Default: their values.")
+]
+AnnotatorOption = Annotated[
+    str | None, Option(metavar="ID", help="Whose Anatomy3 reference to use where there are two.")
+]
 
 
 def command(
@@ -24,9 +30,7 @@ def command(
         list[str] | None,
         Option(metavar="A,B", help="Such as 'dice,nsd(tolerance=2)'. See `workbench metrics`."),
     ] = None,
-    labels: Annotated[
-        str | None, Option(metavar="1=NAME,...", help="Names of structures. Default: their values.")
-    ] = None,
+    labels: LabelsOption = None,
     colours: Annotated[
         str | None, Option(metavar="#RRGGBB=1,...", help="The label of each colour in the masks.")
     ] = None,
@@ -45,6 +49,10 @@ def command(
     prediction_pattern: Annotated[
         str | None, Option(metavar="PATTERN", help="Such as '*_2ndHO'.")
     ] = None,
+    annotator: AnnotatorOption = None,
+    partial: Annotated[
+        bool, Option("--partial", help="A challenge's entry: a missing file counts as missed.")
+    ] = False,
     into: Annotated[Path | None, Option(metavar="STORE", help="Also make a record there.")] = None,
     arm: Annotated[str | None, Option(metavar="NAME", help="The record's arm.")] = None,
     seed: Annotated[
@@ -80,9 +88,11 @@ def command(
 
     chosen = parse_metrics(metrics or DEFAULT_METRICS)
     settings = Settings(
-        chosen, _names(labels), _colours(colours), threshold, resize, _sizes(spacing), jobs
+        chosen, read_labels(labels), _colours(colours), threshold, resize, _sizes(spacing), jobs
     )
-    cases = find_cases(reference, predictions, reference_pattern, prediction_pattern)
+    cases = find_cases(
+        reference, predictions, reference_pattern, prediction_pattern, annotator, partial
+    )
     if into is None or arm is None:
         scored = score_cases(cases, settings)
     else:
@@ -111,7 +121,7 @@ def _is_whole(text: str) -> bool:
     return bool(re.fullmatch(r"-?[0-9]{1,18}", text))
 
 
-def _names(text: str | None) -> dict[int, str]:
+def read_labels(text: str | None) -> dict[int, str]:
     """Read `1=liver,2=spleen`, or `liver=1,spleen=2` as nnU-Net has it."""
     names: dict[int, str] = {}
     for entry in _entries(text):

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 
@@ -33,6 +33,13 @@ def name_files(folder: Path, pattern: str | None = None) -> dict[str, Path]:
             f"{folder} holds no pictures or volumes{held}. Check the "
             + ("pattern." if files else "path; folders within it are not searched.")
         )
+    return named
+
+
+def named_by_stem(files: Iterable[Path]) -> dict[str, Path]:
+    named: dict[str, Path] = {}
+    for path in files:
+        _claim(named, stem(path), path)
     return named
 
 

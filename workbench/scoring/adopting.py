@@ -41,8 +41,9 @@ def place_cases(store: Store, cases: Cases, settings: Settings, split: str | Non
     placed, left_out, changed = [], [], []
     for (files, pair), twin in zip(cases, twins, strict=True):
         if not twin and len(namesakes := held.get(files.case, [])) == 1:
-            changed.append(files.case)
             twin = namesakes[0]
+            if files.structure in (None, *twin.structures.values()):  # or it is a further one
+                changed.append(files.case)
         if not twin and trained and any(twins):
             left_out.append(files.case)
             continue
@@ -61,7 +62,7 @@ def place_cases(store: Store, cases: Cases, settings: Settings, split: str | Non
             f"The store holds other reference masks for {some(dict.fromkeys(changed), 3)}, so "
             "this arm cannot be compared with its others."
         )
-    elif held and not any(twins):
+    elif held and not any(twins) and cases[0][0].structure is None:  # entries may be partial
         note(f"None of these cases is among the store's: {some(held, 3)}.")
     return placed
 

@@ -1,0 +1,230 @@
+"""The leaderboard, on the published means and on made-up stores."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from mask_files import refusal
+from scipy import stats
+from support import cli, write_arm
+
+from workbench import leaderboard
+from workbench.files import shipped
+from workbench.stats.ranks import places, rank_arms, winners
+
+PUBLISHED = shipped("measurements") / "anatomy3_published.csv"
+
+
+def table(result, name):
+    return result.frame.query("table == @name")
+
+
+def won(frame, *cell):
+    rows = frame[(frame[["modality", "structure"]] == list(cell)).all(axis=1)]
+    assert len(rows)
+    return set(rows.loc[rows["winner"].astype(bool), "participant"])
+
+
+def means_file(tmp_path, text):
+    (tmp_path / "means.csv").write_text(text)
+    return tmp_path / "means.csv"
+
+
+def imported(tmp_path, rows, *more):
+    """Rows of arm, case, structure and Dice."""
+    pd.DataFrame(rows, columns=["arm", "case", "structure", "dice"]).to_csv(tmp_path / "s.csv")
+    result = cli(
+        "import", tmp_path / "s.csv", "--into", tmp_path / "store", "--deterministic", *more
+    )
+    assert result.status == 0, result.err
+    return tmp_path / "store"
+
+
+def test_the_shipped_means_are_the_published_ones(shared):
+    expected = pd.read_csv(shared / "reference/anatomy3/published_results.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(PUBLISHED, skiprows=1), expected)
+
+
+def test_anatomy3_winners():
+    result = cli("leaderboard", PUBLISHED, "--format", "csv")
+    dice, distances = table(result, "winners"), table(result, "distances")
+    for lung in "left lung", "right lung":
+        assert won(dice, "CT", lung) == {"Kahl", "Jimenez", "Cid"}
+    assert won(dice, "CTce", "right lung") == {"Jimenez", "He", "Cid"}  # exactly 0.01 apart
+    assert won(dice, "CT", "pancreas") == won(dice, "CTce", "pancreas") == set()
+    assert list(distances["winner"]) == list(dice["winner"])
+    differ = distances[distances["disagrees"].astype(bool)]
+    assert set(differ["modality"] + " " + differ["structure"]) == {
+        "CT 1st lumbar vertebra",
+        "CT left rectus abdominis",
+    }
+
+
+def test_the_reader_needs_no_store_and_credits_both_tables(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = cli("read", "anatomy3")
+    assert result.out.count("Goksel et al.") == 2 and result.out.count("disagrees") == 2, result.err
+    lung = next(
+        line for line in result.out.splitlines() if line.startswith("CT ") and "lung" in line
+    )
+    assert lung.split()[3:] == ["-", "*0.972", "0.952", "*0.972", "*0.972"]
+
+
+def test_the_tie_and_the_cutoff_can_be_set():
+    dice = leaderboard(PUBLISHED, tie=0, cutoff=0.4).tables["winners"].frame
+    assert won(dice, "CT", "right lung") == {"Kahl", "Jimenez"}
+    assert won(dice, "CT", "pancreas") == {"Jimenez"}
+    assert "margin of 0 or more" in refusal(cli("leaderboard", PUBLISHED, "--tie", "nan"))
+    assert "from 0 to 1" in refusal(cli("leaderboard", PUBLISHED, "--cutoff", 60))
+
+
+def test_the_cutoff_is_inclusive_and_holds_for_each_tied_entry():
+    means = np.array([[0.605, 0.6, 0.599, np.nan], [np.nan] * 4])
+    assert winners(means, 1, 0.01, 0.6).tolist() == [[True, True, False, False], [False] * 4]
+    assert winners(np.array([2.0, 2.4, 2.5, 3]), -1, 0.5, 2.4).tolist() == [
+        True,
+        True,
+        False,
+        False,
+    ]
+
+
+def test_means_as_people_type_them(tmp_path):
+    text = (
+        "Results\n\nParticipant;Structure;DICE;HD95\nA;Liver;0,9;2,5\nb;liver.;91 %;2,5\nB ;x;-;\n"
+    )
+    frame = leaderboard(means_file(tmp_path, text)).tables["distances"].frame
+    assert frame[["structure", "participant", "winner", "disagrees"]].to_numpy().tolist() == [
+        ["Liver", "A", True, False],
+        ["Liver", "b", True, False],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("A,liver,91,1", "from 0 to 1"),
+        ("A,liver,0.9,-1", "no distance is negative"),
+        ("A,liver,0.9,1\na,Liver,0.8,1", "lines 2, 3"),
+        ("A,liver,0.9,1\n,spleen,0.8,1", "no participant"),
+        ("A,liver,0.9 (0.1),1", "not a plain number"),
+    ],
+)
+def test_ambiguous_means_are_refused(tmp_path, rows, cause):
+    path = means_file(tmp_path, f"participant,structure,dice,assd\n{rows}\n")
+    assert cause in refusal(cli("leaderboard", path))
+
+
+def test_partial_entries_are_ranked_only_where_they_deliver(tmp_path):
+    rows = [("full", case, organ, 0.8) for case in "abcd" for organ in ("liver", "spleen")]
+    rows += [("part", case, "liver", 0.96) for case in "abc"]
+    tables = leaderboard(imported(tmp_path, rows)).tables
+    assert tables["winners"].cells()[1:] == [
+        ["liver", "*0.800", "0.720"],
+        ["spleen", "*0.800", "-"],
+    ]
+    assert "part 1." in " ".join(tables["winners"].notes)
+    ranking = tables["ranking"].frame
+    assert list(ranking["value"]) == pytest.approx([0.8, 0.36])
+    assert ranking[["entered", "wins"]].to_numpy().tolist() == [[2, 2], [1, 0]]
+
+
+def test_arms_that_cannot_be_compared_are_refused(tmp_path):
+    write_arm(tmp_path / "1", "a", [0.8, 0.9])
+    write_arm(tmp_path / "1", "b", [0.8, 0.9], reference="another")
+    assert "different references" in refusal(cli("leaderboard", tmp_path / "1"))
+    write_arm(tmp_path / "2", "a", [0.8, 0.9])
+    write_arm(tmp_path / "2", "b", [0.8, 0.9], case=["x", "y"])
+    assert "share no case" in refusal(cli("leaderboard", tmp_path / "2"))
+    write_arm(tmp_path / "3", "a", [0.8, np.nan], status=["ok", "undefined"])
+    assert "no value" in refusal(cli("leaderboard", tmp_path / "3"))
+
+
+def test_a_collapsed_network_scores_nothing_but_has_entered(tmp_path):
+    write_arm(tmp_path, {"loss": "dice"}, [[0.8, 0.9], [0.7, 0.8]])
+    write_arm(tmp_path, {"loss": "cce"}, [[0, 0]], tp=0, fp=0, fn=9, status="missed")
+    tables = leaderboard(tmp_path).tables
+    assert tables["winners"].cells()[1] == ["vessel", "*0.800", "0.000"]
+    assert list(tables["margins"].frame["verdict"]) == ["needs seeds"]
+    assert "One run of loss=cce" in tables["ranking"].notes[-1]
+
+
+def test_a_distance_ranks_downwards_with_no_margins_of_its_own(tmp_path):
+    write_arm(tmp_path, "far", [3.005, 3.005], metric="hd")
+    write_arm(tmp_path, "near", [3, 3], metric="hd")
+    tables = leaderboard(tmp_path, "hd").tables
+    assert list(tables["winners"].frame["winner"]) == [False, True]
+    assert list(tables["ranking"].frame["participant"]) == ["near", "far"]
+
+
+def test_the_two_rankings_can_differ(tmp_path):
+    write_arm(tmp_path, "steady", [0.8, 0.8, 0.8, 0.8])
+    write_arm(tmp_path, "brittle", [0.85, 0.85, 0.85, 0.1])
+    for method, order, values in (
+        ("mean-then-rank", ["steady", "brittle"], [0.8, 0.6625]),
+        ("rank-then-mean", ["brittle", "steady"], [1.25, 1.75]),
+    ):
+        frame = table(
+            cli("leaderboard", tmp_path, "--ranking", method, "--format", "csv"), "ranking"
+        )
+        assert list(frame["participant"]) == order
+        assert list(frame["value"]) == pytest.approx(values)
+        assert list(frame["best_rank"]) == [1, 1] and list(frame["worst_rank"]) == [2, 2]
+
+
+def test_wins_and_ties_against_the_paired_t_test(tmp_path):
+    best, wobble = np.linspace(0.7, 0.9, 12), np.tile([-1, 1], 6)
+    others = {
+        "clearly behind": (best - 0.05 + 0.01 * wobble, "win", True),
+        "noisily behind": (best - 0.02 + 0.08 * wobble, "win", False),
+        "truly level": (best - 0.001 + 0.004 * wobble, "tie", True),
+        "noisily level": (best - 0.001 + 0.08 * wobble, "tie", False),
+    }
+    write_arm(tmp_path, "best", best)
+    for name, (values, *_) in others.items():
+        write_arm(tmp_path, name, values)
+    frame = leaderboard(tmp_path).tables["margins"].frame.set_index("participant")
+    for name, (values, *outcome) in others.items():
+        interval = stats.ttest_rel(best, values).confidence_interval()
+        assert list(frame.loc[name, ["low", "high"]]) == pytest.approx(list(interval))
+        assert list(frame.loc[name, ["outcome", "survives"]]) == outcome
+
+
+@given(st.lists(st.integers(0, 4), min_size=1, max_size=8))
+def test_places_are_scipys(numbers):
+    merit = np.array(numbers, float)
+    assert list(places(merit)) == list(stats.rankdata(-merit, "min"))
+    assert list(places(merit, 0.5)) == list(stats.rankdata(-merit))
+
+
+def test_the_bootstrap_matches_its_exact_value():
+    # The second arm is first unless the last of four cases is drawn: (3/4)^4 of the time.
+    arms = [np.array([[0.8] * 4]), np.array([[0.85, 0.85, 0.85, 0.1]])]
+    ranking = rank_arms(arms, np.zeros(4, int), np.arange(4), draws=4000)
+    assert ranking.shares[1, 0] == pytest.approx(0.75**4, abs=0.025)
+
+
+def test_seed_noise_widens_a_range_and_cells_weigh_alike():
+    cells, units = np.array([0, 0, 0, 1]), np.array([0, 1, 2, 0])
+    steady, noisy = np.array([[0.8, 0.8, 0.8, 0.6]]), np.array([[0.5] * 4, [0.7] * 4, [0.85] * 4])
+    ranking = rank_arms([steady, noisy], cells, units)
+    assert list(ranking.scores) == pytest.approx([0.7, 2.05 / 3])
+    assert ranking.ranges.tolist() == [[1, 1], [2, 2]]
+    certain = rank_arms([steady, noisy.mean(axis=0, keepdims=True)], cells, units)
+    assert certain.ranges.tolist() == [[1, 2], [1, 2]]
+
+
+def test_the_stability_figure_draws_the_shares(tmp_path):
+    write_arm(tmp_path, "$brittle$", [0.85, 0.85, 0.85, 0.1])
+    write_arm(tmp_path, "steady", [0.8] * 4)
+    board = leaderboard(tmp_path)
+    (axes,) = board.stability().axes
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["steady", "$brittle$"]
+    areas = axes.collections[1].get_sizes()
+    assert areas[0] / areas[:2].sum() == pytest.approx(
+        board.tables["ranking"].frame["first_share"][0]
+    )
+    assert cli("leaderboard", tmp_path, "--figure", tmp_path / "ranks.pdf").status == 0
+    assert (tmp_path / "ranks.pdf").read_bytes().startswith(b"%PDF")
+    assert "per-case" in refusal(cli("leaderboard", PUBLISHED, "--figure", tmp_path / "a.png"))

@@ -1,0 +1,1 @@
+"""Continuous evaluation: hidden references, weekly submissions and a public board."""

@@ -1,0 +1,138 @@
+"""An organiser's folder. Everything in it is private but the board."""
+
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from workbench.challenges.leaderboard.means import Rules
+from workbench.data.formats import ITK, extension, stem
+from workbench.data.labels import Labels
+from workbench.data.pairing import list_files, name_files
+from workbench.data.volumes import read_volume, write_volume
+from workbench.files import read_json, write_json
+from workbench.messages import UserError
+from workbench.metrics.catalogue import Metric, parse_metrics
+from workbench.scoring.anatomy3 import is_anatomy3, structure_files
+from workbench.scoring.cases import score_cases
+from workbench.scoring.pairs import Settings
+from workbench.scoring.sources import CHOOSE_ANNOTATOR, CaseFiles, entered_cases
+from workbench.store.writing import create_store
+
+TERMS_FILE = "challenge.json"
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The contents of challenge.json."""
+
+    title: str
+    metrics: list[str]  # the first one ranks
+    labels: dict[str, str]  # by value; none where each structure has a file of its own
+    binary: bool
+    tie: float
+    cutoff: float | None
+
+
+@dataclass(frozen=True)
+class Challenge:
+    path: Path
+    terms: Terms
+
+    @classmethod
+    def open(cls, path: Path) -> "Challenge":
+        try:
+            return cls(path, Terms(**read_json(path / TERMS_FILE)))
+        except (OSError, ValueError, TypeError) as error:
+            raise UserError(
+                f"{path} is not a challenge: {TERMS_FILE} is missing or damaged. Check the path, "
+                "or make one with `workbench challenge init`."
+            ) from error
+
+    @property
+    def private(self) -> Path:
+        return self.path / "private"
+
+    @property
+    def references(self) -> Path:
+        return self.private / "references"
+
+    @property
+    def records(self) -> Path:
+        return self.private / "records"
+
+    @property
+    def metrics(self) -> list[Metric]:
+        return parse_metrics(self.terms.metrics)
+
+    @property
+    def shown_metrics(self) -> list[str]:
+        """Counts and volumes stay in the records, since they give away the references' sizes."""
+        return [metric.name for metric in self.metrics if metric.direction]
+
+    @property
+    def labels(self) -> Labels | None:
+        names = {int(value): name for value, name in self.terms.labels.items()}
+        return Labels(names, self.terms.binary) if names else None
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(self.terms.tie, self.terms.cutoff)
+
+    def failure(self, submission: Path, error: UserError) -> UserError:
+        """Keep a message that may describe a reference, and return one fit for the participant."""
+        log = self.private / "last_failure.txt"
+        log.write_text(f"{submission}: {error}\n", encoding="utf-8")
+        return UserError(
+            f"{submission} could not be scored, which costs no attempt. The organiser finds the "
+            f"cause in {log}."
+        )
+
+
+def create_challenge(
+    path: Path,
+    references: Path,
+    title: str,
+    metrics: Sequence[Metric],
+    names: Mapping[int, str],
+    rules: Rules,
+    annotator: str | None = None,
+) -> tuple[Challenge, int]:
+    """Check and copy the references. Returns the challenge and its number of cases."""
+    if path.exists() and (path.is_file() or any(path.iterdir())):
+        raise UserError(f"{path} already holds something. Give a new or empty folder.")
+    if metrics[0].formula.missed == "undefined":
+        raise UserError(f"{metrics[0]} has no value on a missed case. Put another metric first.")
+    cases = _reference_cases(references, annotator)
+    _, pair = score_cases(cases, Settings(parse_metrics("dice"), names)).cases[0]
+    labels = {} if cases[0].structure else {str(k): name for k, name in pair.labels.names.items()}
+    terms = Terms(title, [m.name for m in metrics], labels, pair.labels.binary, **asdict(rules))
+    path.mkdir(parents=True, exist_ok=True)
+    challenge = Challenge(path, terms)
+    with tempfile.TemporaryDirectory(dir=path, prefix=".") as draft:
+        private = Path(draft, challenge.private.name)
+        private.mkdir(mode=0o700)
+        (private / ".gitignore").write_text("*\n")
+        (copies := private / challenge.references.name).mkdir()
+        for case in cases:
+            _copy_reference(case.reference, copies)
+        create_store(private / challenge.records.name)
+        private.rename(challenge.private)
+    write_json(path / TERMS_FILE, asdict(terms))
+    return challenge, len({case.case for case in cases})
+
+
+def _reference_cases(folder: Path, annotator: str | None) -> list[CaseFiles]:
+    """Each reference as its own prediction, so that scoring them finds what is wrong with them."""
+    if is_anatomy3(files := list_files(folder)):
+        truths = structure_files(files, annotator, CHOOSE_ANNOTATOR)
+        return entered_cases(truths, truths)
+    return [CaseFiles(name, None, file, file) for name, file in name_files(folder).items()]
+
+
+def _copy_reference(file: Path, folder: Path) -> None:
+    if extension(file) in ITK:  # its voxels may lie in another file
+        write_volume(folder / f"{stem(file)}.nii.gz", *read_volume(file))
+    else:
+        shutil.copyfile(file, folder / file.name)

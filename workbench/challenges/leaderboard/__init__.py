@@ -1,0 +1,1 @@
+"""Participants by structure and modality, by the rules of VISCERAL Anatomy3."""

@@ -1,0 +1,124 @@
+"""A leaderboard from a store, or from a file of means."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from workbench.challenges.leaderboard.entries import CellScores, Entries
+from workbench.challenges.leaderboard.grids import cell_tables
+from workbench.challenges.leaderboard.means import Means, Rules, cell_name, find_distance
+from workbench.challenges.leaderboard.overall import (
+    Overall,
+    margin_table,
+    rank_overall,
+    ranking_table,
+)
+from workbench.challenges.leaderboard.published import read_means
+from workbench.messages import UserError, some
+from workbench.report.cautions import run_cautions
+from workbench.report.table import Table
+from workbench.store.store import Store, as_store
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Leaderboard:
+    tables: dict[str, Table]  # winners, and where they can be had distances, ranking and margins
+    overall: Overall | None = None
+
+    def stability(self) -> "Figure":
+        from workbench.challenges.leaderboard.stability import stability_figure
+        from workbench.report.figures import settled
+
+        if not self.overall:
+            raise UserError("The stability figure needs per-case scores. Give a store.")
+        return settled(partial(stability_figure, self.overall))
+
+
+def leaderboard(
+    source: Store | str | Path,
+    metric: str = "dice",
+    distance: str | None = None,
+    tie: float | None = None,
+    cutoff: float | None = None,
+    by: str | None = None,
+    arms: Sequence[str] | None = None,
+    ranking: str = "mean-then-rank",
+    split: str = "test",
+    trust_imports: bool = False,
+) -> Leaderboard:
+    """Rank a store's arms, or the participants in a file of means, in each structure.
+
+    Structures are kept apart by the attribute `by`, which is `modality` where cases have one.
+    """
+    if by == "participant":
+        raise UserError("Participants are the columns of a leaderboard. Give --by another name.")
+    if not isinstance(source, Store) and not Path(source).is_dir():
+        means, distances = read_means(Path(source), metric, distance, by)
+        if arms:
+            means, distances = _only(means, arms), distances and _only(distances, arms)
+        rules = Rules.of(means.metric, means.direction, tie, cutoff)
+        return Leaderboard(cell_tables(means, distances, rules))
+    store = as_store(source)
+    view = store.select(arms)
+    if not (finished := [arm for arm in view if arm.runs]):
+        raise UserError(f"No run in {store.path} has finished. `workbench list` says why.")
+    entries = Entries(store, finished, by, split, trust_imports)
+    scores = entries.cells(metric)
+    rules = Rules.of(scores.panel.metric, scores.panel.direction, tie, cutoff)
+    board = rank_entries(entries, scores, rules, distance, ranking)
+    notes = board.tables["winners"].notes
+    if len(missed := scores.missed.sum().loc[lambda total: total > 0]):
+        each = some((f"{name} {total}" for name, total in missed.items()), 12)
+        notes.append(f"Missing or empty cases in entered cells, counted as missed: {each}.")
+    if len(scores.panel.everything.units) < scores.panel.everything.cases:
+        notes.append("Within a cell, cases are averaged per subject first.")
+    if "distances" not in board.tables and not find_distance([scores.panel.metric]):
+        notes.append("For the distance table, add `avg_hausdorff` with `workbench rescore`.")
+    notes += scores.panel.notes + run_cautions(store, view)
+    return board
+
+
+def rank_entries(
+    entries: Entries,
+    scores: CellScores,
+    rules: Rules,
+    distance: str | None = None,
+    ranking: str = "mean-then-rank",
+) -> Leaderboard:
+    means = scores.means
+    if not scores.subsets:
+        raise UserError("No entry predicts anything where there is a reference: nothing to rank.")
+    if len(gaps := (means.entered & means.values.isna()).stack().loc[lambda gap: gap]):
+        where = some(f"{name} in {cell_name(tuple(cell))}" for *cell, name in gaps.index)
+        raise UserError(
+            f"{means.metric} has no value on some cases of {where}. Dropping them would flatter "
+            "that entry: rank by another metric, or score its missing cases with --partial."
+        )
+    distance = distance or find_distance(m for m in entries.shared_metrics if m != means.metric)
+    tables = cell_tables(
+        means, _beside(entries.cells(distance), means) if distance else None, rules
+    )
+    overall = rank_overall(scores, ranking)
+    tables["ranking"] = ranking_table(overall, rules)
+    if margins := margin_table(scores, rules):
+        tables["margins"] = margins
+    return Leaderboard(tables, overall)
+
+
+def _beside(distances: CellScores, means: Means) -> Means:
+    if distances.means.direction >= 0:
+        raise UserError(f"{distances.means.metric} is no distance. Try --distance avg_hausdorff.")
+    values = distances.means.values.reindex(means.values.index).where(means.entered)
+    return replace(distances.means, values=values, entered=means.entered)
+
+
+def _only(means: Means, names: Sequence[str]) -> Means:
+    if unknown := [name for name in names if name not in means.values]:
+        raise UserError(f"The file has no participant {some(unknown)}, only {some(means.values)}.")
+    names = list(dict.fromkeys(names))
+    return replace(means, values=means.values[names], entered=means.entered[names])

@@ -1,0 +1,78 @@
+"""The two tables of cells by participants."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.challenges.leaderboard.means import Means, Rules, cell_name, disagreements
+from workbench.report.table import Column, Row, Table
+from workbench.report.text import one_line
+
+NOT_ENTERED = "-"
+SPREAD = "participant="  # starts the key of a participant's column
+
+
+class Grid(Table):
+    """Shown as cells by participants, while `frame` has a row for each of both."""
+
+    def cells(self, escape: Callable[[str], str] = one_line) -> list[list[str]]:
+        if not any(column.key.startswith(SPREAD) for column in self.columns):
+            return super().cells(escape)
+        keys = list(self.frame.loc[:, :"structure"])
+        rows: dict[tuple[str, ...], dict[str, Any]] = {}
+        for row in self.frame.to_dict("records"):
+            cell = rows.setdefault(tuple(row[key] for key in keys), {**row, "entries": {}})
+            cell["entries"][row["participant"]] = row
+        return Table(pd.DataFrame(rows.values()), columns=self.columns).cells(escape)
+
+
+def cell_tables(means: Means, distances: Means | None, rules: Rules) -> dict[str, Table]:
+    won = rules.winners(means)
+    legend = [rules.describe(means)]
+    legend += [f"{NOT_ENTERED}: nothing delivered."] * (not means.entered.all(axis=None))
+    tables: dict[str, Table] = {"winners": _grid(means, won, f"Mean {means.heading}", legend)}
+    if distances:
+        differ = disagreements(won, distances.values)
+        names = "; ".join(map(cell_name, differ.index[differ]))
+        notes = [
+            f"* wins on {means.metric}.",
+            f"Cells in which no winner has the lowest distance: {names or 'none'}.",
+        ]
+        tables["distances"] = _grid(distances, won, f"Mean {distances.heading}", notes, differ)
+    return tables
+
+
+def _grid(
+    means: Means, won: pd.DataFrame, title: str, notes: list[str], differ: pd.Series | None = None
+) -> Grid:
+    cells, values = means.values.index.to_frame(index=False), means.values.to_numpy()
+    entered, marks = means.entered.to_numpy(), won.to_numpy()
+    rows, places = np.nonzero(entered)
+    frame = cells.iloc[rows].assign(
+        participant=means.values.columns[places],
+        metric=means.metric,
+        value=values[entered],
+        winner=marks[entered],
+    )
+    digits = 3 if np.array_equal(values.round(3), values, equal_nan=True) else 4  # as published
+
+    def show(name: str, row: Row) -> str:
+        own = row["entries"].get(name)
+        return "*" * own["winner"] + number(own["value"], digits) if own else NOT_ENTERED
+
+    columns = [Column(key, key) for key in cells]
+    columns += [Column(SPREAD + name, name, partial(show, name)) for name in means.values]
+    if differ is not None:
+        frame["disagrees"] = differ.to_numpy()[rows]
+        if differ.any():
+            columns.append(Column("note", "note", lambda row: "disagrees" * row["disagrees"]))
+    return Grid(frame.reset_index(drop=True), title, columns, notes)
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    if value is None or np.isnan(value):
+        return "undefined"
+    return f"{value:.1e}" if 0 < abs(value) < 0.001 else f"{value:.{digits}f}"

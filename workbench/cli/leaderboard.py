@@ -1,0 +1,77 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from workbench.cli import options
+from workbench.cli.options import Format, Split
+from workbench.messages import UserError, note
+
+
+class Method(StrEnum):
+    mean_then_rank = "mean-then-rank"
+    rank_then_mean = "rank-then-mean"
+
+
+TieOption = Annotated[
+    float | None, Option(metavar="D", help="All within D of the best tie. For Dice: 0.01.")
+]
+CutoffOption = Annotated[
+    float | None, Option(metavar="X", help="Nobody worse than X wins. For Dice: 0.6.")
+]
+RankingOption = Annotated[Method, Option(help="How to rank overall.")]
+
+
+def command(
+    source: Annotated[
+        Path, Argument(metavar="STORE", help="A folder of records, or a file of published means.")
+    ],
+    metric: options.MetricOption = "dice",
+    distance: Annotated[
+        str | None, Option(metavar="METRIC", help="Default: avg_hausdorff, assd, hd95 or hd.")
+    ] = None,
+    tie: TieOption = None,
+    cutoff: CutoffOption = None,
+    by: Annotated[
+        str | None, Option(metavar="ATTRIBUTE", help="What parts the cells. Default: modality.")
+    ] = None,
+    arms: options.ArmsOption = None,
+    ranking: RankingOption = Method.mean_then_rank,
+    figure: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw the ranks' stability: .png, .svg or .pdf.")
+    ] = None,
+    split: options.SplitOption = Split.test,
+    attributes: options.AttributesOption = None,
+    trust_imports: Annotated[
+        bool, Option("--trust-imports", help="As for `workbench compare`.")
+    ] = False,
+    format: options.FormatOption = Format.table,
+) -> None:
+    """Rank participants by structure and modality, and overall.
+
+    \b
+    Example:
+      workbench leaderboard records/organs --ranking rank-then-mean --figure ranks.pdf
+      workbench leaderboard published_means.csv --tie 0.02
+    """
+    if not source.exists():
+        raise UserError(f"{source} does not exist. Give a store, or a file of means.")
+
+    from workbench.challenges.leaderboard.board import leaderboard
+    from workbench.store.store import Store
+
+    held = Store(source, attributes) if attributes else source
+    board = leaderboard(
+        held, metric, distance, tie, cutoff, by, arms, ranking.value, split.value, trust_imports
+    )
+    if figure:
+        from workbench.files import replacing
+        from workbench.report.figures import figure_bytes
+
+        content = figure_bytes(board.stability(), figure.suffix.lower().lstrip("."))
+        figure.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(figure) as draft:
+            draft.write_bytes(content)
+        note(f"Wrote {figure}.")
+    options.show_all(board.tables, format)
