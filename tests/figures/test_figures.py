@@ -125,7 +125,7 @@ def test_letters_that_no_font_has_get_one_note(tmp_path):
     [
         (["forest", "--out", "forest.jpg"], ".png, .svg or .pdf"),
         (["forest", "--width", "nan"], "inches from 3 to 12"),
-        (["forest", "--margin", "-1"], "not positive"),
+        (["forest", "--margin", "-1"], "Give a positive one"),
         (["forest", "--by", "age"], "no attribute 'age'"),
         (["curves", "--by", "flagged"], "no option by"),
         (["dose"], "Give --setting: loss.alpha"),

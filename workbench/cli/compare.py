@@ -18,10 +18,7 @@ def command(
         Option(metavar="D", help="Call an arm equivalent if its interval lies within +-D."),
     ] = None,
     attributes: options.AttributesOption = None,
-    trust_imports: Annotated[
-        bool,
-        Option("--trust-imports", help="Compare scores that were imported with no definition."),
-    ] = False,
+    trust_imports: options.TrustImportsOption = False,
     format: options.FormatOption = Format.table,
 ) -> None:
     """Print each arm's paired difference from the baseline.

@@ -36,9 +36,7 @@ def command(
         float | None, Option(metavar="INCHES", help="Default: 3.5, one journal column.")
     ] = None,
     margin: Annotated[float | None, Option(metavar="D", help="As for `workbench compare`.")] = None,
-    trust_imports: Annotated[
-        bool, Option("--trust-imports", help="As for `workbench compare`.")
-    ] = False,
+    trust_imports: options.TrustImportsOption = False,
     attributes: options.AttributesOption = None,
     data: options.DataOption = None,
 ) -> None:

@@ -47,6 +47,9 @@ AttributesOption = Annotated[
     Path | None,
     Option("--attributes", metavar="FILE", help="A table of case attributes to join."),
 ]
+TrustImportsOption = Annotated[
+    bool, Option("--trust-imports", help="Compare scores that were imported with no definition.")
+]
 DataOption = Annotated[
     Path | None, Option("--data", metavar="PATH", help="Where the data lies now, if it has moved.")
 ]

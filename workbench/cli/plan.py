@@ -28,9 +28,7 @@ def command(
         int | None, Option(metavar="N", min=2, help="Plan for this many cases, or subjects.")
     ] = None,
     attributes: options.AttributesOption = None,
-    trust_imports: Annotated[
-        bool, Option("--trust-imports", help="As for `workbench compare`.")
-    ] = False,
+    trust_imports: options.TrustImportsOption = False,
     format: options.FormatOption = Format.table,
 ) -> None:
     """Say how many seeds, or cases, would resolve a difference.

@@ -21,9 +21,7 @@ def command(
     ] = False,
     title: Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")] = None,
     margin: Annotated[float | None, Option(metavar="D", help="As for `workbench compare`.")] = None,
-    trust_imports: Annotated[
-        bool, Option("--trust-imports", help="As for `workbench compare`.")
-    ] = False,
+    trust_imports: options.TrustImportsOption = False,
     attributes: options.AttributesOption = None,
     data: options.DataOption = None,
 ) -> None:

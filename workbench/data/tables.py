@@ -173,7 +173,9 @@ def _workbook_rows(path: Path, required: Sequence[str], sheet: str | None) -> li
     from python_calamine import CalamineError, CalamineWorkbook
 
     def read(name: str) -> list[Row]:
-        grid = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        grid = book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+            skip_empty_area=False
+        )
         return [(n, [_unguarded(_cell_text(c)) for c in cells]) for n, cells in enumerate(grid, 1)]
 
     try:

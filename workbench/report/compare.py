@@ -38,29 +38,19 @@ def compare(
 
     With a `margin`, an arm whose whole interval lies within it is `equivalent`.
     """
-    if margin is not None and not margin > 0:
-        raise UserError(f"The margin is {margin}. Give a positive one, in the metric's unit.")
     store = as_store(store)
-    view = baseline_first(store, baseline, arms)
-    unscored = [] if arms else _without_split(store, view[1:], split)
-    view = [arm for arm in view if arm not in unscored]
+    view = baseline_first(store, baseline, arms, split)
     panel = load_panel(store, view, metric, split, trust_imports)
     table = paired_table(panel, by, margin)
-    if unscored:
+    if not arms and (unscored := [arm for arm in store.arms if arm not in view]):
         who = some(arm.info.label for arm in unscored)
         table.notes.append(f"Not in the table, with no {SPLIT_NAMES[split]} scores: {who}.")
     table.notes += run_cautions(store, view, with_versions=not arms)
     return table
 
 
-def _without_split(store: Store, arms: Sequence[Arm], split: str) -> list[Arm]:
-    """Outside arms seldom have validation scores, and need not block the others' table."""
-    outside = [arm for arm in arms if arm.info.kind != "trained" and split == "val"]
-    return [arm for arm in outside if store.scores([arm], split=split).empty]
-
-
 def baseline_first(
-    store: Store, baseline: str | Arm | None, arms: Sequence[str | Arm] | None
+    store: Store, baseline: str | Arm | None, arms: Sequence[str | Arm] | None, split: str = "test"
 ) -> list[Arm]:
     """The arms of a table. Unless named, the baseline is the remembered or else the first arm."""
     view = store.select([arms] if isinstance(arms, str) else arms)
@@ -70,11 +60,15 @@ def baseline_first(
             f"The baseline, {store.names([base, *view])[base.id]}, has no finished run. "
             "`workbench list` says why; or choose another with --baseline."
         )
+    if split == "val" and not arms:  # outside arms seldom have these, and need not block the rest
+        view = [a for a in view if a.info.kind == "trained" or len(store.scores([a], split=split))]
     return [base, *(arm for arm in view if arm is not base)]
 
 
 def paired_table(panel: Panel, by: str | None = None, margin: float | None = None) -> Table:
     """Compare a panel's arms with its first."""
+    if margin is not None and not margin > 0:
+        raise UserError(f"The margin is {margin}. Give a positive one, in the metric's unit.")
     pairs = [(arm, panel.arms[0]) for arm in panel.arms]
     frames = [paired_frame(panel, subset, pairs, margin) for subset in panel.subsets(by)]
     frame = pd.concat(frames, ignore_index=True)

@@ -115,7 +115,7 @@ class Store:
         tables = [self._read(run, names[arm.id], wanted) for arm in arms for run in arm.runs]
         if not tables:
             return pd.DataFrame(columns=list(SCORE_COLUMNS))
-        frame = pa.concat_tables(tables, promote_options="default").to_pandas()
+        frame = pa.concat_tables(tables, promote_options="permissive").to_pandas()
         if self.attributes and len(frame):
             from workbench.store.attributes import join_attributes
 
@@ -132,7 +132,7 @@ class Store:
             for newer in tables:  # a metric scored again replaces its older definition
                 table = table.filter(pc.invert(pc.is_in(_slots(table), _slots(newer))))
             tables.insert(0, table)
-        table = pa.concat_tables(tables, promote_options="default")
+        table = pa.concat_tables(tables, promote_options="permissive")
         return table.set_column(0, "arm", pa.repeat(pa.scalar(name), len(table)))
 
     def history(self, arms: Sequence[Arm] | None = None) -> pd.DataFrame:

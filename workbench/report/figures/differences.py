@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from workbench.messages import UserError
 from workbench.report.compare import SPLIT_NAMES, paired_table
 from workbench.report.figures.style import SLATE, VERDICTS
 from workbench.report.panel import Panel, load_panel
@@ -77,8 +76,6 @@ def load_comparison(
 
 
 def comparison_of(panel: Panel, by: str | None, margin: float | None) -> Comparison:
-    if margin is not None and not margin > 0:
-        raise UserError(f"--margin {margin} is not positive. Give one in the metric's unit.")
     table = paired_table(panel, by, margin)
     rows = iter(table.frame.to_dict("records"))
     subsets: dict[str, list[Difference]] = {}

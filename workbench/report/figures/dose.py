@@ -35,7 +35,7 @@ def plot(
     margin: float | None = None,
     trust_imports: bool = False,
 ) -> Figure:
-    base, *others = baseline_first(store, baseline, arms)
+    base, *others = baseline_first(store, baseline, arms, split)
     series = dose_series(base, others, setting) if setting else {}
     if not setting or not series:
         problem = f"No arm differs from the baseline in a number '{setting}'"

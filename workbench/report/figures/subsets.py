@@ -27,7 +27,7 @@ def plot(
     margin: float | None = None,
     trust_imports: bool = False,
 ) -> Figure:
-    view = baseline_first(store, baseline, arms)
+    view = baseline_first(store, baseline, arms, split)
     return strips(load_comparison(store, view, metric, by, split, margin, trust_imports), width)
 
 

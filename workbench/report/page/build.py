@@ -47,7 +47,7 @@ def report_page(
 ) -> str:
     """The page, as HTML. It holds pictures of cases only with `images`."""
     store = as_store(store)
-    chosen = baseline_first(store, baseline, arms)
+    chosen = baseline_first(store, baseline, arms, split)
     store = without_paths(store)
     view = [store.arm(arm.id) for arm in chosen]
     panel = load_panel(store, view, metric, split, trust_imports)

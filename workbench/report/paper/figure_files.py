@@ -40,7 +40,8 @@ def figure_file(store: Store, marker: Marker) -> tuple[str, Output]:
 
 
 def _numbers(kind: str, store: Store, options: dict[str, Any]) -> object:
-    view = baseline_first(store, options.get("baseline"), options.get("arms"))
+    split = options.get("split", "test")
+    view = baseline_first(store, options.get("baseline"), options.get("arms"), split)
     if kind == "curves":
         trainings = [run.info.training for arm in view for run in arm.runs]
         ends = [(each.kept_step, each.steps, each.stop_reason) for each in trainings if each]
@@ -53,7 +54,7 @@ def _numbers(kind: str, store: Store, options: dict[str, Any]) -> object:
     if kind == "cases":
         view = store.select(options.get("arms") or view[:1])
     metric = canonical(options.get("metric", "dice"))
-    scores = store.scores(view, metric, options.get("split", "test"))
+    scores = store.scores(view, metric, split)
     keys = [*SCORE_KEYS, "subject", *attribute_names(options.get("by"))]
     digest = frame_digest(scores[[key for key in scores if key in keys]])
     if kind == "cases":
