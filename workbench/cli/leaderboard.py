@@ -43,9 +43,7 @@ def command(
     ] = None,
     split: options.SplitOption = Split.test,
     attributes: options.AttributesOption = None,
-    trust_imports: Annotated[
-        bool, Option("--trust-imports", help="As for `workbench compare`.")
-    ] = False,
+    trust_imports: options.TrustImportsOption = False,
     format: options.FormatOption = Format.table,
 ) -> None:
     """Rank participants by structure and modality, and overall.
