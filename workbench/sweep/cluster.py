@@ -1,7 +1,9 @@
 """Handing jobs to one of Hydra's own launchers, such as Ray's or submitit's."""
 
+import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,14 +46,14 @@ def launch_on_cluster(
     task.beacon.touch()
     config = composer.compose((*overrides, f"hydra.sweep.dir={quoted(str(logs))}"))
     settings, threads = config.hydra.launcher, max(job.threads for job in jobs)
-    if "ray" in settings:
-        _join_ray(settings.ray, threads)
-    elif "partition" in settings and settings.cpus_per_task is None:
+    if "partition" in settings and settings.cpus_per_task is None:
         settings.cpus_per_task = max(threads, FEWEST_SLURM_CPUS)
     context = HydraContext(composer.loader, Callbacks(config))
-    launcher = Plugins.instance().instantiate_launcher(context, task, config)
+    joined = _on_ray(settings.ray, threads) if "ray" in settings else nullcontext()
     try:
-        _launch_until_done(launcher, task, progress)
+        with redirect_stdout(sys.stderr), joined:  # Ray prints its news where the table goes
+            launcher = Plugins.instance().instantiate_launcher(context, task, config)
+            _launch_until_done(launcher, task, progress)
     except KeyboardInterrupt:
         if "submitit_folder" in settings:
             note("The jobs that were submitted go on by themselves. On SLURM, scancel stops them.")
@@ -93,7 +95,8 @@ def _finish(job: Job, failure: str | None, progress: Progress) -> None:
     progress.finish(job, failure)
 
 
-def _join_ray(config: DictConfig, threads: int) -> None:
+@contextmanager
+def _on_ray(config: DictConfig, threads: int) -> Iterator[None]:
     """Connect first, to ask for a card only where there is one: Ray would wait for ever."""
     import ray
 
@@ -110,3 +113,7 @@ def _join_ray(config: DictConfig, threads: int) -> None:
         config.remote.num_gpus = int(any(node.get("GPU") for node in nodes))
     if config.remote.num_cpus is None:
         config.remote.num_cpus = min(threads, max(node.get("CPU", 0) for node in nodes)) or threads
+    try:
+        yield
+    finally:
+        ray.shutdown()

@@ -15,9 +15,10 @@ from hydra import compose, initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
-from hydra.errors import HydraException, MissingConfigException
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
 
 from workbench.files import shipped
 from workbench.messages import UserError, some
@@ -48,6 +49,10 @@ def quote_text(argument: str) -> str:
 
 def key_of(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
+
+
+def _is_group(override: str) -> bool:
+    return key_of(override) in ARM_GROUPS
 
 
 def split_overrides(line: str) -> list[str]:
@@ -83,8 +88,9 @@ class Composer:
             if study is None:
                 arms.append(combination)
                 continue
-            lines = study.get("arms")
-            if not lines or not all(isinstance(line, str) for line in lines):
+            lines: Any = study.get("arms") if OmegaConf.is_dict(study) else None
+            listed = OmegaConf.is_list(lines) and all(isinstance(line, str) for line in lines)
+            if not listed or not lines:
                 raise UserError(f"{studies[0]} needs `arms`: a list of lines such as loss=focal.")
             for line in lines:
                 own = [quote_text(each) for each in split_overrides(line)]
@@ -114,10 +120,12 @@ class Composer:
             return compose("config", [*self.always, *overrides], return_hydra_config=True)
         except MissingConfigException as error:
             raise UserError(_missing_option(error)) from error
+        except ValueError as error:  # such as a group set to null or a number
+            raise HydraException(f"{' '.join(filter(_is_group, overrides))}: {error}") from error
         except HydraException as error:
             if not (unknown := re.match(r"Could not override '(.*?)'\.\n", str(error))):
                 raise
-            groups = tuple(each for each in overrides if key_of(each) in ARM_GROUPS)
+            groups = tuple(filter(_is_group, overrides))
             keys = flatten(_plain(self.compose(groups), resolve=False))
             close = difflib.get_close_matches(unknown[1], [*keys, *ARM_GROUPS, "study"], 1, 0.7)
             raise UserError(
@@ -140,7 +148,7 @@ class Composer:
             raise UserError(
                 f"Nothing reads the setting {unread[0]}. Put its group in front, as in train.lr."
             )
-        groups = tuple(each for each in overrides if key_of(each) in ARM_GROUPS)
+        groups = tuple(filter(_is_group, overrides))
         plain = self.compose(groups)
         settings, defaults = _settings(config), _settings(plain)
         for key, value in settings.items():
@@ -164,7 +172,12 @@ def composing(config_dir: Path | None = None) -> Iterator[Composer]:
     with initialize_config_dir(str(shipped("conf")), "workbench", version_base="1.3"):
         try:
             yield Composer(config_dir)
-        except (HydraException, OmegaConfBaseException) as error:
+        except OverrideParseException as error:
+            raise UserError(
+                f"Cannot read the argument '{error.override}'. Write KEY=VALUE, or "
+                "KEY=VALUE,VALUE with no space, and put a value with odd characters in quotes."
+            ) from error
+        except (HydraException, OmegaConfBaseException, YAMLError) as error:
             raise UserError(f"The settings cannot be read: {error}".strip()) from error
 
 
@@ -181,8 +194,11 @@ def _missing_option(error: MissingConfigException) -> str:
 
 
 def _plain(config: DictConfig, resolve: bool = True) -> dict[str, Any]:
-    masked = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-    return OmegaConf.to_container(masked, resolve=resolve)  # type: ignore[return-value]
+    values = {str(key): config[key] for key in config if key != "hydra"}
+    return {
+        key: OmegaConf.to_container(value, resolve=resolve) if OmegaConf.is_config(value) else value
+        for key, value in values.items()
+    }
 
 
 def _settings(config: DictConfig, resolve: bool = True) -> dict[str, Any]:

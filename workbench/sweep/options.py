@@ -39,6 +39,7 @@ def _options(config: dict[str, Any]) -> Options:
     require_choice("dry_run", config["dry_run"], True, False)
     for key in "workers", "threads":
         require_count(key, config[key], optional=True)
+    require(config["records"] != "", "records", "", "a folder")
     store = Path(config["records"] or Path("records", safe_name(_data_name(config["data"]))))
     keys = ("baseline", "reuse", "dry_run", "workers", "threads")
     return Options(store.expanduser(), list(dict.fromkeys(seeds)), *(config[key] for key in keys))

@@ -52,9 +52,8 @@ class DataFinder:
             return self._load_from(DataSpec(**read_json(sources)["data"]))
         # An export does not hold what only changes scoring, but its scores show it.
         spec, scores = data_spec(group(arm.settings, "data")), _dice_rows(part)
-        if spec.layout == "synthetic":
-            spec = replace(spec, test_cases=scores.query("split == 'test'")["case"].nunique())
-        elif self.place is None:
+        spec = replace(spec, test_cases=scores.query("split == 'test'")["case"].nunique())
+        if spec.layout != "synthetic" and self.place is None:
             raise UserError("An exported store does not say where its data lies. Add --data PATH.")
         labels = map(str, self._load_from(spec).labels.names)
         names = dict(zip(labels, scores["structure"].unique(), strict=False))

@@ -47,7 +47,7 @@ class Repeat:
         assert training
         return Job(
             store=scratch,
-            arm=replace(arm, label=self.name),
+            arm=replace(arm, label=self.name, data_digest=self.dataset.training_digest),
             seed=self.run.seed,
             data=self.dataset.spec,
             evaluation=self.dataset.evaluation_digest,

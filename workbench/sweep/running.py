@@ -32,7 +32,7 @@ def sweep(composer: Composer, composed: Sequence[Composed], options: Options) ->
     _open_store(plan)
     failures = _launch(composer, composed[0].overrides, plan, cards) if plan.jobs else []
     try:
-        _summarise(plan)
+        _summarise(plan, failures)
     except UserError as error:
         if not failures:
             raise
@@ -74,7 +74,7 @@ def _launch(
     return progress.failures
 
 
-def _summarise(plan: Plan) -> None:
+def _summarise(plan: Plan, failures: Sequence[tuple[Job, str]]) -> None:
     store = Store(plan.options.store)
     stored = {arm.id: arm for arm in store.versions}
     ids = dict.fromkeys([plan.baseline, *(arm.info.id for arm in plan.arms)])
@@ -85,6 +85,11 @@ def _summarise(plan: Plan) -> None:
     table = compare(store, baseline, arms, split="test" if plan.studies else "val")
     if baseline.id != plan.baseline:
         table.notes.insert(0, "The baseline has no finished run, so the next arm stands in.")
+    table.notes += [  # a full disk keeps even the failure out of the store
+        f"Not in the table: {job}, failed: {reason.rstrip('.')}."
+        for job, reason in failures
+        if not job.own_attempt()
+    ]
     path = shlex.quote(str(store.path))
     readers = dict.fromkeys(study["reader"] for study in plan.studies if study.get("reader"))
     table.notes += [f"The study's tables: workbench read {reader} {path}" for reader in readers]

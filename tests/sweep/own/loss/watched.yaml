@@ -1,0 +1,2 @@
+_target_: mine.Watched
+fault: null

@@ -1,0 +1,2 @@
+_target_: mine.Dropping
+width: 6

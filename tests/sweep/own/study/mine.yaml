@@ -1,0 +1,4 @@
+arms:
+  - loss=dice
+  - loss=focal loss.gamma=1,3
+  - loss=dice train.flips=false
