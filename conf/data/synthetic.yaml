@@ -7,9 +7,9 @@ val_cases: 24
 test_cases: 48
 recipe:
   filters: 8
-  blocks: 3
-  tiled: {size: 64, batch_size: 8}
-  resized: {size: 96, batch_size: 4}
-  lr: 0.005
+  blocks: 2
+  tiled: {size: 64, batch_size: 4}
+  resized: {size: 96, batch_size: 2}
+  lr: 0.01
   schedule: cosine
-  max_epochs: 12
+  max_epochs: 15

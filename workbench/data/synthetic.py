@@ -13,6 +13,9 @@ from workbench.messages import UserError
 DISEASES = ("normal", "drusen", "bleeds", "cupping")
 FLAGGED_EVERY = 3  # shares no factor with the number of diseases, so each has flagged cases
 FINE = 4  # vessels are drawn this much larger and then shrunk, for soft edges
+# Pixels by which a mask strays from its vessels, as a traced one does. Edges are then uncertain,
+# and losses differ in how they settle them.
+TREMOR = 0.8
 SIZES = range(32, 4097)
 
 
@@ -75,7 +78,8 @@ def draw_retina(
         image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.9, 1.4))
     inside = radius < 0.49
     image = (image + rng.normal(0, 0.018, image.shape)) * inside[..., None]
-    mask = (cover >= 0.5) & inside
+    wobble = [size * along - 0.5 + TREMOR * mottle(size // 10) for along in (x, y)]
+    mask = (cv2.remap(cover, *wobble, cv2.INTER_LINEAR) >= 0.5) & inside
     return (image.clip(0, 1) * 255).round().astype(np.uint8), mask.astype(np.uint8) * 255
 
 
@@ -94,7 +98,7 @@ def _vessels(
             angle += bend + rng.normal(0, 0.13)
             after = point + size / 48 * np.array([np.cos(angle), np.sin(angle)])
             ends = [(int(x * FINE), int(y * FINE)) for x, y in (point, after)]
-            shade = min(0.08 + 0.07 * width, 0.45) * 255
+            shade = min(0.2 + 0.06 * width, 0.5) * 255
             cv2.line(canvas, ends[0], ends[1], (255, shade), max(1, round(width * FINE)))
             point = after
         if np.hypot(*(point / size - 0.5)) < 0.5:
