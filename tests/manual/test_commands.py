@@ -1,0 +1,83 @@
+import pickle
+import re
+from pathlib import Path
+
+import h5py
+import networkx as nx
+import numpy as np
+import pytest
+from mask_files import TRUTH, save
+from support import cli
+
+from workbench.cli import COMMANDS
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# What the how-tos leave out.
+TOUR = """
+workbench sweep data.size=32 data.{train,val,test}_cases=4 loss=cce_dice,dice seed=1,2
+workbench list records/synthetic
+workbench cases records/synthetic --format csv > scores.csv
+workbench import scores.csv --into imported
+workbench figure curves records/synthetic --out curves.png
+workbench predict records/synthetic loss=dice images --out masks
+workbench prune records/synthetic --yes
+workbench verify records/synthetic
+workbench cache
+workbench metrics
+workbench leaderboard imported --cutoff 0.01
+workbench read anatomy3
+workbench challenge init contest --references references
+workbench challenge submit contest references --participant Somebody
+workbench challenge publish contest --participant Somebody
+workbench challenge board contest
+workbench xpress-pack labels.h5 --mode validation --offset 8316 8316 8316 --out mine.zip
+workbench xpress mine.zip --skeletons skeletons.npz --mode validation --format csv
+"""
+
+
+def test_the_other_commands(shell, tmp_path):
+    save(tmp_path / "images/new.png", np.dstack([TRUTH * np.uint8(200)] * 3))
+    save(tmp_path / "references/one.png", TRUTH)
+    with h5py.File(tmp_path / "labels.h5", "w") as file:
+        file.create_dataset("labels", (699,) * 3, np.uint8, chunks=True, fillvalue=1)
+    graph = nx.path_graph(4)
+    for node in graph:
+        graph.nodes[node]["position"] = np.array([9000.0 + 99 * node, 9000, 9000])
+    (tmp_path / "skeletons.npz").write_bytes(pickle.dumps(graph))
+    printed = shell(TOUR)
+    assert "paired against loss=cce_dice" in printed and "erl_norm,1.0" in printed
+    assert "Somebody" in (tmp_path / "contest/public/index.html").read_text()
+    assert (tmp_path / "masks/new.png").exists() and (tmp_path / "curves.png").exists()
+
+
+def test_every_command_is_run_and_listed():
+    scripts = TOUR + "".join(page.read_text() for page in ROOT.glob("docs/howto-*.md"))
+    assert set(COMMANDS) <= set(re.findall(r"^ *workbench ([\w-]+)", scripts, re.MULTILINE))
+    listed = re.findall(r"^\| `([\w-]+)", (ROOT / "docs/commands.md").read_text(), re.MULTILINE)
+    assert set(COMMANDS) <= set(listed)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *sorted(COMMANDS.keys() - {"sweep"}),
+        *(f"challenge {c}" for c in ("init", "submit", "publish", "board")),
+    ],
+)
+def test_help_has_an_example(command):
+    assert f"workbench {command}" in cli(*command.split(), "--help").out.partition("Example")[2]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    for target, heading in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if heading:
+            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+            assert heading in [
+                re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
+            ]
+    assert page == PAGES[0] or f"docs/{page.name}" in PAGES[0].read_text(encoding="utf-8")

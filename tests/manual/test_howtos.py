@@ -1,0 +1,64 @@
+import re
+
+import numpy as np
+import pandas as pd
+from mask_files import save, save_volume
+
+from workbench import Store
+from workbench.data.synthetic import draw_retina
+
+
+def write_retinas(names, images, masks, seed):
+    rng = np.random.default_rng(seed)
+    for name in names:
+        image, mask = draw_retina(rng, 32, "normal", flagged=False)
+        save(images / f"{name}.png", image)
+        save(masks / f"{name}.png", mask)
+
+
+def test_a_new_loss(follow, tmp_path):
+    for split, number in ("train", 10), ("test", 4):
+        folder = tmp_path / "my_data" / split
+        write_retinas(range(number), folder / "images", folder / "masks", number)
+    printed = follow("howto-new-loss.md")
+    assert "dice on validation cases, paired against loss=cce_dice" in printed
+    assert re.search(r"\nloss=weighted +3 +4 +0\.\d{4} +[+-]0\.\d{4}", printed)
+    assert "80% power" in printed
+    assert [len(arm.runs) for arm in Store(tmp_path / "records/my_data").versions] == [3, 3, 3]
+    assert "loss.weight=4" in (tmp_path / "report.html").read_text()
+
+
+def test_predictions_of_two_configurations(follow, tmp_path):
+    rng = np.random.default_rng(0)
+    for case in range(6):
+        labels = np.zeros((24, 24, 16), np.uint8)
+        labels[3 : 14 + case, 4:20, 3:13] = 1
+        labels[6:11, 8:14, 5:10] = 2
+        name = f"liver_{case:03}.nii.gz"
+        save_volume(tmp_path / "labelsTs" / name, labels)
+        for arm, lost in ("2d", 0.3), ("3d_fullres", 0.1):
+            for seed in 1, 2, 3:
+                prediction = labels * (rng.random(labels.shape) > lost)
+                save_volume(tmp_path / "predictions" / arm / f"seed{seed}" / name, prediction)
+    printed = follow("howto-nnunet.md")
+    assert len(re.findall(r"3d_fullres .* better", printed)) >= 3
+    assert r"3d\_fullres" in (tmp_path / "dice.tex").read_text()
+    assert re.search(r"gain.*\+0\.12", (tmp_path / "paper-numbers.tex").read_text())
+    assert not Store(tmp_path / "supplement").scores()["case"].str.contains("liver").any()
+
+
+def test_the_fives_study(follow, tmp_path):
+    root = tmp_path / "FIVES" / "FIVES A Fundus Image Dataset for AI-based Vessel Segmentation"
+    root.mkdir(parents=True)
+    with pd.ExcelWriter(root / "Quality Assessment.xlsx") as workbook:
+        for split, number in ("train", 12), ("test", 8):
+            rows = [("ADGN"[n % 4], n + 1, 1, int(n < 4), 1) for n in range(number)]
+            sheet = pd.DataFrame(rows, columns=["Disease", "Number", "IC", "Blur", "LC"])
+            sheet.to_excel(workbook, sheet_name=split.title(), index=False)
+            names = [f"{row[1]}_{row[0]}" for row in rows]
+            write_retinas(names, root / split / "Original", root / split / "Ground truth", number)
+    printed = follow("howto-fives.md", SEEDS="seed=1")
+    assert "14 runs to do" in printed
+    for expected in "generalized_dice", "matched steps", "flagged", "glaucoma", "peels=5":
+        assert expected in printed
+    assert len(Store(tmp_path / "records/fives").versions) == 14
