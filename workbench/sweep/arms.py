@@ -80,8 +80,11 @@ class Datasets:
 class ArmBuilder:
     """An arm takes the id of one in `reusable` that differs from it in code alone."""
 
-    def __init__(self, composer: Composer, reusable: Sequence[Arm]) -> None:
+    def __init__(
+        self, composer: Composer, swept: Sequence[Composed], reusable: Sequence[Arm]
+    ) -> None:
         self.composer, self.reusable, self.datasets = composer, reusable, Datasets()
+        self.tiled = [each for each in swept if each.settings.get("grid.kind") == "tiled"]
 
     def build(self, composed: Composed) -> SweptArm:
         flat = dict(composed.settings)
@@ -105,7 +108,13 @@ class ArmBuilder:
         return self.build(Composed((), {"data": data}, stored.settings, stored.overrides))
 
     def _tiled_twin(self, composed: Composed) -> SweptArm:
-        kept = (each for each in composed.overrides if key_of(each) != "grid")
+        # A resized arm's `grid.size` is no tile's, unless the sweep's tiled arm has it too.
+        of_tiled = {override for arm in self.tiled for override in arm.overrides}
+        kept = (
+            each
+            for each in composed.overrides
+            if key_of(each) not in ("grid", "grid.size") or each in of_tiled
+        )
         twin = (*kept, "grid=tiled", "train.epoch_steps=null")
         return self.build(self.composer.arm(twin))
 

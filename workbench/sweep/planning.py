@@ -35,7 +35,7 @@ def make_plan(composer: Composer, composed: Sequence[Composed], options: Options
     store = Store(options.store) if options.store.exists() else None
     stored = store.versions if store else []
     _refuse_other_data(options.store, stored, composed[0])
-    builder = ArmBuilder(composer, reusable=stored if options.reuse == "settings" else [])
+    builder = ArmBuilder(composer, composed, stored if options.reuse == "settings" else [])
     arms = list({arm.info.id: arm for arm in map(builder.build, composed)}.values())
     baseline = choose_baseline(options.baseline, arms, store, builder)
     if isinstance(baseline, SweptArm) and all(baseline.info.id != arm.info.id for arm in arms):
