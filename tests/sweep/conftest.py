@@ -1,15 +1,25 @@
 import shutil
 import sys
+from contextlib import contextmanager
 
 import pytest
 from sweep.tiny import WATCHED, Own, sweep
 
 
+@contextmanager
+def set_apart(folder):
+    """A sweep writes below the working folder and adds to the import path. Only a CPU is exact."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.setattr(sys, "path", list(sys.path))
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        yield folder
+
+
 @pytest.fixture(autouse=True)
-def apart(tmp_path, monkeypatch):
-    """A sweep writes below the working folder, and adds the user's folders to the import path."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
+def apart(tmp_path):
+    with set_apart(tmp_path):
+        yield
 
 
 @pytest.fixture
@@ -24,8 +34,8 @@ def own(tmp_path):
 
 @pytest.fixture(scope="session")
 def first_sweep(tmp_path_factory):
-    store = tmp_path_factory.mktemp("first") / "store"
-    return store, sweep(store, "loss=cce_dice,dice", "seed=1,2")
+    with set_apart(tmp_path_factory.mktemp("first")) as folder:
+        return folder / "store", sweep(folder / "store", "loss=cce_dice,dice", "seed=1,2")
 
 
 @pytest.fixture
@@ -37,7 +47,6 @@ def swept(first_sweep, store):
 @pytest.fixture(scope="session")
 def unbroken(tmp_path_factory):
     """A store of the watched loss and the model with dropout, which nothing disturbed."""
-    folder, path = tmp_path_factory.mktemp("unbroken"), list(sys.path)
-    sweep(folder / "store", Own(folder / "own").flag, *WATCHED, "seed=1,2")
-    sys.path[:] = path
+    with set_apart(tmp_path_factory.mktemp("unbroken")) as folder:
+        sweep(folder / "store", Own(folder / "own").flag, *WATCHED, "seed=1,2")
     return folder / "store"

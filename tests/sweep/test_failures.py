@@ -26,7 +26,9 @@ def states(store):
 
 def test_failed_runs_stop_no_others_and_are_all_listed(store, own):
     faults = "loss.fault=null,raise,diverge,die,collapse"
-    result = sweep(store, own.flag, *WATCHED, faults, "train.lr=0.1", status=1)
+    result = sweep(
+        store, own.flag, *WATCHED, faults, "train.max_steps=40", "train.validate_every=40", status=1
+    )
     reasons = {"raise": "ValueError: the twelfth batch", "diverge": "not finite", "die": "SIGKILL"}
     for table in result.out, cli("compare", store).out:
         text = " ".join(table.split())

@@ -51,6 +51,13 @@ def test_runs_go_side_by_side_each_in_its_own_process(store, own, workers, at_on
     assert (spans["min"].max() < spans["max"].min()) == at_once
 
 
+def test_each_card_takes_a_run(store, own, monkeypatch):
+    monkeypatch.setattr("workbench.sweep.running.check_arms", lambda trials: ["30", "50"])
+    (own.folder / "meet").touch()
+    sweep(store, own.flag, "loss=watched", "seed=1,2")
+    assert set(own.steps["card"]) == {"30", "50"}
+
+
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [

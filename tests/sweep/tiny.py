@@ -106,7 +106,7 @@ class Own:
     def steps(self):
         log = self.folder / "steps.log"
         lines = log.read_text().split("\n")[:-1] if log.exists() else []
-        columns = ["pid", "parent", "seed", "threads", "time"]
+        columns = ["pid", "parent", "seed", "threads", "time", "card"]
         return pd.DataFrame(list(map(json.loads, lines)), columns=columns)
 
     def signal_at_step_12(self, number):

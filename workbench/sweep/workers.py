@@ -28,6 +28,7 @@ class Worker:
     ) -> None:
         if METHOD == "forkserver":
             _start_fork_server()
+        card = os.environ.get("CUDA_VISIBLE_DEVICES") if card is None else card
         context: Any = multiprocessing.get_context(METHOD)
         self.answer, sender = context.Pipe(duplex=False)
         self.process = context.Process(target=_work, args=(sender, card, function, arguments))
@@ -78,6 +79,7 @@ def _work(
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the sweep's to handle
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     os.dup2(2, 1)  # what a user's model prints must not land in the table
+    os.environ.pop("CUDA_VISIBLE_DEVICES", None)  # the fork server's may be out of date
     if card is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = card
     try:

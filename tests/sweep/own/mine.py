@@ -43,8 +43,9 @@ class Watched(nn.Module):
 
     def forward(self, logits, labels):
         self.calls += 1
-        weight = torch.tensor([1.0, 0.0 if self.fault == "collapse" else 2.0])
-        loss = nn.functional.cross_entropy(logits, labels, weight.to(logits.device))
+        loss = nn.functional.cross_entropy(logits, labels, torch.tensor([1.0, 6.0]))
+        if self.fault == "collapse":
+            loss = (logits[:, 1] - logits[:, 0]).mean()
         if len(logits) > 2:  # not the trial batch
             self.log()
         if self.calls == 12:
@@ -60,6 +61,7 @@ class Watched(nn.Module):
     def log(self):
         facts = {"pid": os.getpid(), "parent": os.getppid(), "seed": torch.initial_seed()}
         facts |= {"threads": torch.get_num_threads(), "time": time.time()}
+        facts["card"] = os.environ.get("CUDA_VISIBLE_DEVICES")
         with (HERE / "steps.log").open("a") as log:
             log.write(json.dumps(facts) + "\n")
 
