@@ -144,3 +144,14 @@ def test_a_figure_too_tall_to_read_is_refused(tmp_path):
     write_arm(tmp_path, "net", np.eye(2, 160), site=list(map(str, range(160))))
     with pytest.raises(UserError, match="161 rows"):
         draw("forest", tmp_path, by="site")
+
+
+def test_a_dose_has_the_verdict_that_compare_gives(tmp_path):
+    level, wobble = np.linspace(0.6, 0.8, 12), np.tile([-0.01, 0.01], 6)
+    write_arm(tmp_path, {"loss": "cce_dice"}, [level] * 2)
+    write_arm(tmp_path, {"loss": "boundary", "loss.alpha": 0.5}, [level + 0.007 + wobble] * 2)
+    write_arm(tmp_path, {"loss": "focal"}, [level + wobble] * 2)
+    row = compare(tmp_path).frame.iloc[1]
+    assert row["p"] < 0.05 and row["verdict"] == "unresolved"
+    (diamond,) = marks(draw("dose", tmp_path, setting="loss.alpha").axes[0], "D")
+    assert diamond.get_markerfacecolor() == "white"

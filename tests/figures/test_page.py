@@ -150,3 +150,10 @@ def test_imported_scores_make_a_page(tmp_path):
 def test_only_an_html_file_is_written(study, tmp_path):
     result = cli("report", study, "--out", tmp_path / "scores.csv")
     assert result.status == 2 and "report.html" in result.err and not list(tmp_path.iterdir())
+
+
+def test_an_attribute_that_names_one_person_stays_off_the_page(tmp_path):
+    columns = {"subject": list("aaabbb"), "surname": ["Quill"] * 3 + ["Vane"] * 3}
+    write_arm(tmp_path, "net", np.linspace(0.5, 0.9, 6), **columns)
+    assert cli("report", tmp_path, "--out", tmp_path / "r.html").status == 0
+    assert "Quill" not in (tmp_path / "r.html").read_text()

@@ -15,6 +15,8 @@ from support import cli, write_arm
 
 from workbench.report import figures
 from workbench.report.compare import compare
+from workbench.store.attempts import Attempt
+from workbench.store.store import Store
 
 ODD = "a_b & <i>50%</i>"
 STORE = "<!-- workbench: store ../records -->\n"
@@ -178,17 +180,6 @@ def test_a_figure_is_judged_by_its_numbers_and_options(folder, monkeypatch):
     assert "missing file a.svg" in cli("paper", path, "--check").out
 
 
-def test_a_dose_figure_ignores_arms_that_it_does_not_draw(folder):
-    columns = {"case": ["=1+1", *"bcdefgh"], "flagged": ["true", "false"] * 4}
-    values = np.random.default_rng(1).uniform(0.7, 0.9, (3, 8))
-    write_arm(folder.parent / "records", {"loss": "boundary", "loss.share": 0.1}, values, **columns)
-    path = written(
-        folder, f"{STORE}<!-- workbench: figure dose a.svg setting=loss.share -->\n{END}"
-    )
-    change_one_score(folder, 0.05)
-    assert "a.svg" not in cli("paper", path, "--check").out
-
-
 LATEX = rf"""\documentclass{{article}}
 \usepackage{{booktabs,graphicx}}
 % workbench: store ../records
@@ -250,7 +241,7 @@ def test_latex_compiles_and_names_stay_text(folder):
         (span("verdict arm=loss=focal format=.2f"), "does not fit"),
         (span("floor mine.py"), "'mine.py:all arms'"),
         ("<!-- workbench: store nowhere -->", "not a folder"),
-        ("<!-- workbench: figure forest a.gif -->\n" + END, "png, svg, pdf"),
+        ("<!-- workbench: figure forest a.gif -->\n" + END, ".png, .svg or .pdf"),
         ("<!-- workbench: figure forest a.svg colour=red -->\n" + END, "no option colour"),
         ("<!-- workbench: figure forest mine.pdf -->\n" + END, "left alone"),
     ],
@@ -303,3 +294,37 @@ def test_a_link_and_a_mode_survive(folder):
     assert cli("paper", link).status == 0
     assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o600
     assert "loss=focal" in path.read_text()
+
+
+@pytest.mark.parametrize(
+    ("suffix", "main", "part"),
+    [
+        (
+            ".tex",
+            "\\input{parts/a}\n% \\input{lost}\n\\input{paper-numbers}",
+            "% workbench: store ../../records\n",
+        ),
+        (".qmd", "{{< include parts/a.qmd >}}", "<!-- workbench: store ../../records -->\n"),
+    ],
+)
+def test_included_files_are_checked_too(folder, suffix, main, part):
+    (folder / "parts").mkdir()
+    written(folder, part, f"parts/a{suffix}")
+    path = written(folder, part.replace("../../", "../") + main, f"paper{suffix}")
+    change_one_score(folder, 0.05)
+    assert f"a{suffix}:1: changed scores" in cli("paper", path, "--check").out
+    assert cli("paper", path).status == 0
+    assert cli("paper", folder / f"parts/a{suffix}", "--check").status == 0
+
+
+@pytest.mark.parametrize("opening", ["[^1]: A long note.", "!!! note", "Term\n:   Meaning."])
+def test_an_indented_footnote_or_box_is_not_code(folder, opening):
+    text = f"{STORE}\n{opening}\n\n    It has {span('seeds', '99')} seeds.\n"
+    assert span("seeds", "3") in written(folder, text).read_text()
+
+
+def test_a_table_does_not_quote_why_a_run_failed(folder):
+    store = Store(folder.parent / "records")
+    Attempt(store.arms[0].info, 4, failure="OSError: /wards/Quill.png is cut").save(store.path)
+    text = written(folder, STORE + TABLE).read_text()
+    assert "seed 4, failed: OSError" in text and "Quill" not in text

@@ -1,7 +1,3 @@
-from typing import Annotated
-
-from typer import Option
-
 from workbench.cli import options
 from workbench.cli.options import Format, Split
 
@@ -13,10 +9,7 @@ def command(
     metric: options.MetricOption = "dice",
     by: options.ByOption = None,
     split: options.SplitOption = Split.test,
-    margin: Annotated[
-        float | None,
-        Option(metavar="D", help="Call an arm equivalent if its interval lies within +-D."),
-    ] = None,
+    margin: options.MarginOption = None,
     attributes: options.AttributesOption = None,
     trust_imports: options.TrustImportsOption = False,
     format: options.FormatOption = Format.table,

@@ -6,8 +6,7 @@ from typer import Argument, Option
 
 from workbench.cli import options
 from workbench.cli.options import Split
-from workbench.messages import UserError, note
-from workbench.report.figures import KINDS, STAMPS
+from workbench.report.figures import KINDS, file_format
 
 Kind = StrEnum("Kind", KINDS)  # type: ignore[misc]
 
@@ -35,7 +34,7 @@ def command(
     width: Annotated[
         float | None, Option(metavar="INCHES", help="Default: 3.5, one journal column.")
     ] = None,
-    margin: Annotated[float | None, Option(metavar="D", help="As for `workbench compare`.")] = None,
+    margin: options.MarginOption = None,
     trust_imports: options.TrustImportsOption = False,
     attributes: options.AttributesOption = None,
     data: options.DataOption = None,
@@ -47,11 +46,7 @@ def command(
       workbench figure forest records/synthetic --by flagged --out forest.pdf
       workbench figure cases records/synthetic --arms loss=dice --out cases.png
     """
-    format = out.suffix.lower().lstrip(".")
-    if format not in STAMPS or out.is_dir():
-        raise UserError(f"--out {out} is no figure's file. End its name in .png, .svg or .pdf.")
-
-    from workbench.files import replacing
+    format = file_format(out)
     from workbench.report.figures import draw, figure_bytes
     from workbench.store.store import Store
 
@@ -71,8 +66,4 @@ def command(
     }
     chosen = {name: value for name, value in given.items() if value is not None}
     figure = draw(str(kind), Store(store, attributes), **chosen)
-    content = figure_bytes(figure, format)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(out) as draft:
-        draft.write_bytes(content)
-    note(f"Wrote {out}.")
+    options.write(out, figure_bytes(figure, format))

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from workbench.messages import note
+from workbench.files import replacing
+from workbench.messages import UserError, note
 
 if TYPE_CHECKING:
     from workbench.report.table import Table
@@ -53,6 +54,42 @@ TrustImportsOption = Annotated[
 DataOption = Annotated[
     Path | None, Option("--data", metavar="PATH", help="Where the data lies now, if it has moved.")
 ]
+
+
+MarginOption = Annotated[
+    float | None,
+    Option(metavar="D", help="Call an arm equivalent if its interval lies within +-D."),
+]
+IntoOption = Annotated[Path | None, Option(metavar="STORE", help="Also make a record there.")]
+ArmOption = Annotated[str | None, Option(metavar="NAME", help="The record's arm.")]
+SeedOption = Annotated[
+    int | None, Option(metavar="N", min=0, max=2**63 - 1, help="Its seed. Default: 1.")
+]
+DeterministicOption = Annotated[
+    bool, Option("--deterministic", help="The arm has no seed noise, and needs one run.")
+]
+
+
+def check_destination(into: Path | None, arm: str | None, **others: object) -> None:
+    given = [
+        f"--{k}" for k, v in ({"arm": arm} | others).items() if v is not None and v is not False
+    ]
+    if into is None and given:
+        raise UserError(f"{', '.join(given)}: a record needs a store. Add --into STORE.")
+    if into is not None and arm is None:
+        raise UserError("A record needs the name of its arm. Add --arm NAME.")
+
+
+def check_page(out: Path) -> None:
+    if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
+        raise UserError(f"--out {out} is not an HTML file. Give a name such as report.html.")
+
+
+def write(out: Path, content: bytes, remark: str = "") -> None:
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(out) as draft:
+        draft.write_bytes(content)
+    note(f"Wrote {out}{remark}.")
 
 
 def show(table: "Table", format: Format) -> None:

@@ -38,6 +38,7 @@ def command(
       workbench plan records/synthetic --detect 0.005
     """
     from workbench.report.plan import plan
+    from workbench.report.plan_table import plan_table
     from workbench.store.store import Store
 
     made = plan(
@@ -53,7 +54,7 @@ def command(
         cases,
         trust_imports,
     )
-    options.show(made.table, format)
+    options.show(plan_table(made), format)
     if made.commands:  # apart from the notes, which are wrapped and escaped
         say = print if format is Format.table else note
         say("\n" + "\n".join(made.commands))

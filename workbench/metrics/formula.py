@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 HIGHER, LOWER, NEITHER = 1, -1, 0
+DIRECTIONS = {"higher": HIGHER, "lower": LOWER, "neither": NEITHER}
 
 Value = float | str
 Function = TypeVar("Function", bound=Callable[..., float])

@@ -8,10 +8,11 @@ import pandas as pd
 
 from workbench.messages import UserError, some
 from workbench.metrics.catalogue import find_metric
+from workbench.metrics.formula import DIRECTIONS
 from workbench.report import comparable
 from workbench.report.cautions import run_cautions
-from workbench.report.compare import SPLIT_NAMES
 from workbench.report.panel import (
+    SPLIT_NAMES,
     attribute_columns,
     attribute_names,
     canonical,
@@ -19,8 +20,8 @@ from workbench.report.panel import (
     group_rows,
 )
 from workbench.report.table import Table, plain_columns
+from workbench.stats.units import unit_means
 from workbench.store.arms import Arm
-from workbench.store.record import SOURCE_GRID
 from workbench.store.store import Store, as_store
 
 LEADING = ["arm", "seed", "case", "structure", "metric", "value"]
@@ -52,12 +53,13 @@ def cases(
     metric = canonical(metric) if metric else "dice" if worst or pooled else None
     scores = store.scores(view, metric, split)
     if scores.empty:
-        names = store.names(view)
-        if lacking := [(names[arm.id], run.seed) for arm in view for run in arm.runs]:
-            comparable.refuse_lacking(store, view, lacking, metric or "dice", split, SOURCE_GRID)
+        comparable.refuse_lacking(store, view, scores, metric or "dice", split)
         raise UserError(f"{store.path} has no finished run. `workbench list` says why.")
     directions = {name: direction_of(name, view) for name in scores["metric"].unique()}
-    where = f"{SPLIT_NAMES.get(split, split)} cases, on their source grid"
+    where = f"{SPLIT_NAMES[split]} cases, on their source grid"
+    notes: list[str] = []
+    if worst or summary or pooled or by:
+        scores, notes = _fit_to_average(store, view, scores, split)
     if worst:
         table = _worst(share_attributes(scores), directions, worst, by, f"The worst {where}")
     elif summary or pooled or by:
@@ -71,8 +73,24 @@ def cases(
     names, shown = store.names(view), set(scores["arm"].unique())
     if unscored := [names[arm.id] for arm in view if arm.runs and names[arm.id] not in shown]:
         table.notes.append(f"Not in the table, with no such scores: {some(unscored)}.")
-    table.notes += run_cautions(store, view)
+    table.notes += notes + run_cautions(store, view)
     return table
+
+
+def _fit_to_average(
+    store: Store, arms: Sequence[Arm], scores: pd.DataFrame, split: str
+) -> tuple[pd.DataFrame, list[str]]:
+    """An arm keeps the metrics that all its seeds have. Returns those scores, and their notes."""
+    names = store.names(arms)
+    seeds = scores["arm"].map({names[arm.id]: len(arm.runs) for arm in arms})
+    partial = scores.groupby(["arm", "metric"])["seed"].transform("nunique") < seeds
+    if partial.all():
+        metric = scores["metric"].iloc[0]
+        comparable.refuse_lacking(store, arms, scores[scores["metric"] == metric], metric, split)
+    notes = comparable.check_means(store, scores[~partial])
+    if len(dropped := (scores["metric"] + " of " + scores["arm"])[partial].unique()):
+        notes.append(f"Not in the table, since some seeds lack it: {some(dropped)}.")
+    return scores[~partial], notes
 
 
 def share_attributes(scores: pd.DataFrame) -> pd.DataFrame:
@@ -89,7 +107,7 @@ def _for_import(
     fixed = {names[arm.id]: str(arm.info.deterministic).lower() for arm in arms}
     columns = {"deterministic": scores["arm"].map(fixed)}
     if not all(map(find_metric, directions)):
-        words = {1: "higher", -1: "lower", 0: "neither"}
+        words = {sign: word for word, sign in DIRECTIONS.items()}
         columns["direction"] = scores["metric"].map(directions).map(words)
     return columns
 
@@ -137,9 +155,11 @@ def summarise(
     frame = frame[["arm", "subset", "metric", "cases", *figures, "absent", "missed"]]
     hidden = [key for key in ("absent", "missed") if not frame[key].any()]
     hidden += ["subset"] * (len(groups) == 1) + ["median"] * (len(groups) > 1)
-    notes = ["Each case counts once, as the mean over its seeds and structures."]
+    notes = ["A case is the mean over its seeds and structures."]
+    if "subject" in (everything := groups[0][1]) and everything["subject"].count():
+        notes.append("mean: each subject counts once, as in the paired table. The rest is by case.")
     if pooled:
-        notes.append("pooled: from each seed's summed counts, so large structures weigh more.")
+        notes.append("pooled: from the summed counts of the same cases, so large ones weigh more.")
     if frame["mean"].isna().any():
         notes.append("A blank row: the metric is undefined on some of the arm's cases.")
     return Table(frame, title, plain_columns(frame, [k for k in frame if k not in hidden]), notes)
@@ -148,9 +168,10 @@ def summarise(
 def _summary(scores: pd.DataFrame, directions: dict[str, int], pooled: bool) -> pd.DataFrame:
     keys = ["arm", "metric"]
     per_case = _per_case(scores)
-    frame = per_case.groupby(keys, sort=False)["value"].agg(
-        cases="size", mean="mean", sd="std", median="median"
-    )
+    frame = per_case.groupby(keys, sort=False)["value"].agg(cases="size", sd="std", median="median")
+    if "subject" in scores:
+        per_case["subject"] = per_case["case"].map(scores.groupby("case")["subject"].first())
+    frame["mean"] = unit_means(per_case, keys)
     worst = _worst_first(per_case.dropna(), directions).drop_duplicates(keys).set_index(keys)
     frame = frame.assign(worst=worst["value"], worst_case=worst["case"])
     for status in "absent", "missed":

@@ -2,14 +2,13 @@
 
 import shlex
 from collections.abc import Sequence
-from typing import NoReturn
 
 import pandas as pd
 
 from workbench.messages import UserError, count, some
 from workbench.metrics.catalogue import DEFAULT_METRICS, find_metric
 from workbench.store.arms import Arm
-from workbench.store.record import SOURCE_GRID, UNDECLARED
+from workbench.store.record import SCORE_COLUMNS, SOURCE_GRID, UNDECLARED
 from workbench.store.store import Store
 
 
@@ -20,14 +19,18 @@ def _rescore(store: Store, metric: str) -> str:
 def refuse_lacking(
     store: Store,
     arms: Sequence[Arm],
-    lacking: Sequence[tuple[str, int]],
+    scores: pd.DataFrame,
     metric: str,
     split: str,
-    grid: str,
-) -> NoReturn:
-    """Say why these runs have no rows."""
-    name, seed = lacking[0]
+    grid: str = SOURCE_GRID,
+) -> None:
+    """If a run of these arms has no row among a metric's scores, say why."""
     names = store.names(arms)
+    scored = set(scores[["arm", "seed"]].drop_duplicates().itertuples(index=False, name=None))
+    runs = [(names[arm.id], run.seed) for arm in arms for run in arm.runs]
+    if not (lacking := [run for run in runs if run not in scored]):
+        return
+    name, seed = lacking[0]
     (arm,) = (arm for arm in arms if names[arm.id] == name)
     held = store.scores([arm], grid=None)
     held = held[held["seed"] == seed]
@@ -57,13 +60,40 @@ def refuse_lacking(
     )
 
 
+def numbered(scores: pd.DataFrame) -> pd.DataFrame:
+    """One metric's scores without attributes, with a number for each `run` and each `row`."""
+    return scores[list(SCORE_COLUMNS)].assign(
+        run=scores.groupby(["arm", "seed"]).ngroup(),
+        row=scores.groupby(["case", "structure"]).ngroup(),
+    )
+
+
+def check_means(store: Store, scores: pd.DataFrame) -> list[str]:
+    """Refuse to average an arm's unlike runs, and say if the arms are unlike each other."""
+
+    def refuse_unlike(rows: pd.DataFrame) -> None:
+        _same_cases(rows)
+        _same_references(rows)
+        _same_definition(store, rows, trust_imports=True)
+
+    notes = []
+    for _, rows in numbered(scores).groupby("metric", sort=False):
+        try:
+            refuse_unlike(rows)
+        except UserError as error:
+            for _, own in rows.groupby("arm"):
+                refuse_unlike(own)
+            notes.append(f"These arms cannot be set against each other. {error}")
+    return list(dict.fromkeys(notes))
+
+
 def check(
     store: Store, arms: Sequence[Arm], scores: pd.DataFrame, trust_imports: bool, references: bool
 ) -> list[str]:
     """Check rows numbered by `run` and `row`, and return what the table must say about them."""
     _same_cases(scores)
     if references:
-        _same_references(store, scores)
+        _same_references(scores)
     _same_images(store, arms)
     notes = _same_definition(store, scores, trust_imports)
     undefined = scores[scores["value"].isna() & (scores["status"] != "absent")]
@@ -99,7 +129,7 @@ def _same_cases(scores: pd.DataFrame) -> None:
         )
 
 
-def _same_references(store: Store, scores: pd.DataFrame) -> None:
+def _same_references(scores: pd.DataFrame) -> None:
     # Imported scores have no digest, but their counts may still give the reference's size.
     for witness in scores["reference"], scores["tp"] + scores["fn"]:
         known = scores.assign(witness=witness).dropna(subset="witness")

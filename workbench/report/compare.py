@@ -19,8 +19,6 @@ KEYS = [
     *("arm", "subset", "seeds", "cases", "mean", "difference", "low", "high", "p", "q", "floor"),
     *("multiple", "verdict", "subjects", "own_pair", "metric", "split", "reason"),
 ]
-SPLIT_NAMES = {"val": "validation"}
-
 Pair = tuple[Arm, Arm]  # an arm, and the one that it is set against
 
 
@@ -42,11 +40,16 @@ def compare(
     view = baseline_first(store, baseline, arms, split)
     panel = load_panel(store, view, metric, split, trust_imports)
     table = paired_table(panel, by, margin)
-    if not arms and (unscored := [arm for arm in store.arms if arm not in view]):
-        who = some(arm.info.label for arm in unscored)
-        table.notes.append(f"Not in the table, with no {SPLIT_NAMES[split]} scores: {who}.")
-    table.notes += run_cautions(store, view, with_versions=not arms)
+    table.notes += view_cautions(store, view, named=bool(arms))
     return table
+
+
+def view_cautions(store: Store, view: Sequence[Arm], named: bool) -> list[str]:
+    """How the runs of `baseline_first` went and, unless they were named, what it left out."""
+    notes = run_cautions(store, view, with_versions=not named)
+    if not named and (unscored := [arm.info.label for arm in store.arms if arm not in view]):
+        notes.insert(0, f"Not in the table, with no validation scores: {some(unscored)}.")
+    return notes
 
 
 def baseline_first(
@@ -72,8 +75,8 @@ def paired_table(panel: Panel, by: str | None = None, margin: float | None = Non
     pairs = [(arm, panel.arms[0]) for arm in panel.arms]
     frames = [paired_frame(panel, subset, pairs, margin) for subset in panel.subsets(by)]
     frame = pd.concat(frames, ignore_index=True)
-    split = SPLIT_NAMES.get(panel.split, panel.split)
-    title = f"{panel.metric} on {split} cases, paired against {panel.names[panel.arms[0].id]}"
+    against = panel.names[panel.arms[0].id]
+    title = f"{panel.metric} on {panel.split_name} cases, paired against {against}"
     hidden = [] if by else ["subset"]
     columns = [column for key, column in COLUMNS.items() if key not in [*hidden, *EXTRA]]
     notes = [*legend(panel, frame, margin), *panel.notes, *difference_cautions(frame)]
@@ -90,7 +93,6 @@ def paired_frame(
         for arm, against in pairs
         if arm is not against
     }
-    has_subjects = "subject" in panel.rows and panel.rows["subject"].notna().any()
     q = dict(zip(results, adjust([result.p for result in results.values()]), strict=True))
 
     def row(arm: Arm, against: Arm) -> dict[str, Any]:
@@ -99,7 +101,7 @@ def paired_frame(
             "subset": subset.name,
             "seeds": len(arm.runs),
             "cases": subset.cases,
-            "subjects": len(subset.units) if has_subjects else None,
+            "subjects": len(subset.units) if panel.unit == "subject" else None,
             "mean": matrices[arm].mean(),
             "own_pair": own_pair(matrices[arm]),
             "metric": panel.metric,

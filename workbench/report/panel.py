@@ -10,11 +10,13 @@ import pandas as pd
 from workbench.messages import UserError, count, some
 from workbench.metrics.catalogue import find_metric
 from workbench.report import comparable
+from workbench.stats.units import unit_labels
 from workbench.store.arms import Arm
 from workbench.store.record import MODEL_GRID, SCORE_COLUMNS, SOURCE_GRID
 from workbench.store.store import Store
 
 ALL = "all"
+SPLIT_NAMES = {"test": "test", "val": "validation"}
 OWN_GRID = "own"  # each arm on the grid that its model saw: biased, and only for pricing that bias
 
 
@@ -51,28 +53,39 @@ class Panel:
         matrix = (subset or self.everything).fold(self.values[arm.id])
         return matrix.mean(axis=0) if arm.info.deterministic else matrix
 
+    def case_scores(self, arm: Arm) -> pd.DataFrame:
+        """A row per case and a column per run: the mean over the case's structures."""
+        return pd.DataFrame(self.values[arm.id].T).groupby(self.rows["case"].to_numpy()).mean()
+
+    @property
+    def unit(self) -> str:
+        """What the statistics count."""
+        return "subject" if "subject" in self.rows and self.rows["subject"].count() else "case"
+
+    @property
+    def split_name(self) -> str:
+        return SPLIT_NAMES[self.split]
+
     @cached_property
     def everything(self) -> Subset:
-        return self._subset(ALL, self.rows)
+        return self.subset(ALL, self.rows)
 
     def subsets(self, by: str | None) -> list[Subset]:
         """All cases, then a subset for each value of each attribute in `by`."""
         groups = group_rows(self.rows, by)
-        self._refuse_disputed(attribute_names(by))
-        return [self.everything, *(self._subset(name, rows) for name, rows in groups[1:])]
+        self.refuse_disputed(attribute_names(by))
+        return [self.everything, *(self.subset(name, rows) for name, rows in groups[1:])]
 
-    def _subset(self, name: str, rows: pd.DataFrame) -> Subset:
-        self._refuse_disputed(["subject"])
+    def subset(self, name: str, rows: pd.DataFrame) -> Subset:
+        self.refuse_disputed(["subject"])
         case_of_row, cases = pd.factorize(rows["case"])
-        subjects = rows.get("subject", pd.Series(None, rows.index, dtype=object))
-        labels = ("s" + subjects.astype("string")).fillna("c" + rows["case"].astype("string"))
-        unit_of_row, units = pd.factorize(labels)
+        unit_of_row, units = pd.factorize(unit_labels(rows))
         within_case = 1 / np.bincount(case_of_row)[case_of_row]
         weights = within_case / np.bincount(unit_of_row, within_case)[unit_of_row]
         names = [unit[1:] for unit in units]
         return Subset(name, rows.index.to_numpy(), weights, unit_of_row, names, len(cases))
 
-    def _refuse_disputed(self, attributes: Sequence[str]) -> None:
+    def refuse_disputed(self, attributes: Sequence[str]) -> None:
         if disputed := self.disputed.intersection(attributes):
             raise UserError(
                 f"The runs give the same cases different values of {some(sorted(disputed))}. "
@@ -150,26 +163,33 @@ def load_panel(
     runs = [(names[arm.id], run.seed) for arm in arms for run in arm.runs]
     keys = pd.MultiIndex.from_frame(scores[["arm", "seed"]])
     run_of_score = pd.MultiIndex.from_tuples(runs, names=keys.names).get_indexer(keys)
-    if lacking := [runs[n] for n in np.setdiff1d(np.arange(len(runs)), run_of_score)]:
-        comparable.refuse_lacking(store, arms, lacking, metric, split, grid)
+    comparable.refuse_lacking(store, arms, scores, metric, split, grid)
 
-    row_of_score = scores.groupby(["case", "structure"]).ngroup().to_numpy()
-    facts = scores[["case", "structure", *attribute_columns(scores)]]
-    scores = scores[list(SCORE_COLUMNS)].assign(run=run_of_score, row=row_of_score)
-    notes = comparable.check(store, arms, scores, trust_imports, references=grid != OWN_GRID)
+    numbered = comparable.numbered(scores).assign(run=run_of_score)
+    notes = comparable.check(store, arms, numbered, trust_imports, references=grid != OWN_GRID)
+    panel = line_up(arms, names, numbered, scores)
+    panel.notes = notes + _empty_mask_notes(numbered)
+    return panel
+
+
+def line_up(
+    arms: Sequence[Arm], names: dict[str, str], scores: pd.DataFrame, attributes: pd.DataFrame
+) -> Panel:
+    """Checked scores, numbered by `run` and `row`, as a panel. `attributes` has their index."""
+    metric, split = scores["metric"].iloc[0], scores["split"].iloc[0]
     counted = scores[scores["status"] != "absent"]
     if counted.empty:
         raise UserError(f"No {split} case has a value of {metric}: every reference is empty.")
-    by_row = facts.loc[counted.index].groupby(counted["row"].to_numpy())
+    facts = counted[["case", "structure"]].join(attributes[attribute_columns(attributes)])
+    by_row = facts.groupby(counted["row"].to_numpy())
     rows = by_row.first().reset_index(drop=True)
     disputed = {name for name in attribute_columns(rows) if (by_row[name].nunique() > 1).any()}
-    table = np.empty((len(runs), len(rows)))
-    table[counted["run"].to_numpy(), by_row.ngroup().to_numpy()] = counted["value"].to_numpy()
     ends = np.cumsum([len(arm.runs) for arm in arms])
+    table = np.empty((ends[-1], len(rows)))
+    table[counted["run"].to_numpy(), by_row.ngroup().to_numpy()] = counted["value"].to_numpy()
     values = dict(zip((arm.id for arm in arms), np.split(table, ends[:-1]), strict=True))
-    notes += _empty_mask_notes(scores)
     direction = direction_of(metric, arms)
-    return Panel(metric, direction, split, arms, names, rows, values, disputed, notes)
+    return Panel(metric, direction, split, list(arms), names, rows, values, disputed)
 
 
 def _empty_mask_notes(scores: pd.DataFrame) -> list[str]:

@@ -1,10 +1,8 @@
 """Tables that check a comparison: at an equal budget, on another grid, by another metric."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from math import nan
 
-import numpy as np
 import pandas as pd
 
 from workbench.messages import UserError
@@ -55,9 +53,9 @@ def at_common_budget(
         Column("rank_at_end", "rank", "d"),
     ]
     notes = [
-        "From the validation history, not the test cases: each run's best validation Dice up to "
-        f"step {budget:,}, which every run reached, averaged over seeds. These cases chose the "
-        "kept weights, so the figures run high and get no verdict."
+        "From the validation history, not the test cases: each run's best mean over validation "
+        f"cases up to step {budget:,}, which every run reached, averaged over seeds. These cases "
+        "chose the kept weights, so the figures run high and get no verdict."
     ]
     if steps.max() == budget:
         notes.append("Every run took the same number of steps, so the two rankings are one.")
@@ -102,15 +100,17 @@ def rig(store: Store, panels: Sequence[Panel], labels: Mapping[str, str], title:
 def agreement(
     panel: Panel, others: Sequence[Panel], labels: Mapping[str, str], title: str
 ) -> Table:
-    by_case = replace(panel, rows=panel.rows.drop(columns="subject", errors="ignore"))
     rows = []
     for arm in panel.arms:
         for other in (each for each in others if arm in each.arms):
-            both = on_common_rows(by_case, other)
-            first, second = (np.atleast_2d(each.matrix(arm)) for each in both)
-            seeds = [_agreement(*pair) for pair in zip(first, second, strict=True)]
+            both = on_common_rows(panel, other)
+            own, mean = (each.matrix(arm).mean() for each in both)
+            first, second = (each.case_scores(arm) for each in both)
+            varies = (first.nunique() > 1).all() and (second.nunique() > 1).all()
+            correlation = first.corrwith(second).mean() if varies else nan
             names = panel.names[arm.id], labels[arm.id], other.metric
-            rows.append((*names, first.shape[1], second.mean(), *np.mean(seeds, axis=0)))
+            spread = (second - first).std().mean()
+            rows.append((*names, len(first), mean, correlation, mean - own, spread))
     keys = ["arm", "label", "metric", "cases", "mean", "correlation", "gap", "gap_sd"]
     columns = [
         LABEL,
@@ -124,11 +124,7 @@ def agreement(
     notes = [
         f"gap: a case's score less its {spelt(panel.metric)}. Pearson's correlation and the SD are "
         "taken over the cases of one run's predictions, then averaged over seeds."
+        + " In the means, each subject counts once."
+        * (panel.unit == "subject")
     ]
     return Table(pd.DataFrame(rows, columns=keys), f"{title}: test cases", columns, notes)
-
-
-def _agreement(first: np.ndarray, second: np.ndarray) -> tuple[float, float, float]:
-    gaps = pd.Series(second - first)
-    varies = np.ptp(first) > 0 and np.ptp(second) > 0
-    return np.corrcoef(first, second)[0, 1] if varies else nan, gaps.mean(), gaps.std()

@@ -8,6 +8,7 @@ import pandas as pd
 from workbench.messages import count
 from workbench.report.table import Column, Table, plain_columns
 from workbench.scoring.cases import Scored
+from workbench.stats.units import unit_means
 
 KEYS = ["case", "structure"]
 MOST_COLUMNS = 7  # more metrics than this get a row each
@@ -20,7 +21,13 @@ def scored_table(scored: Scored, for_reading: bool = False) -> Table:
         return Table(frame)
     notes = _notes(frame)
     if frame["case"].nunique() > 1:
-        frame = pd.concat([frame, _means(frame)])
+        subjects = {files.case: files.attributes.get("subject") for files, _ in scored.cases}
+        frame["subject"] = frame["case"].map(subjects)
+        splits = frame["case"].map(scored.splits)
+        names = "(" + splits + " mean)" if splits.nunique() > 1 else "(mean)"
+        frame = pd.concat([frame, _means(frame.assign(mean=names))])
+        if len(known := list(filter(None, subjects.values()))) > len(set(known)):
+            notes.append("In the means, each subject counts once.")
     metrics = list(frame["metric"].unique())
     if len(metrics) > MOST_COLUMNS:
         columns = [*plain_columns(frame, [*KEYS, "metric"]), _score_column("value", "status")]
@@ -43,11 +50,11 @@ def _score_column(key: str, status: str) -> Column:
 
 def _means(frame: pd.DataFrame) -> pd.DataFrame:
     """Over the cases whose reference has the structure. One undefined score leaves no mean."""
-    counted = frame.assign(gap=frame["status"] == "undefined")
-    groups = counted.groupby(["structure", "metric"], sort=False)
-    means = groups.agg(value=("value", "mean"), gap=("gap", "any")).reset_index()
-    status = means["gap"].map({True: "undefined", False: "absent"})
-    return means.assign(case="(mean)", value=means["value"].mask(means["gap"]), status=status)
+    keys = ["mean", "structure", "metric"]
+    gap = frame.assign(gap=frame["status"] == "undefined").groupby(keys, sort=False)["gap"].any()
+    status = gap.map({True: "undefined", False: "absent"})
+    means = unit_means(frame, keys).mask(gap).to_frame()
+    return means.assign(status=status).reset_index().rename(columns={"mean": "case"})
 
 
 def _notes(frame: pd.DataFrame) -> list[str]:

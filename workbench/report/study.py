@@ -7,7 +7,7 @@ from pathlib import Path
 
 from workbench.messages import UserError, note, some
 from workbench.report import rereading
-from workbench.report.cases import share_attributes, summarise
+from workbench.report.cases import POOLED, share_attributes, summarise
 from workbench.report.cautions import run_cautions
 from workbench.report.commands import sweep_command
 from workbench.report.compare import baseline_first
@@ -134,8 +134,8 @@ class Study:
 
     def rig(self, title: str, metrics: Sequence[str]) -> Table:
         """How far scoring each arm on its own grid would move its difference."""
-        panels = filter(None, map(self._panel, metrics))
-        return rereading.rig(self.store, list(panels), self.labels, title)
+        panels = [p for p in map(self._panel, metrics) if p and self.arms[0] in p.arms]
+        return rereading.rig(self.store, panels, self.labels, title)
 
     def agreement(self, title: str, metrics: Sequence[str]) -> Table:
         """How closely each of these metrics follows the study's, case by case."""
@@ -165,7 +165,9 @@ class Study:
             for outer, part in group_rows(scores, within)[bool(within) :]
             for inner, rows in group_rows(part, by)
         ]
-        pooled = bool(scores[["tp", "fp", "fn"]].notna().all(axis=None))
+        pooled = self.panel.metric in POOLED and not scores[["tp", "fp", "fn"]].isna().any(
+            axis=None
+        )
         directions = {self.panel.metric: self.panel.direction}
         table = summarise(groups, directions, pooled, f"{title}: test cases")
         table.columns = [column for column in table.columns if column.key != "metric"]

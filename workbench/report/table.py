@@ -53,12 +53,13 @@ class Table:
 
     def cells(self, escape: Callable[[str], str] = one_line) -> list[list[str]]:
         """The headings, and then each row, as text."""
-        rows = [[column.show(row) for column in self.columns] for row in self._records()]
+        rows = [[column.show(row) for column in self.columns] for row in self.records()]
         rows.insert(0, [column.heading for column in self.columns])
         escaped = {cell: escape(cell) for cell in {cell for row in rows for cell in row}}
         return [[escaped[cell] for cell in row] for row in rows]
 
-    def _records(self) -> list[dict[str, Any]]:
+    def records(self) -> list[dict[str, Any]]:
+        """The rows of `frame`, with None where a value is missing."""
         plain = self.frame.astype(object).where(self.frame.notna(), None)
         keys = list(plain.columns)
         return [dict(zip(keys, row, strict=True)) for row in plain.to_numpy().tolist()]
@@ -99,7 +100,7 @@ class Table:
     def to_json(self) -> str:
         # pandas' own writer stops at 15 digits
         encode = json.JSONEncoder(ensure_ascii=False).encode
-        return "[\n" + ",\n".join(map(encode, self._records())) + "\n]\n"
+        return "[\n" + ",\n".join(map(encode, self.records())) + "\n]\n"
 
     def to_markdown(self) -> str:
         headings, *rows = self.cells(markdown_text)

@@ -7,7 +7,7 @@ for which that was wrong are scored again.
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ Keep = Callable[[CaseFiles, np.ndarray, Labels, Geometry | None], None]
 class Scored:
     cases: list[tuple[CaseFiles, ScoredPair]]
     notes: list[str]
+    splits: Mapping[str, str] = field(default_factory=dict)  # by case, once they are recorded
 
     def rows(self) -> list[dict[str, Any]]:
         return [

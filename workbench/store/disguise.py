@@ -47,6 +47,15 @@ def _draw(kind: str, names: Iterable[str]) -> dict[str, str]:
     return {name: f"{kind}-{number:0{width}}" for number, name in enumerate(order, 1)}
 
 
+def without_details(attempt: Attempt) -> Attempt:
+    """Keep only the kind of a failure: its text may quote any path or case."""
+    failure = attempt.failure
+    if failure:
+        kind = re.match(r"\w+(Error|Exception)\b", failure)
+        failure = kind[0] if kind else "the cause is in the original store"
+    return replace(attempt, failure=failure, sweep="")
+
+
 class Disguise:
     """Hides paths always, and names where it has pseudonyms."""
 
@@ -67,12 +76,7 @@ class Disguise:
         return replace(arm, label=label, settings=settings, data_digest=data_digest)
 
     def attempt(self, attempt: Attempt) -> Attempt:
-        """Keep only the kind of a failure: its text may quote any path or case."""
-        failure = attempt.failure
-        if failure:
-            kind = re.match(r"\w+(Error|Exception)\b", failure)
-            failure = kind[0] if kind else "the cause is in the original store"
-        return replace(attempt, arm=self.arm(attempt.arm), failure=failure, sweep="")
+        return replace(without_details(attempt), arm=self.arm(attempt.arm))
 
     def _path(self, path: str) -> str:
         """Different paths stay different, so that the arms they tell apart do too."""

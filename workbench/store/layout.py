@@ -24,5 +24,9 @@ def record_folder(arm: Path, seed: int) -> Path:
     return arm / f"seed-{seed}"
 
 
+def record_folders(store: Path) -> list[Path]:
+    return sorted(folder for folder in store.glob("[!.]*/seed-*") if folder.is_dir())
+
+
 def find_record(store: Path, arm_id: str, seed: int) -> Path | None:
     return min(store.glob(f"*-{arm_id}/seed-{seed}"), default=None)

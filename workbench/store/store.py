@@ -13,7 +13,7 @@ from workbench.files import read_json, write_json
 from workbench.messages import UserError, some
 from workbench.store.arms import Arm, find_arm, name_arms, newest_versions
 from workbench.store.attempts import read_attempt
-from workbench.store.layout import MEMORY_FILE
+from workbench.store.layout import MEMORY_FILE, record_folders
 from workbench.store.record import HISTORY_FILE, SCORE_COLUMNS, SCORES_FILE, SOURCE_GRID, Run
 
 
@@ -40,7 +40,7 @@ class Store:
         """Every arm, older versions included, in the order in which they were first recorded."""
         # Attempts first: a run that ends between the two listings then shows in the second.
         attempts = [read_attempt(folder) for folder in self.path.glob("[!.]*/unfinished-*")]
-        runs = [Run.open(folder) for folder in self.path.glob("[!.]*/seed-*") if folder.is_dir()]
+        runs = [Run.open(folder) for folder in record_folders(self.path)]
         arms: dict[str, Arm] = {}
         for run in sorted(runs, key=lambda run: (run.info.created, run.folder)):
             arm = arms.setdefault(run.info.arm.id, Arm(run.info.arm))
@@ -116,11 +116,24 @@ class Store:
         if not tables:
             return pd.DataFrame(columns=list(SCORE_COLUMNS))
         frame = pa.concat_tables(tables, promote_options="permissive").to_pandas()
+        if "subject" not in frame and len(self._subjects):
+            frame = frame.join(self._subjects, on=["split", "case"])
         if self.attributes and len(frame):
             from workbench.store.attributes import join_attributes
 
             frame = join_attributes(frame, self.attributes)
         return frame
+
+    @cached_property
+    def _subjects(self) -> pd.Series:
+        """What any arm knows, so that the sample size does not depend on the arms in view."""
+        keys = ["split", "case", "subject"]
+        parts = (
+            arm.runs[0].parts(self.memory.get("evaluation"))[0] for arm in self.arms if arm.runs
+        )
+        tables = (read_parquet(part.folder / SCORES_FILE, keys) for part in parts)
+        known = [table.to_pandas() for table in tables if "subject" in table.column_names]
+        return pd.concat(known).groupby(keys[:2])["subject"].first() if known else pd.Series()
 
     def _read(self, run: Run, name: str, wanted: dict[str, str | None]) -> pa.Table:
         tables: list[pa.Table] = []
@@ -155,10 +168,10 @@ def _slots(table: pa.Table) -> pa.ChunkedArray:
     return pc.binary_join_element_wise(table["metric"], table["split"], table["grid"], "/")
 
 
-def read_parquet(path: Path) -> pa.Table:
+def read_parquet(path: Path, columns: list[str] | None = None) -> pa.Table:
     try:
         with pq.ParquetFile(path) as file:
-            return file.read(use_threads=False)
+            return file.read(columns, use_threads=False)
     except (OSError, pa.ArrowException) as error:
         raise UserError(
             f"{path} is missing or damaged ({error}). `workbench verify` checks the whole store."

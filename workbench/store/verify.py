@@ -7,7 +7,7 @@ from pathlib import Path
 from workbench.files import file_digest, read_json
 from workbench.messages import UserError
 from workbench.store.attempts import ATTEMPT_FILE, read_attempt
-from workbench.store.layout import MEMORY_FILE
+from workbench.store.layout import MEMORY_FILE, record_folders
 from workbench.store.record import (
     ADDITION_FILE,
     ARTIFACTS,
@@ -25,10 +25,6 @@ _UNREADABLE = (OSError, ValueError, KeyError, TypeError, AttributeError)
 class Fault:
     file: Path
     problem: str
-
-
-def record_folders(store: Path) -> list[Path]:
-    return sorted(folder for folder in store.glob("[!.]*/seed-*") if folder.is_dir())
 
 
 def store_faults(store: Path) -> Iterator[Fault]:

@@ -7,20 +7,19 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from workbench.challenges.leaderboard.means import GROUP, Means
+from workbench.challenges.leaderboard.means import GROUP, Means, cell_name
 from workbench.messages import UserError, some
 from workbench.metrics.catalogue import find_metric
 from workbench.report import comparable
 from workbench.report.panel import (
     Panel,
     Subset,
-    attribute_columns,
     canonical,
-    direction_of,
     group_rows,
+    line_up,
 )
 from workbench.store.arms import Arm
-from workbench.store.record import SOURCE_GRID
+from workbench.store.record import SCORE_COLUMNS
 from workbench.store.store import Store
 
 ROW = ["case", "structure"]
@@ -79,39 +78,25 @@ class Entries:
         # Where a value is undefined, the cell's mean is too, and the other cells stand.
         known = scores.fillna({"value": 0.0})
         notes = comparable.check(self.store, arms, known, self.trust_imports, True)
-        counted = scores[scores["status"] != "absent"]
-        if counted.empty:
-            raise UserError(f"No case has a value of {metric}: every reference is empty.")
-        by_row = counted.groupby("row")
-        rows = by_row[[*ROW, *attribute_columns(self.scores)]].first().reset_index(drop=True)
-        for name in {"subject", *self.keys} & set(rows):
-            if (by_row[name].nunique() > 1).any():
-                raise UserError(
-                    f"The runs give the same cases different values of {name}. "
-                    "Settle it with --attributes FILE."
-                )
-        table = counted.pivot(index="run", columns="row", values="value").to_numpy()
-        ends = np.cumsum([len(arm.runs) for arm in arms])
-        values = dict(zip((arm.id for arm in arms), np.split(table, ends[:-1]), strict=True))
+        attributes = self.scores.reindex(scores["source"]).set_axis(scores.index)
         names = dict(self.participants or self.store.names(arms))
-        direction = direction_of(metric, arms)
-        panel = Panel(metric, direction, self.split, arms, names, rows, values, notes=notes)
-        unit = scores["definition"].str.extract(r" in (mm|pixels),")[0].dropna()
-        return self._fold(panel, scores, by_row.size().index, next(iter(unit), ""))
+        panel = replace(line_up(arms, names, scores, attributes), notes=notes)
+        panel.refuse_disputed(self.keys)
+        facts = attributes[self.keys].groupby(scores["row"].to_numpy()).first()
+        return self._fold(panel, scores, facts.fillna("(none)"))
 
-    def _fold(self, panel: Panel, scores: pd.DataFrame, rows: pd.Index, unit: str) -> CellScores:
-        facts = scores.groupby("row")[self.keys].first().fillna("(none)")
+    def _fold(self, panel: Panel, scores: pd.DataFrame, facts: pd.DataFrame) -> CellScores:
+        """`facts` has the keys of each row's cell, also for rows that the references lack."""
         cell_of_row = facts.groupby(self.keys, sort=False).ngroup()
         cells = pd.MultiIndex.from_frame(facts.drop_duplicates())
         tally = scores.groupby([scores["row"].map(cell_of_row), "id"])[["delivered", "missed"]]
         ids = [arm.id for arm in panel.arms]
         delivered, missed = (tally.sum()[key].unstack()[ids] for key in ("delivered", "missed"))
-        counted = cell_of_row[rows].to_numpy()
+        counted = cell_of_row[np.unique(scores.loc[scores["status"] != "absent", "row"])].to_numpy()
         shown = [cell for cell in pd.unique(counted) if delivered.loc[cell].any()]
         shown.sort(key=lambda cell: (cells[cell][:-1], cell))
-        numbered = replace(panel, rows=panel.rows.assign(cell=counted)).subsets("cell")
-        by_name = {subset.name: subset for subset in numbered}
-        subsets = [by_name[f"cell={cell}"] for cell in shown]
+        subsets = [panel.subset(cell_name(cells[at]), panel.rows[counted == at]) for at in shown]
+        unit = next(iter(scores["definition"].str.extract(r" in (mm|pixels),")[0].dropna()), "")
 
         def frame(counts: pd.DataFrame) -> pd.DataFrame:
             names = [panel.names[each] for each in ids]
@@ -129,22 +114,21 @@ class Entries:
             for arm in self.arms
             for run in arm.runs
         )
-        scored = set(zip(held["arm"], held["seed"], strict=True))
-        keys = zip(runs["arm"], runs["seed"], strict=True)
-        if lacking := [run for run in keys if run not in scored]:
-            where = metric, self.split, SOURCE_GRID
-            comparable.refuse_lacking(self.store, self.arms, lacking, *where)
+        comparable.refuse_lacking(self.store, self.arms, held, metric, self.split)
         _refuse_strangers(held)
+        held = held[list(SCORE_COLUMNS)].reset_index(names="source")
         rows = held.assign(absent=held["status"] == "absent").groupby(ROW, sort=False)["absent"]
         grid = runs.reset_index(names="run").merge(
             rows.all().reset_index().reset_index(names="row"), how="cross"
         )
         scores = grid.merge(held, how="left", on=["arm", "seed", *ROW])
         lacks = scores["status"].isna()
+        _refuse_gaps(scores, lacks)
         drawn = (scores["tp"] + scores["fp"]).fillna((scores["status"] == "ok") * 1) > 0
         status = scores["status"].fillna(scores["absent"].map({True: "absent", False: "missed"}))
         return scores.assign(
             metric=metric,
+            split=self.split,
             value=scores["value"].mask(lacks, _missed_values(scores, metric)),
             status=status,
             definition=scores.groupby("run")["definition"].transform(lambda d: d.ffill().bfill()),
@@ -160,6 +144,19 @@ def _missed_values(scores: pd.DataFrame, metric: str) -> pd.Series | float:
         return float(known.formula.missed)
     missed = scores["value"].where(scores["status"] == "missed")
     return missed.groupby(scores["row"]).transform("first")
+
+
+def _refuse_gaps(scores: pd.DataFrame, lacks: pd.Series) -> None:
+    """An entry may leave cases out. A trained arm, or one seed of an arm, was never given them."""
+    in_every_seed = lacks.groupby([scores["id"], scores["row"]]).transform("all")
+    gaps = scores[lacks & ~scores["absent"] & (~in_every_seed | (scores["kind"] == "trained"))]
+    if len(gaps):
+        own = gaps[gaps["run"] == gaps["run"].iloc[0]]
+        raise UserError(
+            f"{own['arm'].iloc[0]} (seed {own['seed'].iloc[0]}) lacks "
+            f"{some(own['structure'] + ' in ' + own['case'])}, unlike other runs. Score all on the "
+            "same cases, give the folds of a cross-validation one seed, or choose other --arms."
+        )
 
 
 def _refuse_strangers(scores: pd.DataFrame) -> None:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from workbench.store.store import Store
 
 KINDS = ("forest", "dose", "subsets", "curves", "cases")  # each a module with a `plot` function
+PAIRED = ("forest", "dose", "subsets")  # these plot a comparison, and the others a store
 COLUMN = 3.5  # inches
 WIDEST = 12.0
 NO_GLYPH = "Glyph .* missing from"
@@ -32,12 +33,14 @@ def draw(kind: str, store: "Store | str | Path", **options: Any) -> "Figure":
 
     `width` is in inches, and defaults to one journal column.
     """
+    from workbench.report.figures.differences import load_comparison
     from workbench.store.store import as_store
 
     if kind not in KINDS:
         raise UserError(f"There is no figure '{kind}'. Choose from {some(KINDS)}.")
     plot = import_module(f"{__name__}.{kind}").plot
-    known = list(inspect.signature(plot).parameters)[1:]
+    shared = _options(load_comparison) if kind in PAIRED else []
+    known = _options(plot) + shared
     if unknown := [name for name in options if name not in known]:
         raise UserError(
             f"The {kind} figure has no option {some(unknown)}. It takes {some(known, len(known))}."
@@ -45,7 +48,14 @@ def draw(kind: str, store: "Store | str | Path", **options: Any) -> "Figure":
     width = options.pop("width", COLUMN)
     if not (isinstance(width, int | float) and 3 <= width <= WIDEST):
         raise UserError(f"The width is {width}. Give a number of inches from 3 to {WIDEST:g}.")
-    return settled(lambda: plot(as_store(store), width, **options))
+    source: object = (store := as_store(store))
+    if shared:
+        source = load_comparison(store, **{k: options.pop(k) for k in shared if k in options})
+    return settled(lambda: plot(source, width, **options))
+
+
+def _options(function: Callable[..., object]) -> list[str]:
+    return list(inspect.signature(function).parameters)[1:]
 
 
 def settled(plot: "Callable[[], Figure]") -> "Figure":
@@ -63,6 +73,13 @@ def settled(plot: "Callable[[], Figure]") -> "Figure":
 
 
 figure = draw
+
+
+def file_format(path: Path) -> str:
+    format = path.suffix.lower().lstrip(".")
+    if format not in STAMPS or path.is_dir():
+        raise UserError(f"{path} is no figure's file. End its name in .png, .svg or .pdf.")
+    return format
 
 
 def figure_bytes(figure: "Figure", format: str, dpi: int = 400) -> bytes:

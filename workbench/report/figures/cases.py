@@ -10,9 +10,9 @@ from matplotlib.patches import Patch
 
 from workbench import messages
 from workbench.messages import UserError
-from workbench.report.compare import SPLIT_NAMES, baseline_first
+from workbench.report.compare import baseline_first
 from workbench.report.figures import style
-from workbench.report.figures.differences import Arms, case_scores
+from workbench.report.figures.differences import Arms
 from workbench.report.figures.pictures import ERRORS, SWAPPED, CaseView, case_view
 from workbench.report.figures.style import SMALL, text_height, text_width, wrap
 from workbench.report.panel import Panel, load_panel
@@ -62,7 +62,7 @@ def gallery(
 ) -> Figure:
     """The cases are ranked by the very run whose masks are shown."""
     place = _run_place(panel, arm, seed)
-    run, scores = arm.runs[place], case_scores(panel, arm)[place]
+    run, scores = arm.runs[place], panel.case_scores(arm)[place]
     ranked = scores.sort_values(ascending=panel.direction < 0, kind="stable")
     worst = min(count, len(ranked) // 2)
     best = min(count, len(ranked) - worst)
@@ -79,8 +79,7 @@ def gallery(
         for rank, n in ranks
     ]
     which = "" if arm.info.deterministic else f", seed {run.seed}"
-    split = SPLIT_NAMES.get(panel.split, panel.split)
-    among = messages.count(len(ranked), f"{split} case")
+    among = messages.count(len(ranked), f"{panel.split_name} case")
     return _lay_out(rows, f"{panel.names[arm.id]}{which}, among {among}", width)
 
 

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from workbench.report.compare import SPLIT_NAMES, paired_table
+from workbench.report.compare import baseline_first, paired_table
 from workbench.report.figures.style import SLATE, VERDICTS
 from workbench.report.panel import Panel, load_panel
 from workbench.report.table import Row, Table
@@ -46,16 +45,10 @@ class Comparison:
     subsets: dict[str, list[Difference]]  # by name, with the baseline first in each
 
     @property
-    def rows(self) -> list[Row]:
-        """Those of the table, subset by subset, with None where a value is missing."""
-        frame = self.table.frame
-        return frame.astype(object).where(frame.notna(), None).to_dict("records")
-
-    @property
     def label(self) -> str:
         panel = self.panel
-        split = SPLIT_NAMES.get(panel.split, panel.split)
-        return f"Difference in {split} {panel.metric} from {panel.names[panel.arms[0].id]}"
+        baseline = panel.names[panel.arms[0].id]
+        return f"Difference in {panel.split_name} {panel.metric} from {baseline}"
 
     @property
     def has_floor(self) -> bool:
@@ -64,15 +57,17 @@ class Comparison:
 
 def load_comparison(
     store: Store,
-    arms: Sequence[Arm],
-    metric: str,
-    by: str | None,
-    split: str,
-    margin: float | None,
-    trust_imports: bool,
+    baseline: str | Arm | None = None,
+    arms: Arms = None,
+    metric: str = "dice",
+    by: str | None = None,
+    split: str = "test",
+    margin: float | None = None,
+    trust_imports: bool = False,
 ) -> Comparison:
-    """Compare arms with the first, by the steps that `compare` takes."""
-    return comparison_of(load_panel(store, arms, metric, split, trust_imports), by, margin)
+    """The arms, and so the family and the verdicts, are those of `compare`."""
+    view = baseline_first(store, baseline, arms, split)
+    return comparison_of(load_panel(store, view, metric, split, trust_imports), by, margin)
 
 
 def comparison_of(panel: Panel, by: str | None, margin: float | None) -> Comparison:
@@ -87,8 +82,3 @@ def comparison_of(panel: Panel, by: str | None, margin: float | None) -> Compari
             by_seed = gaps.mean(axis=1) if gaps.ndim == 2 else np.empty(0)
             subsets[subset.name].append(Difference(arm, next(rows), by_seed, case_means(gaps)))
     return Comparison(panel, table, subsets)
-
-
-def case_scores(panel: Panel, arm: Arm) -> pd.DataFrame:
-    """A row per case and a column per run: the mean over the case's structures."""
-    return pd.DataFrame(panel.values[arm.id].T).groupby(panel.rows["case"].to_numpy()).mean()

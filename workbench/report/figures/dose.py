@@ -11,55 +11,27 @@ from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 
 from workbench.messages import UserError, some
-from workbench.report.compare import baseline_first
 from workbench.report.figures import style
-from workbench.report.figures.differences import Arms, Comparison, Difference, load_comparison
+from workbench.report.figures.differences import Comparison, Difference
 from workbench.report.figures.style import SMALL, text_height, wrap
 from workbench.store.arms import Arm
-from workbench.store.store import Store
 
 MARKERS = "Dso^v"
 MOST_TICKS = 7
 MOST_PANELS = 16
 
 
-def plot(
-    store: Store,
-    width: float,
-    setting: str | None = None,
-    baseline: str | Arm | None = None,
-    arms: Arms = None,
-    metric: str = "dice",
-    by: str | None = None,
-    split: str = "test",
-    margin: float | None = None,
-    trust_imports: bool = False,
-) -> Figure:
-    base, *others = baseline_first(store, baseline, arms, split)
-    series = dose_series(base, others, setting) if setting else {}
-    if not setting or not series:
+def plot(comparison: Comparison, width: float, setting: str = "") -> Figure:
+    """Plot those arms of a comparison that sweep the setting."""
+    if len(comparison.subsets) > MOST_PANELS:
+        raise UserError(f"A dose figure has up to {MOST_PANELS} subsets. Choose another --by.")
+    base, *others = comparison.panel.arms
+    if not (series := dose_series(base, others, setting)):
         problem = f"No arm differs from the baseline in a number '{setting}'"
         choices = some(dose_settings(base, others), 8) or "a number that a sweep has varied"
         raise UserError(
             f"{problem if setting else 'No setting is named'}. Give --setting: {choices}."
         )
-    dosed = [arm for arm in others if any(arm in group for group in series.values())]
-    if arms and (lacking := [arm for arm in others if arm.runs and arm not in dosed]):
-        names = store.names([base, *others])
-        raise UserError(
-            f"{some(names[arm.id] for arm in lacking)}: not part of a sweep of {setting}, and only "
-            "the baseline may lack it. Choose other --arms."
-        )
-    comparison = load_comparison(store, [base, *dosed], metric, by, split, margin, trust_imports)
-    return response(comparison, width, setting)
-
-
-def response(comparison: Comparison, width: float, setting: str) -> Figure:
-    """Plot those arms of a comparison that sweep the setting."""
-    if len(comparison.subsets) > MOST_PANELS:
-        raise UserError(f"A dose figure has up to {MOST_PANELS} subsets. Choose another --by.")
-    base, *others = comparison.panel.arms
-    series = dose_series(base, others, setting)
     dosed = [arm for group in series.values() for arm in group]
     keys = style.difference_keys("one seed", comparison.has_floor)
     colours = style.SERIES if len(series) > 1 else [style.SLATE]  # blue alone would read "better"

@@ -5,30 +5,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from workbench.messages import count
-from workbench.report.compare import baseline_first
-from workbench.report.figures.differences import Arms, Comparison, Difference, load_comparison
+from workbench.report.figures.differences import Comparison, Difference
 from workbench.report.figures.ladder import Block, Rung, ladder
 from workbench.report.figures.style import dot_style
-from workbench.store.arms import Arm
-from workbench.store.store import Store
 
 
-def plot(
-    store: Store,
-    width: float,
-    baseline: str | Arm | None = None,
-    arms: Arms = None,
-    metric: str = "dice",
-    by: str | None = None,
-    split: str = "test",
-    margin: float | None = None,
-    trust_imports: bool = False,
-) -> Figure:
-    view = baseline_first(store, baseline, arms, split)
-    return forest(load_comparison(store, view, metric, by, split, margin, trust_imports), width)
-
-
-def forest(comparison: Comparison, width: float) -> Figure:
+def plot(comparison: Comparison, width: float) -> Figure:
     several = len(comparison.subsets) > 1
     blocks = [
         Block(

@@ -5,33 +5,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from workbench.messages import UserError
-from workbench.report.compare import baseline_first
-from workbench.report.figures.differences import Arms, Comparison, Difference, load_comparison
+from workbench.report.figures.differences import Comparison, Difference
 from workbench.report.figures.ladder import Block, Rung, ladder
 from workbench.report.figures.style import dot_style
-from workbench.store.arms import Arm
-from workbench.store.store import Store
 
 GOLDEN = (5**0.5 - 1) / 2
 SPREAD = 0.2  # inches
 
 
-def plot(
-    store: Store,
-    width: float,
-    baseline: str | Arm | None = None,
-    arms: Arms = None,
-    metric: str = "dice",
-    by: str | None = None,
-    split: str = "test",
-    margin: float | None = None,
-    trust_imports: bool = False,
-) -> Figure:
-    view = baseline_first(store, baseline, arms, split)
-    return strips(load_comparison(store, view, metric, by, split, margin, trust_imports), width)
-
-
-def strips(comparison: Comparison, width: float) -> Figure:
+def plot(comparison: Comparison, width: float) -> Figure:
     _, *arms = zip(*comparison.subsets.values(), strict=True)
     if not arms:
         raise UserError("The subsets figure needs a finished arm beside the baseline. Add one.")
@@ -41,8 +23,7 @@ def strips(comparison: Comparison, width: float) -> Figure:
         )
         for own in arms
     ]
-    unit = "subject" if "subject" in comparison.panel.rows else "case"
-    return ladder(comparison, blocks, width, f"one {unit}", _add_cases)
+    return ladder(comparison, blocks, width, f"one {comparison.panel.unit}", _add_cases)
 
 
 def _add_cases(axes: Axes, y: float, each: Difference) -> None:

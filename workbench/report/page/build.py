@@ -7,17 +7,17 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from workbench.messages import count, some
-from workbench.report.cautions import run_cautions
-from workbench.report.compare import COLUMNS, SPLIT_NAMES, baseline_first
+from workbench.report.compare import COLUMNS, baseline_first, view_cautions
 from workbench.report.figures.differences import Arms, Comparison, comparison_of
 from workbench.report.page import charts, tables
 from workbench.report.page.privacy import without_folders, without_paths
 from workbench.report.panel import Panel, attribute_columns, attribute_names, load_panel
 from workbench.scoring.replay import Replay
+from workbench.stats.units import unit_labels
 from workbench.store.arms import Arm
 from workbench.store.store import Store, as_store
 
-MOST_ATTRIBUTES, MOST_VALUES, FEWEST_CASES = 8, 6, 3  # of subsets that nobody asked for
+MOST_ATTRIBUTES, MOST_VALUES, FEWEST_UNITS = 8, 6, 3  # of subsets that nobody asked for
 MOST_STRUCTURES = 40
 VERDICTS = ["better", "higher", "worse", "lower", "equivalent", "unresolved", "needs seeds"]
 
@@ -64,10 +64,9 @@ def report_page(
     return _template().render(
         title=title or "Did the change help?",
         panel=panel,
-        split=SPLIT_NAMES.get(split, split),
         overall=overall,
         tally=_tally(overall),
-        cautions=run_cautions(store, view, with_versions=not arms),
+        cautions=view_cautions(store, view, named=bool(arms)),
         forest=charts.forest_chart(overall),
         doses=charts.dose_charts(overall),
         curves=charts.curves_chart(store, panel),
@@ -106,8 +105,8 @@ def _telling_attributes(panel: Panel) -> list[str]:
     rows = panel.rows
     telling = []
     for name in attribute_columns(rows):
-        sizes = rows.groupby(name, dropna=False)["case"].nunique()
-        fits = 1 < len(sizes) <= MOST_VALUES and sizes.min() >= FEWEST_CASES
+        sizes = unit_labels(rows).groupby(rows[name], dropna=False).nunique()
+        fits = 1 < len(sizes) <= MOST_VALUES and sizes.min() >= FEWEST_UNITS
         if fits and name not in ("subject", *panel.disputed):
             telling.append(name)
     several = 1 < rows["structure"].nunique() <= MOST_STRUCTURES

@@ -10,12 +10,10 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from workbench.messages import UserError, note
-from workbench.report.figures import COLUMN, curves, dose, figure_bytes, settled
+from workbench.report.figures import COLUMN, curves, dose, figure_bytes, forest, settled, subsets
 from workbench.report.figures.cases import gallery
 from workbench.report.figures.differences import Comparison
-from workbench.report.figures.forest import forest
 from workbench.report.figures.ladder import MOST_ROWS
-from workbench.report.figures.subsets import strips
 from workbench.report.panel import Panel
 from workbench.scoring.replay import Replay
 from workbench.store.store import Store
@@ -40,7 +38,7 @@ def forest_chart(comparison: Comparison) -> Chart | None:
         "A filled diamond has a verdict; a hollow one has none. The band is the floor: how far two "
         "seeds of the baseline sit apart."
     )
-    wide, narrow = (_vector(partial(forest, comparison, width)) for width in (WIDE, COLUMN))
+    wide, narrow = (_vector(partial(forest.plot, comparison, width)) for width in (WIDE, COLUMN))
     return Chart("Differences from the baseline", wide, caption, narrow)
 
 
@@ -48,7 +46,7 @@ def dose_charts(comparison: Comparison) -> list[Chart]:
     """One for each setting that was swept over three values or more."""
     base, *others = comparison.panel.arms
     return [
-        Chart(f"Response to {key}", _vector(partial(dose.response, comparison, COLUMN, key)))
+        Chart(f"Response to {key}", _vector(partial(dose.plot, comparison, COLUMN, key)))
         for key in dose.dose_settings(base, others)
         if any(len(series) > 2 for series in dose.dose_series(base, others, key).values())
     ]
@@ -66,7 +64,7 @@ def curves_chart(store: Store, panel: Panel) -> Chart | None:
 def strips_chart(comparison: Comparison) -> Chart | None:
     if not 0 < (len(comparison.panel.arms) - 1) * len(comparison.subsets) <= MOST_ROWS:
         return None
-    return Chart("Each case's difference", _raster(partial(strips, comparison, WIDE)))
+    return Chart("Each case's difference", _raster(partial(subsets.plot, comparison, WIDE)))
 
 
 def case_charts(replay: Replay, panel: Panel) -> list[Chart]:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 
 from workbench.messages import duration, some
-from workbench.report.figures.differences import case_scores
 from workbench.report.panel import Panel
 from workbench.report.table import Column, Table
 from workbench.store.arms import Arm, term
@@ -17,7 +16,7 @@ def case_table(panel: Panel, attributes: Sequence[str], differences: bool) -> Ta
     """A row per case and a column per arm, each the mean over its seeds and structures."""
     frame = panel.rows.groupby("case")[list(attributes)].first().add_prefix("attribute ")
     columns = [Column("case", "case"), *(Column(f"attribute {a}", a) for a in attributes)]
-    means = {arm.id: case_scores(panel, arm).mean(axis=1) for arm in panel.arms}
+    means = {arm.id: panel.case_scores(arm).mean(axis=1) for arm in panel.arms}
     base = panel.arms[0]
     for arm in panel.arms:
         subtract = differences and arm is not base

@@ -13,6 +13,7 @@ from workbench.report.panel import ALL
 from workbench.report.paper.places import Marker
 from workbench.report.readers import load_reader
 from workbench.report.table import Column, Table, plain_columns
+from workbench.store.disguise import without_details
 from workbench.store.store import Store
 
 COMPARE_OPTIONS = ("baseline", "arms", "metric", "by", "split", "margin", "trust_imports")
@@ -39,7 +40,9 @@ class Records:
         path, attributes = marker.word("a path"), marker.option("attributes")
         marker.refuse_spare()
         self._store, self._tables = Store(path, attributes), {}
-        scores = self.store.scores(self.store.select(), grid=None)
+        for arm in self.store.versions:
+            arm.unfinished = [without_details(attempt) for attempt in arm.unfinished]
+        scores = self.store.scores(self.store.select(self.store.versions), grid=None)
         return frame_digest(scores[SCORE_KEYS])[:DIGEST_LENGTH]
 
     def table(self, marker: Marker) -> Table:

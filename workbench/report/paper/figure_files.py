@@ -23,9 +23,7 @@ def figure_file(store: Store, marker: Marker) -> tuple[str, Output]:
     marker.refuse_spare_words()
     if kind not in figures.KINDS:
         raise UserError(f"There is no figure '{kind}'. Choose from {some(figures.KINDS)}.")
-    format = Path(name).suffix.lower().lstrip(".")
-    if format not in figures.STAMPS:
-        raise UserError(f"{name}: a figure's file ends in one of {some(figures.STAMPS)}.")
+    format = figures.file_format(Path(name))
     options = take_options(marker, tuple(marker.options))
     drawn = {key: value for key, value in options.items() if key != "data"}
     digest = value_digest([kind, drawn, _numbers(kind, store, options)])
@@ -46,11 +44,6 @@ def _numbers(kind: str, store: Store, options: dict[str, Any]) -> object:
         trainings = [run.info.training for arm in view for run in arm.runs]
         ends = [(each.kept_step, each.steps, each.stop_reason) for each in trainings if each]
         return frame_digest(store.history(view)), ends
-    if kind == "dose":
-        from workbench.report.figures.dose import dose_series
-
-        series = dose_series(view[0], view[1:], options.get("setting", "")).values()
-        view = [arm for arm in view if arm is view[0] or any(arm in each for each in series)]
     if kind == "cases":
         view = store.select(options.get("arms") or view[:1])
     metric = canonical(options.get("metric", "dice"))

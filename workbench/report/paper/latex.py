@@ -15,6 +15,7 @@ _MARK = re.compile(
     r"\\begin\{(?P<environment>[vV]erbatim\*?|lstlisting|minted|comment)\}"
     r"(?s:.*?)\\end\{(?P=environment)\}"
     r"|\\verb\*?(?P<fence>[^\w\s]).*?(?P=fence)"
+    r"|\\(?:input|include|subfile)\s*\{(?P<included>[^{}]+)\}"
     r"|\\."
     r"|%+[ \t]*workbench[ \t]*:(?P<marker>[^\r\n]*)"
     r"|%[^\r\n]*",
@@ -23,14 +24,19 @@ _MARK = re.compile(
 _MACRO = re.compile(r"^\\newcommand\{\\(\w+)\}\{(.*)\}$", re.MULTILINE)
 
 
-def revise(revision: Revision) -> int:
-    """Add the files that the revision's markers name, and count those markers."""
+def revise(revision: Revision) -> None:
+    """Add the files that the revision's markers name."""
+    found = list(_MARK.finditer(revision.text))
+    names = (mark["included"].strip() for mark in found if mark["included"])
+    revision.includes = [name.removesuffix(".tex") + ".tex" for name in names]
+    if not (marks := [mark for mark in found if mark["marker"] is not None]):
+        return
+    revision.markers = len(marks)
     records, stores = Records(), []
     macros: dict[str, str] = {}
     numbers = Path(f"{revision.path.stem}-numbers.tex").resolve()
     held = _read(numbers)
     old = dict(_MACRO.findall(held))
-    marks = [mark for mark in _MARK.finditer(revision.text) if mark["marker"] is not None]
     explained, line, done = False, 1, 0  # whether a marker has said why the numbers are stale
     for mark in marks:
         line, done = line + revision.text.count("\n", done, mark.start()), mark.start()
@@ -60,7 +66,6 @@ def revise(revision: Revision) -> int:
         revision.outputs.append((1, output))
     else:
         revision.add(1, output)
-    return len(marks)
 
 
 def _number(text: str) -> str:

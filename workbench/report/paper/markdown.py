@@ -32,14 +32,19 @@ _MARK = re.compile(
 _CODE_SPAN = re.compile(
     rf"\\.|<!--.*?-->|{_SPAN}|(?P<code>(?P<ticks>`++).+?(?<!`)(?P=ticks)(?!`))|`+", re.DOTALL
 )
+_INCLUDE = re.compile(r"""\{\{<\s*include\s+["']?(.+?)["']?\s*>\}\}""")
+# A footnote, a definition or an MkDocs box: its indented lines are code only to CommonMark.
+_CONTAINER = re.compile(r"\[\^[^]]+\]:|[:~]\s|(!!!|\?\?\?\+?|===)\s")
 _DIGEST = re.compile(r"\s+scores=\w*(?=\s|$)")
 
 
-def revise(revision: Revision) -> int:
-    """Bring the revision's text up to date, and count its markers."""
+def revise(revision: Revision) -> None:
+    """Bring the revision's text up to date."""
     text, records = revision.text, Records()
     starts = [0, *(newline.end() for newline in _NEWLINE.finditer(text)), len(text)]
-    marks = (m for m in _MARK.finditer(_without_code(text, starts)) if m.lastgroup)
+    prose = _without_code(text, starts)
+    revision.includes = _INCLUDE.findall(prose)
+    marks = (mark for mark in _MARK.finditer(prose) if mark.lastgroup)
     pieces, done = [], 0
     for mark in marks:
         line = bisect_right(starts, mark.start())
@@ -48,7 +53,7 @@ def revise(revision: Revision) -> int:
         pieces += [text[done:start], new]
         done = end
     revision.text = "".join([*pieces, text[done:]])
-    return len(pieces) // 2
+    revision.markers = len(pieces) // 2
 
 
 def _place(
@@ -120,10 +125,16 @@ def _without_code(text: str, starts: list[int]) -> str:
         if not token.map:
             continue
         start, end = (starts[line] for line in token.map)
-        if token.type in ("fence", "code_block"):
+        indented = token.type == "code_block"
+        if token.type == "fence" or (indented and not _in_container(text, starts, token.map[0])):
             visible[start:end] = " " * (end - start)
-        elif token.type == "inline":
+        elif indented or token.type == "inline":
             for match in _CODE_SPAN.finditer(text, start, end):
                 if match["code"]:
                     visible[match.start() : match.end()] = " " * len(match[0])
     return "".join(visible)
+
+
+def _in_container(text: str, starts: list[int], line: int) -> bool:
+    unindented = (start for start in reversed(starts[:line]) if not text[start].isspace())
+    return bool(_CONTAINER.match(text, next(unindented, 0)))

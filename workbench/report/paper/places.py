@@ -79,9 +79,12 @@ class Revision:
     """A document as it should be, and each place where it is not."""
 
     path: Path
+    original: str
     text: str
     outputs: list[tuple[int, Output]] = field(default_factory=list)  # with the marker's line
     stale: list[str] = field(default_factory=list)
+    markers: int = 0
+    includes: list[str] = field(default_factory=list)  # other files, from the main one's folder
 
     def flag(self, line: int, what: str) -> None:
         self.stale.append(f"{self.path}:{line}: {what}")

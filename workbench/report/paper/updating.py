@@ -16,41 +16,48 @@ BYTES_KEPT = "utf-8", "surrogateescape"
 
 def update(documents: Sequence[Path], write: bool = True) -> list[str]:
     """Name each stale place of the documents, and unless only checking, put it right."""
-    originals = {path: _read(path) for path in {p.resolve(): p for p in documents}.values()}
-    revisions = [_revise(path, content) for path, content in originals.items()]
+    revised: dict[Path, Revision] = {}
+    for path in documents:
+        if not _revise(path, path.parent, revised):
+            raise UserError(
+                f"{path} has no marker outside its code, or is not UTF-8. "
+                "`workbench paper --help` shows how to write one."
+            )
+    revisions = list(revised.values())
     _refuse_clashes(revisions)
     if write:
         files = {
             path: content for revision in revisions for path, content in _made(revision).items()
         }
         for revision in revisions:
-            if (content := revision.text.encode(*BYTES_KEPT)) != originals[revision.path]:
-                if _read(revision.path) != originals[revision.path]:
+            if revision.text != revision.original:
+                if _read(revision.path) != revision.original:
                     raise UserError(f"{revision.path} was saved meanwhile. Repeat the command.")
-                files[revision.path.resolve()] = content
+                files[revision.path.resolve()] = revision.text.encode(*BYTES_KEPT)
         _write(files)
     return [place for revision in revisions for place in revision.stale]
 
 
-def _read(path: Path) -> bytes:
+def _read(path: Path) -> str:
     if not path.is_file():
         raise UserError(f"{path} is not a file. Give a Markdown, Quarto or LaTeX document.")
     if path.suffix.lower() not in REVISERS:
         raise UserError(f"{path}: a document's name ends in one of {some(REVISERS)}.")
-    return path.read_bytes()
+    return path.read_bytes().decode(*BYTES_KEPT)
 
 
-def _revise(path: Path, content: bytes) -> Revision:
-    revision = Revision(path, content.decode(*BYTES_KEPT))
-    # Paths that a table quotes then read the same, wherever the command is run.
-    with chdir(path.resolve().parent):
-        markers = REVISERS[path.suffix.lower()](revision)
-    if not markers:
-        raise UserError(
-            f"{path} has no marker outside its code, or is not UTF-8. "
-            "`workbench paper --help` shows how to write one."
-        )
-    return revision
+def _revise(path: Path, root: Path, revised: dict[Path, Revision]) -> int:
+    """Add a document, and those that it includes from `root`, and count their markers."""
+    if (whole := path.resolve()) not in revised:
+        text = _read(path)
+        revision = revised[whole] = Revision(path, text, text)
+        # Paths that a table quotes then read the same, wherever the command is run.
+        with chdir(whole.parent):
+            REVISERS[path.suffix.lower()](revision)
+        for part in (root / name for name in revision.includes):
+            if part.suffix.lower() in REVISERS and part.is_file():
+                revision.markers += _revise(part, root, revised)
+    return revised[whole].markers
 
 
 def _refuse_clashes(revisions: Sequence[Revision]) -> None:

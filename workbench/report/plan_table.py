@@ -1,0 +1,125 @@
+"""A plan as a table, with its cost and its assumptions in words."""
+
+from math import inf, isnan, nan
+from statistics import fmean
+from typing import Any
+
+import pandas as pd
+
+from workbench.messages import count, duration, some
+from workbench.report.panel import ALL
+from workbench.report.plan import DOUBT, NEW_ARM, Plan, with_one_run
+from workbench.report.table import Column, Row, Table
+from workbench.stats.power import MOST_SEEDS
+from workbench.store.arms import Arm
+
+
+def plan_table(plan: Plan) -> Table:
+    panel = plan.panel
+    rows = [_cost(panel.names[a.id], a, len(a.runs), plan.seeds) for a in panel.arms]
+    if len(rows) == 1:
+        rows.append(_cost(NEW_ARM, panel.arms[0], 0, plan.seeds))
+    for row in rows[1:]:
+        row |= plan.outlook(row["arm"])
+    frame = pd.DataFrame(rows, columns=KEYS).astype(dict.fromkeys(COUNTS, "Int64"))
+    frame = frame.assign(planned_seeds=plan.seeds, family=plan.family, cases=plan.cases)
+    units = count(plan.cases, f"{panel.split_name} {plan.panel.unit}")
+    where = "" if plan.subset.name == ALL else f" with {plan.subset.name}"
+    title = (
+        f"{plan.power:.0%} power for {plan.difference:g} in {panel.metric} against "
+        f"{rows[0]['arm']}: {units}{where}, a family of {count(plan.family, 'arm')}"
+    )
+    columns = [column for column in COLUMNS if plan.seeds or column.key not in WITH_MORE_SEEDS]
+    if frame["cases_needed"].notna().any():
+        columns.append(Column("would_do", f"{plan.panel.unit}s needed", _would_do))
+    notes = [_cost_note(plan, frame), _cases_note(plan, frame), _assumed(plan), _doubt(plan)]
+    return Table(frame, title, columns, [*filter(None, notes), MEANING])
+
+
+def _cost_note(plan: Plan, frame: pd.DataFrame) -> str:
+    if not plan.seeds:
+        return ""
+    unseen = plan.family - len(plan.designs)
+    more = _cost(NEW_ARM, plan.panel.arms[0], 0, plan.seeds * unseen)
+    costs = [row for row in [*frame.to_dict("records"), more] if row["runs"]]
+    text = f"Plan: {plan.seeds:,} seeds an arm"
+    if not costs:
+        return f"{text}, which the store already has."
+    text += f". That is {count(sum(row['runs'] for row in costs), 'more run')}"
+    if hours := sum(row["hours"] for row in costs if not isnan(row["hours"])):
+        text += f", about {duration(hours * 3600)} one after another"
+    if unseen:
+        text += f", with {count(unseen, 'further arm')} at the baseline's cost"
+    untimed = some(row["arm"] for row in costs if isnan(row["hours"]))
+    return text + (f". Trained elsewhere, at an unknown cost: {untimed}." if untimed else ".")
+
+
+def _cases_note(plan: Plan, frame: pd.DataFrame) -> str:
+    stuck = frame[frame["reachable"].isin([False])]
+    if stuck.empty:
+        return ""
+    names, unit = some(stuck["arm"]), plan.panel.unit
+    if stuck["cases_needed"].isna().any():
+        return (
+            f"{MOST_SEEDS:,} seeds will not do for {names}, even with more {unit}s. "
+            "Check the unit of --detect."
+        )
+    cases = count(stuck["cases_needed"].max(), unit)
+    return (
+        f"No number of seeds will do for {names}: the difference varies too much by {unit}. "
+        f"{cases} at {stuck['with_seeds'].max()} seeds would."
+    )
+
+
+def _assumed(plan: Plan) -> str:
+    if len(plan.panel.arms) == 1:
+        return (
+            "With only a baseline, a new arm is taken to be as noisy and to gain alike on "
+            f"every {plan.panel.unit}, so this is the least it needs. Plan again once it has a run."
+        )
+    names = some(plan.panel.names[arm.id] for arm in with_one_run(plan.panel))
+    return names and f"With one run, and so taken to be as noisy as the baseline: {names}."
+
+
+def _doubt(plan: Plan) -> str:
+    if not (seeds := plan.measured_seeds) or not plan.seeds:
+        return ""
+    most, units = plan.seeds_at_worst(), len(plan.subset.units)
+    outcome = f"{most:,} seeds" if most < inf else f"more {plan.panel.unit}s"
+    return (
+        f"The noise was measured on {seeds} seeds and {count(units, plan.panel.unit)}. "
+        f"At its upper {DOUBT:.0%} bounds it would take {outcome}."
+    )
+
+
+def _cost(name: str, like: Arm, held: int, seeds: int | None) -> dict[str, Any]:
+    runs = 0 if like.info.deterministic else max((seeds or 0) - held, 0)
+    seconds = fmean([run.info.training.seconds for run in like.runs if run.info.training] or [nan])
+    return {"arm": name, "seeds": held, "runs": runs, "hours": runs and runs * seconds / 3600}
+
+
+def _needed(row: Row) -> str:
+    return "" if row["reachable"] is None else str(row["seeds_needed"] or "no number")
+
+
+def _would_do(row: Row) -> str:
+    return f"{row['cases_needed']:,} at {row['with_seeds']} seeds" if row["cases_needed"] else ""
+
+
+MEANING = (
+    "Power is the chance of the right verdict on an arm that differs by this much when no other "
+    "does. Fix the seeds now: adding more until a row resolves inflates false verdicts."
+)
+COLUMNS = [
+    Column("arm", "arm"),
+    Column("seeds", "seeds", "d"),
+    Column("power_now", "power now", ".0%"),
+    Column("detectable_now", "resolves now", ".2g"),
+    Column("seeds_needed", "seeds needed", _needed),
+    Column("power", "power then", ".0%"),
+    Column("runs", "more runs", "d"),
+    Column("hours", "hours", ".2f"),
+]
+WITH_MORE_SEEDS = ["power", "runs", "hours"]
+COUNTS = ["seeds_needed", "cases_needed", "with_seeds"]
+KEYS = [*(column.key for column in COLUMNS), "reachable", "cases_needed", "with_seeds"]
