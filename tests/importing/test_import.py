@@ -195,3 +195,17 @@ def test_parquet_keeps_full_precision(tmp_path, store):
     pd.DataFrame({"case": range(50), "dice": values}).to_parquet(tmp_path / "s.parquet")
     cli("import", tmp_path / "s.parquet", "--into", store, "--arm", "x")
     assert list(Store(store).scores()["value"]) == list(values)
+
+
+def test_names_that_start_like_a_summary_are_kept(bring, store):
+    rows = ["SD.001,median nerve", "SD 02,Total lung", "SD 02,mean of organs", "Mean Dice,x"]
+    result = bring("case,structure,dice\n" + "".join(f"{row},0.5\n" for row in rows), "--arm", "a")
+    assert result.status == 0, result.err
+    assert list(Store(store).scores()["structure"]) == ["median nerve", "Total lung"]
+
+
+@pytest.mark.parametrize("text", ["case,dice,hd95\na,0,0\nb,1,0\n", "case,n_pred,hd95\na,0,0\n"])
+def test_a_miss_is_not_a_perfect_distance(bring, text):
+    result = bring(text, "--arm", "a")
+    assert result.status == 2 and "line 2: hd95 is 0" in result.err
+    assert bring("case,dice,hd95\na,0,99\nb,1,0\n", "--arm", "a").status == 0

@@ -196,3 +196,10 @@ def test_a_trained_run_is_rescored_and_replayed(store):
     (arrays,) = replay.Replay(opened).arrays(opened.arms[0].runs[0], old.index[0])
     assert arrays.image.shape[:2] == arrays.reference.shape == (64, 64)
     assert dice(arrays.reference, arrays.prediction) == pytest.approx(old.iloc[0])
+
+
+def test_a_store_has_one_spacing_for_a_case(record, store):
+    assert record("one", "--spacing", "0.5").status == 0
+    assert "0.5" in refusal(record("other", "--spacing", "1"))
+    assert record("other", "--spacing", "0.5").status == 0
+    assert record("in pixels").status == 0  # its definitions keep it apart

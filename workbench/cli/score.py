@@ -53,14 +53,10 @@ def command(
     partial: Annotated[
         bool, Option("--partial", help="A challenge's entry: a missing file counts as missed.")
     ] = False,
-    into: Annotated[Path | None, Option(metavar="STORE", help="Also make a record there.")] = None,
-    arm: Annotated[str | None, Option(metavar="NAME", help="The record's arm.")] = None,
-    seed: Annotated[
-        int | None, Option(metavar="N", min=0, max=2**63 - 1, help="Its seed. Default: 1.")
-    ] = None,
-    deterministic: Annotated[
-        bool, Option("--deterministic", help="The arm has no seed noise, and needs one run.")
-    ] = False,
+    into: options.IntoOption = None,
+    arm: options.ArmOption = None,
+    seed: options.SeedOption = None,
+    deterministic: options.DeterministicOption = False,
     split: Annotated[
         Split | None, Option(help="Default: each case's split in the store, or else test.")
     ] = None,
@@ -74,10 +70,7 @@ def command(
       workbench score truth.nii.gz guess.nii.gz --metrics dice,hd95 --labels 1=liver,2=spleen
       workbench score labels fold_0 fold_1 --into records/organs --arm nnunet --seed 1
     """
-    if into is None and (arm is not None or seed is not None or deterministic or split):
-        raise UserError("--arm, --seed, --deterministic and --split need a store: --into STORE.")
-    if into is not None and arm is None:
-        raise UserError("A record needs the name of its arm. Add --arm NAME.")
+    options.check_destination(into, arm, seed=seed, deterministic=deterministic, split=split)
     if threshold is not None and not math.isfinite(threshold):
         raise UserError(f"--threshold {threshold} is no level. Give a number, such as 0.5.")
 

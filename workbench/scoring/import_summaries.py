@@ -8,11 +8,14 @@ import pandas as pd
 
 from workbench.messages import UserError, note, some
 
-_SUMMARY = re.compile(
+_WORD = (
     r"(grand |sub|foreground.)?(mean|average|avg|median|total|sum|overall|std|stdev|sd|"
-    r"standard deviation)s?([ :.(±].*)?",
-    re.IGNORECASE,
+    r"standard deviation)s?"
 )
+_COUNT = r"(\s*(\(.*\)|n\s*=\s*\d+|(of|over|across) .*))?"
+# SD.001 is a case, and the median nerve a structure.
+_SUMMARY = re.compile(rf"{_WORD}([ :.±]\D*?)?{_COUNT}", re.IGNORECASE)
+_BARE_SUMMARY = re.compile(rf"{_WORD}(\W+({_WORD}|dev|dice|score|all))*\W*{_COUNT}", re.IGNORECASE)
 _BESIDE_SUMMARY = re.compile(r"min(imum)?|max(imum)?|count|n|all|\d\d%", re.IGNORECASE)
 
 
@@ -26,7 +29,7 @@ def without_summaries(table: pd.DataFrame, path: Path) -> pd.DataFrame:
     if dropped.any():  # alone, Max is a name
         dropped |= matches(table["case"], _BESIDE_SUMMARY)
     for name in table.columns.intersection(["structure", "seed"]):
-        dropped |= matches(table[name], _SUMMARY)
+        dropped |= matches(table[name], _SUMMARY if name == "seed" else _BARE_SUMMARY)
     if "reference" in table:  # scored here, against a mask: a real case, whatever its name
         dropped &= table["reference"] == ""
     if "structure" in table:

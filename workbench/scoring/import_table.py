@@ -11,6 +11,7 @@ import pandas as pd
 from workbench.data.tables import MISSING, attribute_text, read_splits, read_table, respell
 from workbench.messages import UserError, count, some
 from workbench.metrics.catalogue import find_metric
+from workbench.metrics.formula import DIRECTIONS
 from workbench.scoring import import_numbers as numbers
 from workbench.scoring.import_nnunet import read_summary
 from workbench.scoring.import_summaries import refuse_unnamed_summary, without_summaries
@@ -18,7 +19,6 @@ from workbench.store.record import MODEL_GRID, SCORE_COLUMNS, SOURCE_GRID
 
 COUNTS = ["tp", "fp", "fn", "n_ref", "n_pred"]
 ROLES = [*SCORE_COLUMNS, "n_ref", "n_pred", "deterministic", "direction"]
-DIRECTIONS = {"higher": 1, "lower": -1, "neither": 0}
 FRACTIONS = ("dice", "iou", "precision", "recall", "cldice", "nsd")
 CHOICES = {
     "status": ["ok", "missed", "absent", "undefined"],
@@ -66,6 +66,7 @@ def read_scores(path: Path, given: Mapping[str, str | None], reading: Reading) -
     ).sort_index(kind="stable")
     scores = _with_status(_with_metrics(scores, path, reading), path)
     refuse_unnamed_summary(scores, path)
+    _refuse_perfect_misses(scores, path)
     return pd.concat({str(path): scores.drop(columns=["n_ref", "n_pred"])})
 
 
@@ -189,3 +190,18 @@ def _with_status(scores: pd.DataFrame, path: Path) -> pd.DataFrame:
         grid=scores["grid"].replace("", SOURCE_GRID),
         reference=scores["reference"].mask(scores["reference"] == "", None),
     )
+
+
+def _refuse_perfect_misses(scores: pd.DataFrame, path: Path) -> None:
+    """Some tools write a distance of 0 where the prediction is empty."""
+    known = filter(None, map(find_metric, scores["metric"].unique()))
+    distances = [metric.name for metric in known if metric.formula.missed == "diagonal"]
+    zeros = scores[scores["value"] == 0]
+    missed = (zeros["status"] == "missed") | zeros["metric"].isin(["dice", "iou"])
+    rows = [zeros[key].to_numpy() for key in ("arm", "seed", "split", "case", "structure")]
+    if len(wrong := zeros[missed.groupby(rows).transform("any") & zeros["metric"].isin(distances)]):
+        raise UserError(
+            f"{path}, line {some(wrong.index.unique())}: {wrong['metric'].iloc[0]} is 0 on a "
+            "missed structure, which would flatter the arm. Give it the image's diagonal, or "
+            "score the masks with `workbench score`."
+        )

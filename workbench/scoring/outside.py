@@ -36,3 +36,17 @@ def outside_arm(
                 f"Choose another --arm{alike if arm.info.kind == kind else ''}."
             )
     return found
+
+
+def arm_of_new_run(store: Path, name: str, seed: int, deterministic: bool) -> ArmInfo:
+    """Refuse before the scoring whatever the store would refuse after it."""
+    arm = outside_arm(store, name, "scored", deterministic)
+    held = f"{store} already holds '{arm.info.label}'"
+    if arm.runs and deterministic:
+        raise UserError(f"{held}, and a deterministic arm has one run. Choose another --arm.")
+    if any(run.seed == seed for run in arm.runs):
+        raise UserError(
+            f"{held} at seed {seed}, and a record is never overwritten. Choose another "
+            "--seed or --arm; `workbench rescore` adds metrics."
+        )
+    return arm.info

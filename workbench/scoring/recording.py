@@ -9,18 +9,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from workbench.files import value_digest, write_json
+from workbench.data.geometry import spell_sides
+from workbench.files import read_json, value_digest, write_json
 from workbench.messages import UserError, some
 from workbench.scoring.adopting import Placed, place_cases
 from workbench.scoring.cases import Scored, score_cases
 from workbench.scoring.kept import find_kept, keep_prediction
-from workbench.scoring.outside import outside_arm
+from workbench.scoring.outside import arm_of_new_run
 from workbench.scoring.pairs import Settings
 from workbench.scoring.rows import case_rows, kept_mask
 from workbench.scoring.sources import CaseFiles
-from workbench.store.record import SOURCES_FILE, ArmInfo, Run, RunInfo
+from workbench.store.record import SOURCES_FILE, Run, RunInfo
 from workbench.store.store import Store
 from workbench.store.writing import (
     drafting,
@@ -46,11 +48,14 @@ def record_cases(
     cases: Sequence[CaseFiles], settings: Settings, into: Destination
 ) -> tuple[Run, Scored]:
     """Score the cases into a new run. Returns it, with the scores that it holds."""
-    arm = _arm(into)
+    arm = arm_of_new_run(into.store, into.arm, into.seed, into.deterministic)
     refuse_reserved({key for files in cases for key in files.attributes}, "The cases' attributes")
     with drafting(into.store) as draft:
         scored = score_cases(cases, settings, partial(keep_prediction, draft, _UNPLACED))
-        placed = place_cases(Store(into.store), scored.cases, settings, into.split)
+        store = Store(into.store)
+        placed = place_cases(store, scored.cases, settings, into.split)
+        sources = _sources(placed, settings)
+        _refuse_other_spacings(store, sources)
         _move_masks(draft, placed)
         rows = pd.DataFrame(
             row
@@ -64,7 +69,7 @@ def record_cases(
             )
         )
         write_scores(draft, rows, arm.label, into.seed)
-        write_json(draft / SOURCES_FILE, _sources(placed, settings))
+        write_json(draft / SOURCES_FILE, sources)
         shown = rows.loc[rows["tp"] + rows["fn"] > 0, ["split", "case", "reference"]]
         info = RunInfo(
             arm,
@@ -74,21 +79,27 @@ def record_cases(
             versions=library_versions("nibabel"),
         )
         run = publish(into.store, draft, info)
-    return run, Scored([(each.files, each.pair) for each in placed], scored.notes)
+    splits = {each.files.case: each.split for each in placed}
+    return run, Scored([(each.files, each.pair) for each in placed], scored.notes, splits)
 
 
-def _arm(into: Destination) -> ArmInfo:
-    """Refuse before the scoring whatever the store would refuse after it."""
-    arm = outside_arm(into.store, into.arm, "scored", into.deterministic)
-    held = f"{into.store} already holds '{arm.info.label}'"
-    if arm.runs and into.deterministic:
-        raise UserError(f"{held}, and a deterministic arm has one run. Choose another --arm.")
-    if any(run.seed == into.seed for run in arm.runs):
-        raise UserError(
-            f"{held} at seed {into.seed}, and a record is never overwritten. Choose another "
-            "--seed or --arm; `workbench rescore` adds metrics."
-        )
-    return arm.info
+def _refuse_other_spacings(store: Store, sources: dict[str, Any]) -> None:
+    """A reference's digest leaves its spacing out, so no table could tell the scores apart."""
+
+    def spacings(sources: dict[str, Any]) -> dict[tuple[str, str, str | None], list[float]]:
+        spaced = (each for each in sources.get("references", []) if each["spacing"])
+        return {(r["split"], r["case"], r["structure"]): sorted(r["spacing"]) for r in spaced}
+
+    ours = spacings(sources)
+    for run in (arm.runs[0] for arm in store.arms if ours and arm.runs):
+        path = run.folder / SOURCES_FILE
+        for key, held in spacings(read_json(path) if path.exists() else {}).items():
+            if len(own := ours.get(key, held)) != len(held) or not np.allclose(own, held, 1e-3):
+                raise UserError(
+                    f"{key[1]} has the spacing {spell_sides(own)} mm here, and had "
+                    f"{spell_sides(held)} for {run.info.arm.label}, so their distances would not "
+                    "compare. Give the same --spacing and references, or choose another store."
+                )
 
 
 def _move_masks(draft: Path, placed: Sequence[Placed]) -> None:
