@@ -228,3 +228,32 @@ def test_the_stability_figure_draws_the_shares(tmp_path):
     assert cli("leaderboard", tmp_path, "--figure", tmp_path / "ranks.pdf").status == 0
     assert (tmp_path / "ranks.pdf").read_bytes().startswith(b"%PDF")
     assert "per-case" in refusal(cli("leaderboard", PUBLISHED, "--figure", tmp_path / "a.png"))
+
+
+def test_only_an_entry_can_be_partial_and_not_a_network_or_a_seed(tmp_path):
+    write_arm(tmp_path / "1", {"loss": "dice"}, [[0.8, 0.9]])
+    write_arm(tmp_path / "1", "on more cases", [0.8, 0.9, 0.9])
+    assert "loss=dice (seed 1) lacks vessel in case002" in refusal(
+        cli("leaderboard", tmp_path / "1")
+    )
+    (tmp_path / "folds.csv").write_text("seed,case,dice\n1,a,0.9\n2,b,0.9\n")
+    cli("import", tmp_path / "folds.csv", "--into", tmp_path / "2", "--arm", "net")
+    assert "net (seed 1) lacks 1 in b" in refusal(cli("leaderboard", tmp_path / "2"))
+
+
+@pytest.mark.parametrize("name", ["id", "kind", "run", "row", "absent", "missed", "cell"])
+def test_an_attribute_may_have_any_name(tmp_path, name):
+    write_arm(tmp_path, "a", [0.8, 0.9], **{name: ["x", "y"]})
+    for by, means in (None, [0.85]), (name, [0.8, 0.9]):
+        frame = leaderboard(tmp_path, by=by).tables["winners"].frame
+        assert list(frame["value"]) == pytest.approx(means)
+
+
+def test_the_best_of_many_equal_entries_rarely_gets_a_verdict(tmp_path):
+    rng, cells = np.random.default_rng(0), 150
+    columns = {"case": list("abcdefghijklmnopqrst") * cells}
+    columns["structure"] = np.repeat(np.arange(cells), 20).astype(str)
+    for entry in range(12):
+        write_arm(tmp_path, f"team {entry}", rng.normal(0.8, 0.05, 20 * cells), **columns)
+    frame = leaderboard(tmp_path).tables["margins"].frame
+    assert frame.loc[frame["verdict"] == "better", "structure"].nunique() / cells <= 0.08

@@ -346,7 +346,7 @@ def test_two_segmentations_are_compared_skeleton_by_skeleton(tmp_path):
     graph, whole, cut = rows_graph([*lengths, 1]), rows_volume(9), rows_volume(9)
     cut[:, :, 0] = 0
     erl = [
-        scores(*record(tmp_path, v, graph, n)[1:])["erl"]
+        scores(*record(tmp_path, v, graph, n, "--deterministic")[1:])["erl"]
         for n, v in [("cut", cut), ("whole", whole)]
     ]
     compare = "compare", tmp_path / "store", "--format", "csv", "--metric"
@@ -364,11 +364,17 @@ def test_other_regions_or_skeletons_are_not_compared(tmp_path, width, origin):
     assert "different reference" in refusal("compare", tmp_path / "store", "--metric", "run_length")
 
 
+def test_one_run_gets_no_verdict_unless_it_is_declared_deterministic(tmp_path):
+    for arm in "ab":
+        cli(*record(tmp_path, rows_volume(3), rows_graph([3, 5, 5]), arm))
+    assert "needs seeds" in cli("compare", tmp_path / "store", "--metric", "run_length").out
+
+
 def test_seeds_make_one_arm_and_records_are_kept(tmp_path):
     run = record(tmp_path, rows_volume(3), rows_graph([3, 5, 5]), "net")
     assert [cli(*run, "--seed", seed).status for seed in (0, 1)] == [0, 0]
     assert "never overwritten" in refusal(*run, "--seed", 1)
-    assert "an arm with seeds" in refusal(*run)
+    assert "an arm with seeds" in refusal(*run, "--deterministic")
     assert "--arm NAME" in refusal(*run[:-2])
     table = cli("compare", tmp_path / "store", "--metric", "run_length", "--format", "csv").frame
     assert table["seeds"].tolist() == [2]

@@ -1,5 +1,6 @@
 """Unpacking a zip that a stranger made."""
 
+import shutil
 import stat
 import tempfile
 import zipfile
@@ -10,7 +11,6 @@ from pathlib import Path, PureWindowsPath
 
 from workbench.messages import UserError
 
-BLOCK_BYTES = 1 << 20
 # zipfile inflates the other methods without a bound, so one read could fill the memory.
 METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 ENCRYPTED = 0x41  # flag bits
@@ -42,13 +42,12 @@ def _unpack(source: zipfile.ZipFile, folder: Path, max_bytes: int, max_members: 
                 f"{archive}: {member.filename!r} {fault}. Zip plain files, by relative paths, "
                 "with the usual (deflate) compression and no password."
             )
-    too_large = UserError(
-        f"{archive} unpacks to more than the limit of {max_bytes / 1e6:,.0f} MB. "
-        "Zip only the files of the submission, and store them compressed."
-    )
+    # zipfile reads no further than the size that an entry declares.
     if sum(member.file_size for member in members) > max_bytes:
-        raise too_large
-    written = 0
+        raise UserError(
+            f"{archive} unpacks to more than the limit of {max_bytes / 1e6:,.0f} MB. "
+            "Zip only the files of the submission, and store them compressed."
+        )
     for member in members:
         if member.filename.endswith(("/", "\\")):
             continue
@@ -61,11 +60,7 @@ def _unpack(source: zipfile.ZipFile, folder: Path, max_bytes: int, max_members: 
                 f"{archive}: {member.filename!r} clashes with another entry. Keep one of them."
             ) from error
         with file, source.open(member) as stream:
-            while block := stream.read(BLOCK_BYTES):
-                written += len(block)
-                if written > max_bytes:
-                    raise too_large
-                file.write(block)
+            shutil.copyfileobj(stream, file)
 
 
 def _fault(member: zipfile.ZipInfo) -> str | None:

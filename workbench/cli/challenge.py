@@ -138,7 +138,6 @@ def board(
     from workbench.challenges.hosting.pages import write_board
 
     out = out or folder / "public" / "index.html"
-    if out.suffix.lower() not in (".html", ".htm"):
-        raise UserError(f"--out {out} is not a page. Give a file that ends in .html.")
+    options.check_page(out)
     published = write_board(Challenge.open(folder), out, ranking.value)
     note(f"Wrote {out}, with {count(published, 'participant')}.")

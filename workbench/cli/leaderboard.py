@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from workbench.cli import options
 from workbench.cli.options import Format, Split
-from workbench.messages import UserError, note
+from workbench.messages import UserError
 
 
 class Method(StrEnum):
@@ -64,12 +64,7 @@ def command(
         held, metric, distance, tie, cutoff, by, arms, ranking.value, split.value, trust_imports
     )
     if figure:
-        from workbench.files import replacing
-        from workbench.report.figures import figure_bytes
+        from workbench.report.figures import figure_bytes, file_format
 
-        content = figure_bytes(board.stability(), figure.suffix.lower().lstrip("."))
-        figure.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(figure) as draft:
-            draft.write_bytes(content)
-        note(f"Wrote {figure}.")
+        options.write(figure, figure_bytes(board.stability(), file_format(figure)))
     options.show_all(board.tables, format)

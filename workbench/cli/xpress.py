@@ -28,14 +28,10 @@ def command(
     errors: Annotated[
         bool, Option("--errors", help="List the splits and merges, in place of the score.")
     ] = False,
-    into: Annotated[
-        Path | None, Option(metavar="STORE", help="Record each skeleton's run length here.")
-    ] = None,
-    arm: Annotated[str | None, Option(metavar="NAME", help="The method's name in STORE.")] = None,
-    seed: Annotated[
-        int | None,
-        Option(metavar="N", min=0, help="The run's seed. Default: a deterministic method."),
-    ] = None,
+    into: options.IntoOption = None,
+    arm: options.ArmOption = None,
+    seed: options.SeedOption = None,
+    deterministic: options.DeterministicOption = False,
     format: options.FormatOption = Format.table,
 ) -> None:
     """Score a segmentation as the XPRESS challenge does, or check its format.
@@ -47,8 +43,7 @@ def command(
     """
     from workbench.challenges.xpress.submission import check_submission
 
-    if (into or arm or seed is not None) and not (into and arm):
-        raise UserError("To make a record, give both --into STORE and --arm NAME.")
+    options.check_destination(into, arm, seed=seed, deterministic=deterministic)
     if skeletons is None:
         if not check or into or errors:
             raise UserError("Scoring needs --skeletons FILE. For the format alone, use --check.")
@@ -61,9 +56,10 @@ def command(
     from workbench.challenges.xpress.tables import error_table, score_table
 
     evaluation = evaluate(skeletons, submission, mode)
-    if into and arm:
+    if into and arm is not None:
         from workbench.challenges.xpress.records import record
 
-        note(f"Recorded in {record(evaluation, into, arm, seed).folder}.")
+        run = record(evaluation, into, arm, 1 if seed is None else seed, deterministic)
+        note(f"Recorded in {run.folder}.")
     explained = format not in (Format.csv, Format.json)
     options.show(error_table(evaluation) if errors else score_table(evaluation, explained), format)

@@ -55,8 +55,8 @@ def leaderboard(
 
     Structures are kept apart by the attribute `by`, which is `modality` where cases have one.
     """
-    if by == "participant":
-        raise UserError("Participants are the columns of a leaderboard. Give --by another name.")
+    if by in ("participant", "winner", "best", "outcome", "verdict"):
+        raise UserError(f"A leaderboard has a column '{by}' of its own. Give --by another name.")
     if not isinstance(source, Store) and not Path(source).is_dir():
         means, distances = read_means(Path(source), metric, distance, by)
         if arms:

@@ -1,5 +1,6 @@
 """What per-case scores add: an overall ranking, and a test of each win and tie."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,7 +73,7 @@ def ranking_table(overall: Overall, rules: Rules) -> Table:
         frame[["best_rank", "worst_rank", "first_share"]] = None
         notes.append("The ranks rest on one case or subject, so they have no range.")
     else:
-        drawn = "subjects" if "subject" in panel.rows else "cases"
+        drawn = f"{panel.unit}s"
         drawn += ", and of each arm's seeds" * any(len(arm.runs) > 1 for arm in panel.arms)
         notes.append(
             f"The range holds 95% of the ranks in {len(ranking.draws):,} bootstrap samples of the "
@@ -106,7 +107,7 @@ def margin_table(scores: CellScores, rules: Rules) -> Table | None:
     won = rules.winners(scores.means).to_numpy()
     rows = [
         row
-        for cell in np.flatnonzero(won.any(axis=1))
+        for cell in np.flatnonzero(won.any(axis=1)).tolist()
         for row in _margins(scores, cell, won[cell], rules.tie)
     ]
     if not rows:
@@ -124,7 +125,7 @@ def margin_table(scores: CellScores, rules: Rules) -> Table | None:
     tally = [f"{int(each.sum())} of {count(len(each), str(outcome))}" for outcome, each in tested]
     notes = [
         "The verdict is on the best entry. A win survives if that is better: q < 0.05, adjusted "
-        "within the cell. A tie survives if the whole interval lies within "
+        "for all pairs in the cell. A tie survives if the whole interval lies within "
         f"+-{rules.tie:g}. 'no' beside unresolved means that these cases cannot tell."
     ]
     notes += [f"Surviving: {' and '.join(tally)}."] * bool(tally)
@@ -137,8 +138,10 @@ def _margins(scores: CellScores, cell: int, won: np.ndarray, tie: float) -> list
     best, *others = np.argsort(-merit, kind="stable")[: np.isfinite(merit).sum()]
     matrices = [panel.matrix(panel.arms[at], scores.subsets[cell]) for at in (best, *others)]
     results = [paired(matrices[0], matrix) for matrix in matrices[1:]]
+    # These very cases picked the best, so any pair could have been tested: all are in the family.
+    family = adjust([*(result.p for result in results), *[1.0] * math.comb(len(others), 2)])
     rows = []
-    for other, result, q in zip(others, results, adjust([r.p for r in results]), strict=True):
+    for other, result, q in zip(others, results, family, strict=False):
         called = verdict(result, q, panel.direction, tie)
         within = max(abs(result.low), abs(result.high)) <= tie + SLACK
         survives = within if won[other] else called == "better"

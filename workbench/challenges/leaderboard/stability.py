@@ -27,7 +27,8 @@ def stability_figure(overall: Overall) -> Figure:
     axes.hlines(rows, 0.5, len(rows) + 0.5, style.BAND, lw=0.5, zorder=0)
     taken, rank = np.nonzero(shares)
     axes.scatter(rank + 1, taken, FULL**2 * shares[taken, rank], style.SKY, lw=0)
-    axes.hlines(rows, *ranking.ranges[:, order], style.INK, lw=0.8)
+    best, worst = ranking.ranges[:, order]
+    axes.hlines(rows, best, worst, style.INK, lw=0.8)
     axes.plot(ranking.ranks[order], rows, ls="", **style.estimate_style(style.INK, False))
     axes.set(xlim=(0.5, len(rows) + 0.5), ylim=(len(rows) - 0.4, -0.6), xlabel="rank")
     axes.xaxis.set_major_locator(MaxNLocator(20, integer=True, min_n_ticks=1))

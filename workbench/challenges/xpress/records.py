@@ -7,18 +7,17 @@ import pandas as pd
 
 from workbench.challenges.xpress.scoring import Evaluation
 from workbench.files import array_digest, value_digest
-from workbench.scoring.outside import outside_arm
+from workbench.scoring.outside import arm_of_new_run
 from workbench.store.record import SOURCE_GRID, Run, RunInfo
 from workbench.store.writing import drafting, library_versions, publish, write_scores
 
 
-def record(evaluation: Evaluation, store: Path, name: str, seed: int | None = None) -> Run:
-    """Without a seed, the segmentation counts as the one result of a deterministic method."""
-    arm = outside_arm(store, name, "scored", seed is None).info
+def record(evaluation: Evaluation, store: Path, name: str, seed: int, deterministic: bool) -> Run:
+    arm = arm_of_new_run(store, name, seed, deterministic)
     reference = _reference_digest(evaluation)
     scores = _scores(evaluation).assign(reference=reference)
     directions = dict.fromkeys(scores["metric"], 1)
-    info = RunInfo(arm, seed or 0, reference, directions=directions, versions=library_versions())
+    info = RunInfo(arm, seed, reference, directions=directions, versions=library_versions())
     with drafting(store) as draft:
         write_scores(draft, scores, arm.label, info.seed)
         return publish(store, draft, info)
