@@ -154,6 +154,7 @@ def test_the_participant_chooses_what_is_published(contest, tmp_path):
     assert "Choose from 1, 2" in refusal(publish(contest, "Team A", "--entry", 3))
     assert "Team A" not in refusal(publish(contest, "Team B"))
     publish(contest, "Team A", "--withdraw")
+    assert not (contest / "public/index.html").exists()
     assert "Team A" not in board(contest)
 
 

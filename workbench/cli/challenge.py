@@ -14,6 +14,8 @@ METRICS = "dice,iou,precision,recall,avg_hausdorff,hd,hd95,assd,nsd"
 Folder = Annotated[Path, Argument(metavar="FOLDER", help="The challenge's folder.")]
 Participant = Annotated[str, Option(metavar="NAME", help="Letter case and spacing do not count.")]
 
+BOARD = "public/index.html"
+
 command = Typer(no_args_is_help=True)
 
 
@@ -113,7 +115,8 @@ def publish(
     hosted = Challenge.open(folder)
     if withdraw:
         entries.withdraw(hosted, participant)
-        done = f"No entry of {entries.tidy_name(participant)} is published now."
+        (folder / BOARD).unlink(missing_ok=True)  # it shows what is now private
+        done = f"Withdrew {entries.tidy_name(participant)}, and took {BOARD} down."
     else:
         chosen = entries.publish(hosted, participant, entry)
         done = f"Published entry {chosen.number} of {chosen.participant}."
@@ -137,7 +140,7 @@ def board(
     from workbench.challenges.hosting.folder import Challenge
     from workbench.challenges.hosting.pages import write_board
 
-    out = out or folder / "public" / "index.html"
+    out = out or folder / BOARD
     options.check_page(out)
     published = write_board(Challenge.open(folder), out, ranking.value)
     note(f"Wrote {out}, with {count(published, 'participant')}.")

@@ -78,8 +78,8 @@ def draw_retina(
         image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.9, 1.4))
     inside = radius < 0.49
     image = (image + rng.normal(0, 0.018, image.shape)) * inside[..., None]
-    wobble = [size * along - 0.5 + TREMOR * mottle(size // 10) for along in (x, y)]
-    mask = (cv2.remap(cover, *wobble, cv2.INTER_LINEAR) >= 0.5) & inside
+    traced_x, traced_y = (size * along - 0.5 + TREMOR * mottle(size // 10) for along in (x, y))
+    mask = (cv2.remap(cover, traced_x, traced_y, cv2.INTER_LINEAR) >= 0.5) & inside
     return (image.clip(0, 1) * 255).round().astype(np.uint8), mask.astype(np.uint8) * 255
 
 

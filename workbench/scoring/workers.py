@@ -12,9 +12,12 @@ Result = TypeVar("Result")
 MOST_JOBS = 8  # by default: each holds a case in memory
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def job_count(jobs: int | None) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return jobs or min(cores or 1, MOST_JOBS)
+    return jobs or min(cores(), MOST_JOBS)
 
 
 def map_cases(

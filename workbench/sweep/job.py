@@ -1,6 +1,5 @@
 """One run's work, the same in a local process and on a cluster's node."""
 
-import os
 import socket
 import subprocess
 import sys
@@ -13,6 +12,7 @@ from pathlib import Path
 from workbench.data.spec import DataSpec
 from workbench.files import shipped
 from workbench.messages import UserError, explain
+from workbench.scoring.workers import cores
 from workbench.store.attempts import (
     CHECKPOINT_FILE,
     PROGRESS_FILE,
@@ -137,10 +137,6 @@ def unseen(what: str) -> str:
         f"the worker on {socket.gethostname()} cannot see {what}. Put the store and the data on a "
         "file system that every node shares, at the same path"
     )
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def default_threads(settings: ArmSettings) -> int:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from multiprocessing.connection import wait
 
+from workbench.scoring.workers import cores
 from workbench.store.attempts import is_claimed
-from workbench.sweep.job import Job, cores, run_job
+from workbench.sweep.job import Job, run_job
 from workbench.sweep.progress import Progress
 from workbench.sweep.workers import Died, Worker
 
