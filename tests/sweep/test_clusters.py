@@ -40,15 +40,14 @@ def test_ray_gives_the_same_scores_on_two_nodes_with_a_worker_killed(store, own,
 
 
 @needs_submitit
-@pytest.mark.parametrize("number", [signal.SIGUSR2, signal.SIGKILL], ids=["requeued", "killed"])
-def test_submitit_gives_the_same_scores_and_queues_no_recorded_run(store, own, unbroken, number):
+def test_submitit_gives_the_same_scores_after_a_requeue_and_a_kill(store, own, unbroken):
     sweep(store, own.flag, *WATCHED, "seed=2")
-    own.signal_at_step_12(number)
+    own.signal_at_step_12(signal.SIGUSR2, signal.SIGKILL)
     result = sweep(store, own.flag, *WATCHED, "seed=1,2", "hydra/launcher=submitit_local")
-    rounds = 1 + (number == signal.SIGKILL)
-    assert result.err.count("Launching the unfinished runs again") == rounds - 1
-    assert len(list(store.glob(".local/sweeps/*/.submitit/*/*_submitted.pkl"))) == rounds
-    assert len(own.steps) == 2 * STEPS + REDONE and len(records(store)) == 2
+    assert result.err.count("Launching the unfinished runs again") == 1
+    submitted = list(store.glob(".local/sweeps/*/.submitit/*/*_submitted.pkl"))
+    assert len(submitted) == 2  # seed 1 and its second launch: the recorded seed is never queued
+    assert len(own.steps) == 2 * STEPS + 2 * REDONE and len(records(store)) == 2
     assert_same_results(store, unbroken)
 
 

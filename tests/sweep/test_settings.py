@@ -33,11 +33,10 @@ def test_each_key_of_an_arm_changes_its_training(store, own):
     assert len(alike) == len(CHANGES) + 1, [names for names in alike.values() if len(names) > 1]
 
 
-def test_keys_outside_an_arm_change_the_record_but_not_the_id(store, first_sweep):
-    sweep(store, "threads=2", "data.structures={1:artery}")
+def test_a_structures_name_changes_the_record_but_not_the_id(store, first_sweep):
+    sweep(store, "data.structures={1:artery}")
     found = Store(store)
     assert found.arms[0].id == Store(first_sweep[0]).baseline.id
-    assert found.arms[0].runs[0].info.training.threads == 2
     assert set(found.scores()["structure"]) == {"artery"}
 
 

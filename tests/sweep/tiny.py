@@ -109,8 +109,10 @@ class Own:
         columns = ["pid", "parent", "seed", "threads", "time", "card"]
         return pd.DataFrame(list(map(json.loads, lines)), columns=columns)
 
-    def signal_at_step_12(self, number):
-        (self.folder / "orders.json").write_text(str(int(number)))
+    def signal_at_step_12(self, *numbers):
+        """Each process that comes to its twelfth step takes the next of these."""
+        for turn, number in enumerate(numbers):
+            (self.folder / f"signal-{turn}.{number:d}").touch()
 
     def edit(self):
         source = self.folder / "mine.py"

@@ -11,8 +11,6 @@ from typing import Any
 
 from workbench.messages import UserError
 
-# Importing Lightning takes seconds, so a fork server does it once for all the runs.
-PRELOAD = ["workbench.sweep.recording", "workbench.training.rehearsal", "torch._dynamo"]
 METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
 
 
@@ -57,7 +55,7 @@ class Worker:
 def _start_fork_server() -> None:
     from multiprocessing import forkserver
 
-    forkserver.set_forkserver_preload(PRELOAD)
+    forkserver.set_forkserver_preload(["workbench.sweep.preload"])
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # the other check does not survive a fork
     before = signal.signal(signal.SIGINT, signal.SIG_IGN)  # so Ctrl-C cannot break its imports
     try:

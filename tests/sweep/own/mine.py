@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import torch
@@ -34,7 +35,7 @@ def is_alone():
 class Watched(nn.Module):
     """Logs each step. At the twelfth it obeys files beside it, which leave the arm's id alone.
 
-    `pause`: wait until it goes. `meet`: wait for a second run. `orders.json`: take that signal.
+    `pause`: wait until it goes. `meet`: wait for a second run. `signal-*.N`: take signal N.
     """
 
     def __init__(self, fault=None):
@@ -69,8 +70,8 @@ class Watched(nn.Module):
         while (HERE / "pause").exists() or ((HERE / "meet").exists() and is_alone()):
             assert time.time() < DEADLINE, "nobody came"
             time.sleep(0.02)
-        try:
-            taken = (HERE / "orders.json").rename(HERE / "obeyed.json")
-        except FileNotFoundError:
-            return
-        os.kill(os.getpid(), json.loads(taken.read_text()))
+        for order in sorted(HERE.glob("signal-*")):
+            with suppress(FileNotFoundError):  # another run took it
+                order.unlink()
+                os.kill(os.getpid(), int(order.suffix[1:]))
+                return
