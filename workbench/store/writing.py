@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from workbench.files import file_digest, flush_to_disk, write_json
+from workbench.files import file_digest, flush_to_disk, replacing, write_json
 from workbench.messages import UserError, some
 from workbench.store.layout import LOCAL, arm_folder, record_folder
 from workbench.store.record import (
@@ -30,7 +30,8 @@ def create_store(store: Path) -> None:
     """Make a working store, which keeps itself out of git: its cases may be patients."""
     (store / LOCAL).mkdir(parents=True, exist_ok=True)
     if not (store / ".gitignore").exists():
-        (store / ".gitignore").write_text("*\n")
+        with replacing(store / ".gitignore") as draft:
+            draft.write_text("*\n")
 
 
 @contextmanager
