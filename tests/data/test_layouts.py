@@ -10,6 +10,7 @@ from mask_files import TRUTH, save
 from PIL import Image
 
 from workbench.data.dataset import PixelFormat, load_dataset
+from workbench.data.pairing import match_names
 from workbench.data.spec import DataSpec
 from workbench.messages import UserError
 
@@ -25,6 +26,7 @@ ROWS = [("a", "train"), ("b", "train"), ("c", "val"), ("d", "test")]
         ("{long}/Image/{name}.PNG", "{long}/Ground Truth/{name}.png"),
         ("images/{split}/{name}.png", "annotations/{long}/{name}.png"),
         ("{split}/{name}.png", "{split}/{name}_mask.png"),
+        ("{split}/images/{name}.png", "{split}/masks/Mask_{name}.png"),
     ],
 )
 def test_folders_load_alike_however_they_are_arranged(tmp_path, image, mask):
@@ -175,3 +177,16 @@ def test_the_whole_fives_archive_gives_the_studys_cases(shared, tmp_path):
     everything = load(tmp_path, "fives", **FIVES | {"train_cases": None})
     assert names(everything)["val"] == names(dataset)["val"]
     assert [case.name for case in everything.cases if not case.mask.present] == ["447_G", "448_G"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "paired"),
+    [
+        ("img_01", "mask_01", True),
+        ("volume-3", "segmentation-3", True),
+        ("liver_1", "lung_1", False),
+    ],
+)
+def test_only_a_prefix_that_names_a_role_is_dropped(tmp_path, first, second, paired):
+    _, renamed = match_names({first: tmp_path / "a"}, {second: tmp_path / "b"})
+    assert list(renamed) == [first if paired else second]

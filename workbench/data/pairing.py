@@ -9,6 +9,13 @@ from pathlib import Path
 from workbench.data.formats import extension, stem
 from workbench.messages import UserError, count, some
 
+# Only these prefixes are dropped: liver_01 and spleen_01, or train_01 and test_01, are two cases.
+ROLE = re.compile(
+    r"^(image|img|volume|mask|label|segmentation|seg|gt|truth|reference|ref|prediction|pred)s?"
+    r"([-_. ]|(?=\d))",
+    re.IGNORECASE,
+)
+
 
 def list_files(folder: Path) -> list[Path]:
     """The pictures and volumes directly in a folder, without what file managers leave there."""
@@ -58,7 +65,10 @@ def pair_files(
 def match_names(
     first: Mapping[str, Path], second: Mapping[str, Path]
 ) -> tuple[dict[str, Path], dict[str, Path]]:
-    """Rename two sets of files, dropping a side's constant suffix where that pairs more."""
+    """Rename two sets of files, dropping a side's constant suffix where that pairs more.
+
+    Where nothing pairs even so, `mask_01` takes the name of `img_01`.
+    """
 
     def merit(suffixes: tuple[str, str]) -> tuple[int, int]:
         one, other = suffixes
@@ -68,15 +78,27 @@ def match_names(
         return len(shared), -len(one + other)
 
     one, other = max(product(_common_suffixes(first), _common_suffixes(second)), key=merit)
-    return _without(first, one), _without(second, other)
+    firsts, seconds = _without(first, one), _without(second, other)
+    if firsts.keys() & seconds.keys():
+        return firsts, seconds
+    bare = {ROLE.sub("", name): name for name in firsts}
+    renamed: dict[str, Path] = {}
+    for name, path in seconds.items():
+        _claim(renamed, bare.get(ROLE.sub("", name), name), path)
+    return firsts, renamed
 
 
 def refuse_orphans(files: Mapping[str, Path], partners: Collection[str], where: object) -> None:
     if orphans := [path for name, path in files.items() if name not in partners]:
         raise UserError(
             f"{where} has no partner for {count(len(orphans), 'file')}: {some(orphans, 3)}. "
-            "Add what is missing, or remove these. Files pair by name, apart from the extension "
-            "and one constant suffix such as _mask."
+            + (
+                f"Its names are like {some(partners, 2)}: rename one side."
+                if partners and len(orphans) == len(files)
+                else "Add what is missing, or remove these."
+            )
+            + " Files pair by name, apart from the extension, a prefix such as mask_, and one "
+            "constant suffix."
         )
 
 

@@ -22,7 +22,11 @@ def sweep_command(store: Store, like: Arm | None, *overrides: str) -> str:
     like = next((arm for arm in candidates if arm and arm.info.kind == "trained"), None)
     given = {_key(each) for each in overrides}
     data = [each for each in _data_terms(store, like) if _key(each) not in given] if like else []
-    return shlex.join(["workbench", "sweep", *data, *overrides, f"records={store.path}"])
+    words = ["workbench", "sweep", *data, *overrides, f"records={store.path}"]
+    folders = (_sources(store, arm).get("config_dir") for arm in (like, *store.arms[::-1]) if arm)
+    if folder := next(filter(None, folders), None):
+        words.append(f"--config-dir={folder}")
+    return shlex.join(words)
 
 
 def _key(override: str) -> str:
@@ -30,7 +34,7 @@ def _key(override: str) -> str:
 
 
 def _data_terms(store: Store, arm: Arm) -> list[str]:
-    source, name = _source(store, arm), arm.settings["data"]
+    source, name = _sources(store, arm).get("data", {}), arm.settings["data"]
     terms = [term("data", name)]
     terms += [term(f"data.{key}", source[key]) for key in ("root", "manifest") if source.get(key)]
     layout = arm.settings.get("data.layout", name)
@@ -40,11 +44,11 @@ def _data_terms(store: Store, arm: Arm) -> list[str]:
     return terms + _scoring_terms(name, source) if source else terms
 
 
-def _source(store: Store, arm: Arm) -> dict[str, Any]:
+def _sources(store: Store, arm: Arm) -> dict[str, Any]:
     for run in reversed(arm.runs):
         path = run.parts(store.memory.get("evaluation"))[0].folder / SOURCES_FILE
         if path.exists():
-            return read_json(path).get("data", {})
+            return read_json(path)
     return {}
 
 

@@ -187,7 +187,8 @@ def _shared_overrides(study: Picked, lines: Sequence[str]) -> list[str]:
     varied = set().union(*map(keys_of, lines))
 
     def is_shared(key: str) -> bool:
-        # Only a second arm shows that `grid.size` belongs to the whole study of `grid`.
-        return key not in varied and (key.partition(".")[0] not in varied or study.size > 1)
+        # Every grid has a size, but only a second arm shows that every loss has a `loss.gamma`.
+        fits_all = key.partition(".")[0] not in varied or key == "grid.size" or study.size > 1
+        return key not in varied and fits_all
 
     return [term for term in study.baseline.override_terms() if is_shared(*keys_of(term))]

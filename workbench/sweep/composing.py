@@ -1,6 +1,7 @@
 """From overrides to arms' settings, through Hydra."""
 
 import difflib
+import glob
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -74,9 +75,10 @@ class Composer:
     def __init__(self, config_dir: Path | None) -> None:
         self.loader = GlobalHydra.instance().config_loader()
         self.parser = OverridesParser.create(self.loader)
+        self.config_dir = config_dir.resolve() if config_dir else None
         self.always = []
         if config_dir:
-            self.always = [f"hydra.searchpath=[{quoted(f'file://{config_dir.resolve()}')}]"]
+            self.always = [f"hydra.searchpath=[{quoted(f'file://{self.config_dir}')}]"]
         self.compose = cache(self._compose)
 
     def expand(self, overrides: Sequence[str]) -> list[tuple[str, ...]]:
@@ -119,7 +121,7 @@ class Composer:
         try:
             return compose("config", [*self.always, *overrides], return_hydra_config=True)
         except MissingConfigException as error:
-            raise UserError(_missing_option(error)) from error
+            raise UserError(_missing_option(error, self.config_dir)) from error
         except ValueError as error:  # such as a group set to null or a number
             raise HydraException(f"{' '.join(filter(_is_group, overrides))}: {error}") from error
         except HydraException as error:
@@ -181,11 +183,13 @@ def composing(config_dir: Path | None = None) -> Iterator[Composer]:
             raise UserError(f"The settings cannot be read: {error}".strip()) from error
 
 
-def _missing_option(error: MissingConfigException) -> str:
+def _missing_option(error: MissingConfigException, config_dir: Path | None) -> str:
     group, _, name = (error.missing_cfg_file or "").rpartition("/")
     extra = {"ray": "ray", "submitit": "slurm"}.get(name.partition("_")[0])
     if group == "hydra/launcher" and extra:
         return f'{group}={name} needs workbench\'s `{extra}` extra: pip install ".[{extra}]".'
+    if config_dir and (astray := min(config_dir.rglob(f"{glob.escape(name)}.y*ml"), default=None)):
+        return f"There is no {group}={name}. Move {astray} to {config_dir / group / name}.yaml."
     options = some(error.options or [], 20)
     return (
         f"There is no {shlex.quote(f'{group}={name}')}. Choose from {options}, "

@@ -30,7 +30,12 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--config-dir", "-cd", type=Path)
     parser.add_argument("--multirun", "-m", "--run", "-r", action="store_true", help="implied")
-    given = parser.parse_intermixed_args(arguments)
+    given, unknown = parser.parse_known_intermixed_args(arguments)
+    if unknown:
+        raise UserError(
+            f"A sweep has no option {unknown[0]}. Write settings as KEY=VALUE, such as "
+            "dry_run=true or seed=1,2; `workbench sweep --help` lists them."
+        )
     find_user_code(given.config_dir)
 
     try:

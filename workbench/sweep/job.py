@@ -44,6 +44,7 @@ class Job:
     sweep: str
     commit: str | None
     trained: bool = False  # its weights are kept, and only a new set of cases is to be scored
+    config_dir: str | None = None  # so that a suggested command can name it
     import_path: list[str] = field(default_factory=lambda: list(sys.path))
 
     def __str__(self) -> str:

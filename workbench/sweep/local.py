@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from multiprocessing.connection import wait
 
+from workbench.messages import count
 from workbench.scoring.workers import cores
 from workbench.store.attempts import is_claimed
 from workbench.sweep.job import Job, run_job
@@ -12,6 +13,13 @@ from workbench.sweep.workers import Died, Worker
 
 def runs_at_once(jobs: Sequence[Job], cards: Sequence[str], workers: int | None) -> int:
     return workers or len(cards) or max(1, cores() // max(job.threads for job in jobs))
+
+
+def placement(jobs: Sequence[Job], cards: Sequence[str], workers: int | None) -> str:
+    device = count(len(cards), "CUDA card") if cards else "the CPU (no CUDA card was found)"
+    return (
+        f"Here, runs use {device}, {min(runs_at_once(jobs, cards, workers), len(jobs))} at a time."
+    )
 
 
 def launch_locally(

@@ -1,7 +1,7 @@
 """What a sweep must do: its arms, its baseline, and the runs that the store lacks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +52,9 @@ def make_plan(composer: Composer, composed: Sequence[Composed], options: Options
     for arm in arms:
         if arm.info.id not in by_id:
             _say_why_again(arm, stored)
-    return Plan(options, arms, baseline.info.id, by_id, _missing_runs(options, arms, by_id))
+    folder = str(composer.config_dir) if composer.config_dir else None
+    jobs = [replace(job, config_dir=folder) for job in _missing_runs(options, arms, by_id)]
+    return Plan(options, arms, baseline.info.id, by_id, jobs)
 
 
 def _refuse_other_data(path: Path, stored: Sequence[Arm], composed: Composed) -> None:

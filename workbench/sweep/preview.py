@@ -10,7 +10,7 @@ from workbench.messages import count, duration
 from workbench.report.table import Column, Table
 from workbench.sweep.arms import SweptArm
 from workbench.sweep.job import Job
-from workbench.sweep.local import runs_at_once
+from workbench.sweep.local import placement, runs_at_once
 from workbench.sweep.planning import Plan
 
 COLUMNS = [
@@ -33,12 +33,14 @@ def preview(plan: Plan, cards: Sequence[str]) -> Table:
             rows.append([arm.info.label, seed, _state(job), arm.budget.steps, seconds])
     frame = pd.DataFrame(rows, columns=[column.key for column in COLUMNS])
     notes = [f"{count(len(jobs), 'run')} to do, {len(frame) - len(jobs)} recorded."]
+    if jobs:
+        notes.append(placement(plan.jobs, cards, plan.options.workers))
     estimates = frame.loc[frame["state"].isin(["to train", "to resume"]), "seconds"]
     if estimates.notna().any():
         at_once = min(runs_at_once(plan.jobs, cards, plan.options.workers), len(estimates))
         unknown = f", and {estimates.isna().sum()} more with no estimate" * estimates.hasnans
         notes.append(
-            f"About {duration(estimates.sum() / at_once)} here, {at_once} at a time{unknown}, "
+            f"About {duration(estimates.sum() / at_once)}{unknown}, "
             "going by stored runs of the same model, grid and batch."
         )
     elif len(estimates):

@@ -1,5 +1,6 @@
 """Training a job's run and writing its record. Only workers import this: it brings in torch."""
 
+import math
 import time
 from dataclasses import asdict
 from pathlib import Path
@@ -38,7 +39,8 @@ def record_run(job: Job) -> None:
     dataset = _unchanged_dataset(job)
     versions = library_versions(*LIBRARIES)
     with drafting(job.store, f"{job.arm.id}-{job.seed}") as draft:
-        write_json(draft / record.SOURCES_FILE, {"data": asdict(job.data)})
+        sources = {"data": asdict(job.data), "config_dir": job.config_dir}
+        write_json(draft / record.SOURCES_FILE, sources)
         if run := job.record():
             trained = Trained.load(run.folder / record.WEIGHTS_FILE, settings)
             _score(job, Predictor(trained.network, settings, machine), dataset, draft)
@@ -58,7 +60,7 @@ def record_run(job: Job) -> None:
         scores = _score(job, Predictor(arm.network, settings, machine), dataset, draft)
         course.seconds += time.monotonic() - started
         training = _training(job, course, arm.budget.epoch, machine)
-        collapsed = not (scores["tp"] + scores["fp"]).any()
+        collapsed = _has_collapsed(scores, dataset)
         info = RunInfo(
             job.arm, job.seed, job.evaluation, training, collapsed, {}, job.commit, versions
         )
@@ -85,6 +87,14 @@ def _score(job: Job, predictor: Predictor, dataset: Dataset, draft: Path) -> pd.
     scores = evaluate(predictor, dataset.split("val", "test"), draft)
     write_scores(draft, scores, job.arm.label, job.seed)
     return scores
+
+
+def _has_collapsed(scores: pd.DataFrame, dataset: Dataset) -> bool:
+    """It marks nothing, or nine tenths of the background."""
+    counts = scores[(scores["grid"] == record.SOURCE_GRID) & (scores["metric"] == "dice")]
+    tp, fp, fn = counts[["tp", "fp", "fn"]].sum()
+    pixels = sum(math.prod(case.mask.shape) for case in dataset.split("val", "test"))
+    return bool(tp + fp == 0 or pixels - (tp + fp) < (pixels - (tp + fn)) / 10)
 
 
 def _training(job: Job, course: Course, epoch_steps: int, machine: Machine) -> Training:

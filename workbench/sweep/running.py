@@ -12,7 +12,7 @@ from workbench.store.writing import create_store
 from workbench.sweep.checking import Trial, check_arms
 from workbench.sweep.composing import Composed, Composer
 from workbench.sweep.job import Job
-from workbench.sweep.local import launch_locally
+from workbench.sweep.local import launch_locally, placement
 from workbench.sweep.options import Options
 from workbench.sweep.planning import Plan, make_plan
 from workbench.sweep.preview import preview
@@ -66,6 +66,7 @@ def _launch(
 ) -> list[tuple[Job, str]]:
     with Progress(plan.jobs) as progress:
         if composer.launcher(overrides) == "basic":
+            note(placement(plan.jobs, cards, plan.options.workers))
             launch_locally(plan.jobs, cards, plan.options.workers, progress)
         else:
             from workbench.sweep.cluster import launch_on_cluster
