@@ -23,7 +23,7 @@ paper: .venv/.base  ## rewrite the docs' tables, figures and numbers from the pu
 bench: .venv/.dev .venv-peer/.installed  ## FIVES=FOLDER times real images, not generated ones
 	$(BIN)/python benchmarks/training.py .venv-peer/bin/python $(FIVES)
 	$(BIN)/python benchmarks/sweeps.py $(FIVES)
-	for name in skeleton distances score_command compare_command xpress; do \
+	for name in skeleton distances score_command compare_command xpress breadth; do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; done
 
 constraints:
