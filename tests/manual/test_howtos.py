@@ -1,4 +1,6 @@
 import re
+import shutil
+import subprocess
 
 import numpy as np
 import pandas as pd
@@ -42,9 +44,13 @@ def test_predictions_of_two_configurations(follow, tmp_path):
                 save_volume(tmp_path / "predictions" / arm / f"seed{seed}" / name, prediction)
     printed = follow("howto-nnunet.md")
     assert len(re.findall(r"3d_fullres .* better", printed)) >= 3
-    assert r"3d\_fullres" in (tmp_path / "dice.tex").read_text()
+    assert r"3d\_fullres" in (tmp_path / "results.tex").read_text()
     assert re.search(r"gain.*\+0\.12", (tmp_path / "paper-numbers.tex").read_text())
     assert not Store(tmp_path / "supplement").scores()["case"].str.contains("liver").any()
+    if shutil.which("pdflatex"):
+        command = ["pdflatex", "-interaction=nonstopmode", "paper"]
+        log = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True).stdout
+        assert b"Overfull" not in log
 
 
 def test_the_fives_study(follow, tmp_path):

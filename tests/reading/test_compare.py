@@ -102,8 +102,8 @@ def test_absent_structures_leave_every_arm_and_missed_ones_stay(tmp_path):
     assert row(table, "base")["mean"] == pytest.approx((0.8 + 0.6 + 0.7) / 3)
     assert row(table, "other")["difference"] == pytest.approx(-0.3 / 3)
     assert row(table, "other", "structure=cup")["cases"] == 2
-    assert "1 structure in 1 case. False alarms there, over all seeds: other 1" in notes(table)
-    assert "kept in the means: other 1" in notes(table)
+    assert "1 structure in 1 case. False alarms there, over all seeds: other has 1" in notes(table)
+    assert "kept in the means: other has 1" in notes(table)
 
 
 @pytest.mark.parametrize(
@@ -155,7 +155,10 @@ def test_a_plain_comparison_has_no_cautions(tmp_path):
     [
         ({"shift": np.where(FLAGGED, 0.04, -0.02)}, "loss=focal moves in opposite directions"),
         ({"training": {"stop_reason": "cap", "kept_step": 30}}, "still improving: loss=focal."),
-        ({"code": "edited"}, "differ in code: code for loss=cce_dice; edited for loss=focal"),
+        (
+            {"code": "edited"},
+            "differ in code: one version for loss=cce_dice; another for loss=focal",
+        ),
         ({"training": {"device": "cuda"}}, "differ in device"),
         ({"training": {"precision": "bf16"}}, "differ in precision"),
     ],
@@ -175,7 +178,7 @@ def test_two_noisy_seeds_get_no_verdict_and_two_cautions(tmp_path):
     write_arm(tmp_path, FOCAL, scores(seeds=2) + np.array([[0.003], [-0.025]]))
     table = compare(tmp_path)
     assert row(table)["multiple"] > 10 and row(table)["verdict"] == "unresolved"
-    assert "x overstates: loss=focal" in notes(table)
+    assert "their mean gap: loss=focal" in notes(table)
     assert "Only two seeds for loss=focal" in notes(table)
 
 

@@ -48,7 +48,7 @@ def test_a_record_holds_what_was_printed(record, store):
 
 
 def test_seeds_and_determinism_do_not_mix(record):
-    assert record("net").status == record("net", "--seed", 2).status == 0
+    assert record("net", "--seed", 2).status == 0
     assert "never overwritten" in refusal(record("net", "--seed", 2))
     assert "with seeds" in refusal(record("net", "--seed", 3, "--deterministic"))
     assert record("filter", "--deterministic").status == 0
@@ -134,8 +134,8 @@ def test_rescoring_gives_what_scoring_would_have(tmp_path, store, write):
 
 
 def test_rescoring_reads_each_reference_once(record, store, monkeypatch):
-    for seed in 1, 2, 3:
-        record("net", "--seed", seed)
+    for arm in "abc":
+        record(arm)
     read, original = [], replay.read_raster
     monkeypatch.setattr(replay, "read_raster", lambda *a: read.append(a[0].stem) or original(*a))
     assert "3 runs" in cli("rescore", store, "--metrics", "hd").out

@@ -6,7 +6,7 @@ from importlib import import_module
 
 import typer
 
-from workbench.cli.options import spread_lists
+from workbench.cli.options import Command, spread_lists
 from workbench.messages import plain_exits
 
 # command -> module, which holds a function or a Typer group called `command`
@@ -58,9 +58,11 @@ def build_app(names: list[str]) -> typer.Typer:
     for name in names:
         command = import_module(f"workbench.cli.{COMMANDS[name]}").command
         if isinstance(command, typer.Typer):
+            for each in command.registered_commands:
+                each.cls = Command
             app.add_typer(command, name=name)
         else:
-            app.command(name)(command)
+            app.command(name, cls=Command)(command)
     return app
 
 

@@ -18,7 +18,10 @@ def command(
         Texts, Option("--arm", metavar="NAME", help="The method. Give it once, or once a file.")
     ] = None,
     seed: Annotated[
-        Texts, Option(metavar="N[,N...]", help="One for all files, or one a file. Default: 1.")
+        Texts,
+        Option(
+            metavar="N[,N...]", help="One for all files, or one a file. A new arm's default: 1."
+        ),
     ] = None,
     split: Annotated[
         Texts, Option(metavar="NAME[,NAME...]", help="test or val, likewise. Default: test.")
@@ -71,7 +74,7 @@ def command(
         "deterministic": ["true"] * deterministic,
     }
     scores = gather_scores(
-        files, options, Reading(columns, ways, as_attribute or [], sheet, percent)
+        files, options, Reading(columns, ways, as_attribute or [], sheet, percent, into)
     )
     record_scores(into, scores)
     for name, rows in scores.groupby("arm", sort=False):

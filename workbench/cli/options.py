@@ -3,9 +3,10 @@
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from workbench.files import replacing
 from workbench.messages import UserError, note
@@ -63,11 +64,26 @@ MarginOption = Annotated[
 IntoOption = Annotated[Path | None, Option(metavar="STORE", help="Also make a record there.")]
 ArmOption = Annotated[str | None, Option(metavar="NAME", help="The record's arm.")]
 SeedOption = Annotated[
-    int | None, Option(metavar="N", min=0, max=2**63 - 1, help="Its seed. Default: 1.")
+    int | None, Option(metavar="N", min=0, max=2**63 - 1, help="Its seed. A new arm's default: 1.")
 ]
 DeterministicOption = Annotated[
     bool, Option("--deterministic", help="The arm has no seed noise, and needs one run.")
 ]
+
+
+class Command(TyperCommand):
+    """Refuses a repeated option, where Typer would keep the last value in silence."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for option in given:
+            takes_one = not (option.multiple or getattr(option, "is_flag", False))
+            if takes_one and given.count(option) > 1:
+                raise UserError(
+                    f"{option.opts[0]} is given more than once. Keep one; where it takes several "
+                    "values, part them with commas."
+                )
+        return super().parse_args(ctx, args)
 
 
 def check_destination(into: Path | None, arm: str | None, **others: object) -> None:

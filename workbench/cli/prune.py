@@ -9,12 +9,15 @@ from workbench.messages import UserError, count, note, some
 def command(
     store: options.StorePath,
     arms: options.ArmsOption = None,
+    seed: Annotated[
+        list[int] | None, Option(metavar="N", help="Only this seed's runs. Repeat it for several.")
+    ] = None,
     remove: Annotated[
-        bool, Option("--remove", help="Delete the named arms whole, scores included.")
+        bool, Option("--remove", help="Delete the runs whole, scores included.")
     ] = False,
     yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False,
 ) -> None:
-    """Free the space of weights and kept masks, or remove arms.
+    """Free the space of weights and kept masks, or remove arms or runs.
 
     Scores stay unless --remove is given. `rescore` and `predict` need what is pruned.
 
@@ -22,6 +25,7 @@ def command(
     Example:
       workbench prune records/synthetic
       workbench prune records/synthetic --arms loss=focal --remove
+      workbench prune records/liver --arms 2d --seed 1 --remove
     """
     import pandas as pd
     from rich.filesize import decimal
@@ -36,7 +40,10 @@ def command(
     chosen = records.select(arms) if arms else records.versions
     names = records.names(list(dict.fromkeys([*records.arms, *chosen])))
     find, what = (runs_of, "whole runs") if remove else (artifacts_of, "weights and masks")
-    groups = [(names[arm.id], what, find(store, [arm])) for arm in chosen]
+    held = {each.run[1] for each in runs_of(store, chosen) if each.run}
+    if unknown := set(seed or []) - held:
+        raise UserError(f"No run has seed {some(unknown)}. Choose from {some(sorted(held), 12)}.")
+    groups = [(names[arm.id], what, find(store, [arm], seed)) for arm in chosen]
     if busy := [name for name, _, found in groups if any(each.is_in_use(store) for each in found)]:
         if remove:
             raise UserError(f"{some(busy)} is running. Stop its sweep, and then remove it.")
@@ -55,7 +62,10 @@ def command(
     columns = [Column(key, key) for key in ("arm", "seeds", "what")]
     columns.append(Column("bytes", "size", lambda row: decimal(row["bytes"])))
     title = f"To delete from {store}: {decimal(int(frame['bytes'].sum()))}"
-    losing_baseline = remove and records.baseline in chosen
+    losing_baseline = remove and any(
+        arm is records.baseline and all(run.seed in (seed or held) for run in arm.runs)
+        for arm in chosen
+    )
     notes = ["This removes the store's baseline: name another with --baseline."] * losing_baseline
     options.show(Table(frame, title, columns, notes), options.Format.table)
     if not (yes or _agreed()):

@@ -7,13 +7,18 @@ from typer import Argument, Option
 
 from workbench.cli import options
 from workbench.cli.options import Format, Split
-from workbench.messages import UserError, count, note
+from workbench.files import read_json
+from workbench.messages import UserError, count, note, some
 
 JobsOption = Annotated[
     int | None, Option(metavar="N", min=1, help="Cases at a time. Default: one a core, up to 8.")
 ]
 LabelsOption = Annotated[
-    str | None, Option(metavar="1=NAME,...", help="Names of structures. Default: their values.")
+    str | None,
+    Option(
+        metavar="1=NAME,...",
+        help="Names of structures, or nnU-Net's dataset.json. Default: their values.",
+    ),
 ]
 AnnotatorOption = Annotated[
     str | None, Option(metavar="ID", help="Whose Anatomy3 reference to use where there are two.")
@@ -89,11 +94,11 @@ def command(
     if into is None or arm is None:
         scored = score_cases(cases, settings)
     else:
+        from workbench.scoring.outside import default_seed
         from workbench.scoring.recording import Destination, record_cases
 
-        place = Destination(
-            into, arm, 1 if seed is None else seed, deterministic, split and split.value
-        )
+        seed = default_seed(into, arm) if seed is None else seed
+        place = Destination(into, arm, seed, deterministic, split and split.value)
         run, scored = record_cases(cases, settings, place)
         empty = " It predicts nothing on any case." if run.info.collapsed else ""
         scored.notes.append(f"Recorded {count(len(scored.cases), 'case')} in {run.folder}.{empty}")
@@ -115,14 +120,33 @@ def _is_whole(text: str) -> bool:
 
 
 def read_labels(text: str | None) -> dict[int, str]:
-    """Read `1=liver,2=spleen`, or `liver=1,spleen=2` as nnU-Net has it."""
+    """Read `1=liver,2=spleen`, or `liver=1,spleen=2` as nnU-Net has it, or a dataset.json."""
     names: dict[int, str] = {}
-    for entry in _entries(text):
+    is_file = text and text.lower().endswith(".json")
+    for entry in _dataset_labels(Path(str(text))) if is_file else _entries(text):
         label, name = entry if _is_whole(entry[0]) else entry[::-1]
         if not _is_whole(label) or int(label) in names:
             raise UserError(f"Cannot read --labels {text}. Give each once: 1=liver,2=spleen.")
         names[int(label)] = name or label
     return names
+
+
+def _dataset_labels(path: Path) -> list[tuple[str, str]]:
+    try:
+        entries = [(key, str(value)) for key, value in read_json(path)["labels"].items()]
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise UserError(
+            f"Cannot read the labels of {path} ({error}). Give nnU-Net's dataset.json, or names: "
+            "1=liver,2=spleen."
+        ) from error
+    if odd := [key for key, value in entries if value.startswith("[") or key == "ignore"]:
+        raise UserError(
+            f"{path} has regions or an ignore label ({some(odd)}), and each label is scored on "
+            "its own here. Name the labels instead: --labels 1=liver,2=spleen."
+        )
+    # Version 1 has the value first, and version 2 the name, which may be a number too.
+    first = all(_is_whole(key) for key, _ in entries)
+    return entries if first else [(value, key) for key, value in entries]
 
 
 def _colours(text: str | None) -> dict[str, int]:

@@ -1,13 +1,15 @@
 """What a table must point out, because its numbers alone would mislead."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import pandas as pd
 
 from workbench.messages import some
 from workbench.report.panel import ALL
 from workbench.store.arms import Arm, unnamed_differences
-from workbench.store.record import Run, Training
+from workbench.store.record import Run
 from workbench.store.store import Store
 
 NOISIER = 3  # times the floor
@@ -23,40 +25,23 @@ def run_cautions(store: Store, arms: Sequence[Arm], with_versions: bool = False)
     """Cautions about how the runs went."""
     names = store.names(arms)
 
-    def listed(chosen: Callable[[Run], bool]) -> str:
-        seeds = {arm: [run.seed for run in arm.runs if chosen(run)] for arm in arms}
-        return some(
-            (
-                names[arm.id] + ("" if len(hit) == len(arm.runs) else f" (seed {some(hit)})")
-                for arm, hit in seeds.items()
-                if hit
-            ),
-            len(arms),
-        )
-
     notes = [
         f"Not in the table: {names[arm.id]} seed {attempt.seed}, {attempt.state(store.path)}"
         + (f": {attempt.failure.rstrip('.')}." if attempt.failure else ".")
         for arm in arms
         for attempt in arm.unfinished
     ]
-    if collapsed := listed(lambda run: run.info.collapsed):
-        notes.append(f"Collapsed to predicting nothing, and kept in the means: {collapsed}.")
-    if capped := listed(still_improving):
+    if collapsed := _listed(arms, names, lambda run: run.info.collapsed):
+        notes.append(
+            f"Collapsed to predicting nothing, or nearly everything, "
+            f"and kept in the means: {collapsed}."
+        )
+    if capped := _listed(arms, names, still_improving):
         notes.append(f"Stopped at the cap while still improving: {capped}.")
-    traits: dict[str, Callable[[Training], str]] = {
-        "code": lambda training: training.code_digest[:6],
-        "device": lambda training: training.device,
-        "precision": lambda training: training.precision,
-    }
-    for trait, read in traits.items():
-        users: dict[str, dict[str, None]] = {}
-        for arm in arms:
-            for run in arm.runs:
-                if run.info.training:
-                    users.setdefault(read(run.info.training), {})[names[arm.id]] = None
-        if len(users) > 1:
-            each = "; ".join(f"{value} for {some(who)}" for value, who in users.items())
+    notes += _code_cautions(arms, names)
+    for trait in "device", "precision":
+        if len(users := _users(arms, names, trait)) > 1:
+            each = "; ".join(f"{value} for {who}" for value, who in users.items())
             notes.append(f"The runs differ in {trait}: {each}.")
     if changed := unnamed_differences(arms):
         notes.append(
@@ -73,6 +58,50 @@ def run_cautions(store: Store, arms: Sequence[Arm], with_versions: bool = False)
         if others:
             shown = store.names([*arms, *others])
             notes.append(f"Other versions, not shown: {some(shown[arm.id] for arm in others)}.")
+    return notes
+
+
+def _listed(arms: Sequence[Arm], names: Mapping[str, str], chosen: Callable[[Run], bool]) -> str:
+    seeds = {arm: [run.seed for run in arm.runs if chosen(run)] for arm in arms}
+    return ", ".join(
+        names[arm.id] + ("" if len(hit) == len(arm.runs) else f" (seed {some(hit)})")
+        for arm, hit in seeds.items()
+        if hit
+    )
+
+
+def _users(arms: Sequence[Arm], names: Mapping[str, str], trait: str) -> dict[str, str]:
+    """Each value of a fact about training, and the runs that have it."""
+
+    def has(value: str, run: Run) -> bool:
+        return getattr(run.info.training, trait, None) == value
+
+    trainings = (run.info.training for arm in arms for run in arm.runs)
+    values = dict.fromkeys(getattr(training, trait) for training in trainings if training)
+    return {value: _listed(arms, names, partial(has, value)) for value in values}
+
+
+def _code_cautions(arms: Sequence[Arm], names: Mapping[str, str]) -> list[str]:
+    """A digest covers the user's own targets too, so it compares only arms with the same ones."""
+    if len(_users(arms, names, "code_digest")) < 2:
+        return []
+    alike = defaultdict(list)
+    for arm in arms:
+        targets = {str(value) for key, value in arm.settings.items() if key.endswith("_target_")}
+        if arm.info.kind == "trained" and arm.runs:
+            alike[some(sorted(t for t in targets if not t.startswith("workbench.")), 99)].append(
+                arm
+            )
+    notes = []
+    runs = [run for group in alike.values() for arm in group for run in arm.runs]
+    upgraded = len({run.info.versions.get("workbench") for run in runs}) > 1
+    for group in [arms] if upgraded else alike.values():
+        if len(users := _users(group, names, "code_digest")) > 1:
+            each = "; another for ".join(users.values())
+            notes.append(f"The runs differ in code: one version for {each}.")
+    if len(alike) > 1:
+        own = (f"{t} for {some(names[a.id] for a in group)}" for t, group in alike.items() if t)
+        notes.append(f"Code from outside the workbench: {'; '.join(own)}.")
     return notes
 
 
@@ -103,7 +132,7 @@ def difference_cautions(frame: pd.DataFrame) -> list[str]:
     if len(noisy):
         each = (f"{row.arm} ({row.own_pair:.2g})" for row in noisy.itertuples())
         notes.append(
-            f"Seeds much further apart than the baseline's, so x overstates: {some(each, 12)}."
+            f"Seeds much further apart than the baseline's, with their mean gap: {some(each, 12)}."
         )
     # Only moves beyond a subset's own floor: signs alone differ by chance.
     moved = frame[(frame["subset"] != ALL) & ~(frame["multiple"] <= 1)].dropna(subset="difference")

@@ -72,7 +72,7 @@ def check_means(store: Store, scores: pd.DataFrame) -> list[str]:
     """Refuse to average an arm's unlike runs, and say if the arms are unlike each other."""
 
     def refuse_unlike(rows: pd.DataFrame) -> None:
-        _same_cases(rows)
+        _same_cases(store, rows)
         _same_references(rows)
         _same_definition(store, rows, trust_imports=True)
 
@@ -91,7 +91,7 @@ def check(
     store: Store, arms: Sequence[Arm], scores: pd.DataFrame, trust_imports: bool, references: bool
 ) -> list[str]:
     """Check rows numbered by `run` and `row`, and return what the table must say about them."""
-    _same_cases(scores)
+    _same_cases(store, scores)
     if references:
         _same_references(scores)
     _same_images(store, arms)
@@ -106,7 +106,7 @@ def check(
     return notes
 
 
-def _same_cases(scores: pd.DataFrame) -> None:
+def _same_cases(store: Store, scores: pd.DataFrame) -> None:
     runs = scores["run"].nunique()
     if (repeats := scores.duplicated(["run", "row"])).any():
         first = scores[repeats].iloc[0]
@@ -121,12 +121,33 @@ def _same_cases(scores: pd.DataFrame) -> None:
         other = scores[~scores["run"].isin(holders)].iloc[0]
         lacks = partial[~partial[key].isin(rows.loc[rows["run"] == other["run"], key])]
         what = lacks["case"] if key == "case" else lacks["structure"] + " in " + lacks["case"]
+        fault = f"{_run(other)} lacks {some(what.unique())}, unlike {_run(holder)}"
+        ours, theirs = (
+            set(scores.loc[scores["run"] == run["run"], "structure"]) for run in (holder, other)
+        )
+        if key == "row" and ours - theirs and theirs - ours:
+            fault = (
+                f"{_run(holder)} names them {some(sorted(ours))}, and {_run(other)} "
+                f"{some(sorted(theirs))}"
+            )
+        odd = holder if 2 * len(holders) < runs else other
         raise UserError(
             f"The runs do not cover the same {'cases' if key == 'case' else 'structures'}: "
-            f"{_run(other)} lacks {some(what.unique())}, unlike {_run(holder)}. Score both on the "
-            "same cases and references (repeat the sweep after a change of test set), or choose "
-            "other --arms."
+            f"{fault}. {_redo(store, odd)}, or choose other --arms."
         )
+
+
+def _redo(store: Store, odd: pd.Series) -> str:
+    if all(arm.info.label != odd["arm"] or arm.info.kind == "trained" for arm in store.versions):
+        return (
+            "Score both on the same cases and references (repeat the sweep after a change of "
+            "test set)"
+        )
+    words = ["prune", str(store.path), "--arms", odd["arm"], "--seed", str(odd["seed"]), "--remove"]
+    return (
+        f"Remove the odd runs, as with `workbench {shlex.join(words)}`, and score or import them "
+        "again with the same cases and labels as the rest"
+    )
 
 
 def _same_references(scores: pd.DataFrame) -> None:

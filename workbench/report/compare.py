@@ -1,14 +1,18 @@
 """The paired table."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from workbench.messages import UserError, count, some
 from workbench.report.cautions import difference_cautions, run_cautions
-from workbench.report.panel import Panel, Subset, load_panel
+from workbench.report.columns import DEFAULT, paired_columns, plain_subset, spelt, with_columns
+from workbench.report.panel import Panel, Subset, canonical, load_panel
 from workbench.report.table import Column, Row, Table
 from workbench.stats.paired import own_pair, paired, seed_floor
 from workbench.stats.verdicts import adjust, verdict
@@ -17,8 +21,9 @@ from workbench.store.store import Store, as_store
 
 KEYS = [
     *("arm", "subset", "seeds", "cases", "mean", "difference", "low", "high", "p", "q", "floor"),
-    *("multiple", "verdict", "subjects", "own_pair", "metric", "split", "reason"),
+    *("multiple", "verdict", "subjects", "own_pair", "metric", "split", "reason", "sd", "unit"),
 ]
+COLUMNS = paired_columns({})
 Pair = tuple[Arm, Arm]  # an arm, and the one that it is set against
 
 
@@ -26,22 +31,29 @@ def compare(
     store: Store | str | Path,
     baseline: str | Arm | None = None,
     arms: Sequence[str | Arm] | None = None,
-    metric: str = "dice",
+    metric: str | Sequence[str] = "dice",
     by: str | None = None,
     split: str = "test",
     margin: float | None = None,
     trust_imports: bool = False,
+    columns: str | Sequence[str] | None = None,
 ) -> Table:
     """Each arm's paired difference from the baseline, on all cases and on each subset of `by`.
 
-    With a `margin`, an arm whose whole interval lies within it is `equivalent`.
+    With a `margin`, an arm whose whole interval lies within it is `equivalent`. Each of
+    several metrics is a family of its own. `columns` are those to show; the frame keeps all.
     """
     store = as_store(store)
     view = baseline_first(store, baseline, arms, split)
-    panel = load_panel(store, view, metric, split, trust_imports)
-    table = paired_table(panel, by, margin)
+    text = metric if isinstance(metric, str) else ",".join(metric)
+    names = [part.strip() for part in re.split(r",(?![^()]*\))", text) if part.strip()] or [text]
+    metrics = dict.fromkeys(map(canonical, names))
+    if margin is not None and len(metrics) > 1:
+        raise UserError("A margin is in one metric's unit. Give one metric, or drop the margin.")
+    panels = [load_panel(store, view, name, split, trust_imports) for name in metrics]
+    table = paired_table(panels, by, margin)
     table.notes += view_cautions(store, view, named=bool(arms))
-    return table
+    return with_columns(table, columns) if columns else table
 
 
 def view_cautions(store: Store, view: Sequence[Arm], named: bool) -> list[str]:
@@ -68,19 +80,42 @@ def baseline_first(
     return [base, *(arm for arm in view if arm is not base)]
 
 
-def paired_table(panel: Panel, by: str | None = None, margin: float | None = None) -> Table:
-    """Compare a panel's arms with its first."""
+def paired_table(
+    panels: Sequence[Panel], by: str | None = None, margin: float | None = None
+) -> Table:
+    """Compare the arms with the first, on each metric's panel."""
     if margin is not None and not margin > 0:
         raise UserError(f"The margin is {margin}. Give a positive one, in the metric's unit.")
-    pairs = [(arm, panel.arms[0]) for arm in panel.arms]
-    frames = [paired_frame(panel, subset, pairs, margin) for subset in panel.subsets(by)]
+    first, several = panels[0], len(panels) > 1
+    pairs = [(arm, first.arms[0]) for arm in first.arms]
+    labels = {panel.metric: spelt(panel.metric, panel.measured_in) for panel in panels}
+    frames, notes = [], []
+    for panel in panels:
+        parts = [paired_frame(panel, subset, pairs, margin) for subset in panel.subsets(by)]
+        frames.append(pd.concat(parts, ignore_index=True))
+        on = f"{labels[panel.metric]}: " * several
+        notes += panel.notes + [on + note for note in difference_cautions(frames[-1])]
     frame = pd.concat(frames, ignore_index=True)
-    against = panel.names[panel.arms[0].id]
-    title = f"{panel.metric} on {panel.split_name} cases, paired against {against}"
-    hidden = [] if by else ["subset"]
-    columns = [column for key, column in COLUMNS.items() if key not in [*hidden, *EXTRA]]
-    notes = [*legend(panel, frame, margin), *panel.notes, *difference_cautions(frame)]
-    return Table(frame, title, columns, notes)
+    named = (p.metric + (f" ({p.measured_in})" if p.measured_in else "") for p in panels)
+    against = first.names[first.arms[0].id]
+    title = f"{', '.join(named)} on {first.split_name} cases, paired against {against}"
+
+    def label(row: Row) -> str:
+        return labels[row["metric"]]
+
+    known = paired_columns({p.metric: p.matrix(first.arms[0]).mean() for p in panels})
+    known["metric"] = Column("metric", "metric", label, group=label if several else None, text=True)
+    keys = ["metric"] * several + [key for key in DEFAULT if by or key != "subset"]
+    explain = partial(legend, panels, frame, margin, True)
+    return Table(
+        frame,
+        title,
+        [known[key] for key in keys],
+        list(dict.fromkeys(explain(keys) + notes)),
+        measure="" if several else labels[first.metric],
+        unshown=list(known.values()),
+        legend=explain,
+    )
 
 
 def paired_frame(
@@ -103,6 +138,8 @@ def paired_frame(
             "cases": subset.cases,
             "subjects": len(subset.units) if panel.unit == "subject" else None,
             "mean": matrices[arm].mean(),
+            "sd": pd.Series(np.atleast_2d(matrices[arm]).mean(axis=0)).std(),
+            "unit": panel.measured_in or None,
             "own_pair": own_pair(matrices[arm]),
             "metric": panel.metric,
             "split": panel.split,
@@ -114,77 +151,72 @@ def paired_frame(
         return facts | vars(result) | {"q": own_q, "verdict": called}
 
     frame = pd.DataFrame([row(*pair) for pair in pairs], columns=KEYS)
-    return frame.astype({"subjects": "Int64", "reason": object})
+    return frame.astype({"subjects": "Int64", "reason": object, "unit": object})
 
 
 def legend(
-    panel: Panel, frame: pd.DataFrame, margin: float | None = None, against_baseline: bool = True
+    panels: Sequence[Panel],
+    frame: pd.DataFrame,
+    margin: float | None,
+    against_baseline: bool,
+    keys: Collection[str],
 ) -> list[str]:
-    """What the grid, the floor and the verdicts of some paired rows are."""
-    floors = frame.drop_duplicates("subset").set_index("subset")["floor"].dropna()
-    if not against_baseline:
-        floor = "the gap between two seeds of the arm under 'against'; x is |difference|/floor"
-    elif floors.empty:
-        floor = "none, since the baseline has one run"
-    elif len(floors) == 1:
-        floor = f"{floors.iloc[0]:.2g}, the gap between two baseline seeds; x is |difference|/floor"
-    else:
-        each = some((f"{value:.2g} ({name})" for name, value in floors.items()), 24)
-        floor = f"the gap between two baseline seeds, {each}; x is |difference|/floor"
-    notes = [f"Grid: whole cases on their source grid. Floor: {floor}."]
-    if len(panel.arms) == 1:
+    """What the grid is, and what those of some paired rows' columns mean that are shown."""
+
+    def shown(key: str) -> bool:
+        return any(each == key or each.endswith(f"_{key}") for each in keys)
+
+    notes = ["Grid: whole cases on their source grid."]
+    if shown("floor") or shown("multiple"):
+        notes[0] += f" Floor: {_floor(frame, against_baseline, shown('multiple'))}."
+    if shown("sd"):
+        notes.append(f"SD: between the {panels[0].unit}s, each averaged over seeds.")
+    if len(panels[0].arms) == 1:
         return notes
-    tests = frame.groupby("subset")["p"].count().max()
-    family = count(tests, "arm" if against_baseline else "pair")
-    called = {1: "better/worse", -1: "better/worse (lower is better)", 0: "higher/lower"}
-    meanings = [
-        f"{called[panel.direction]}: q < 0.05, with the noise of seeds and of cases, adjusted for "
-        f"a family of {family} (the intervals are not adjusted)",
-        *([f"equivalent: the interval lies within +-{margin:g}"] if margin else []),
-        "unresolved: these runs cannot tell, which does not mean equal",
+    if shown("verdict") or shown("q"):
+        notes.append(_verdicts(panels, frame, margin, against_baseline, shown("q")))
+    return notes + [
+        f"The {cases.cases} cases are averaged per subject, so the sample size is "
+        f"{len(cases.units)}."
+        for cases in (panel.everything for panel in panels)
+        if len(cases.units) < cases.cases
     ]
+
+
+def _floor(frame: pd.DataFrame, against_baseline: bool, with_x: bool) -> str:
+    x = "; x is |difference|/floor" * with_x
+    floors = frame.drop_duplicates(["metric", "subset"]).dropna(subset="floor")
+    if not against_baseline:
+        return f"the gap between two seeds of the arm under 'against'{x}"
+    if floors.empty:
+        return "none, since the baseline has one run"
+    if len(floors) == 1:
+        return f"{floors['floor'].iloc[0]:.2g}, the gap between two baseline seeds{x}"
+    words = {"metric": spelt, "subset": plain_subset}
+    parts = [floors[key].map(say) for key, say in words.items() if floors[key].nunique() > 1]
+    rows = zip(floors["floor"], *parts, strict=True)
+    each = some((f"{value:.2g} ({', '.join(names)})" for value, *names in rows), 24)
+    return f"the gap between two baseline seeds, {each}{x}"
+
+
+def _verdicts(
+    panels: Sequence[Panel], frame: pd.DataFrame, margin: float | None, arms: bool, with_q: bool
+) -> str:
+    meanings, several = [], len(panels) > 1
+    if tests := frame.groupby(["metric", "subset"])["p"].count().max():
+        called = some(
+            dict.fromkeys("better/worse" if p.direction else "higher/lower" for p in panels)
+        )
+        if lower := [spelt(panel.metric) for panel in panels if panel.direction < 0]:
+            called += f" (lower is better{f' for {some(lower, 12)}' * several})"
+        meanings.append(
+            f"{called}: {'q < 0.05' if with_q else 'significant at 5%'}, with the noise of seeds "
+            f"and of cases, adjusted for a family of {count(tests, 'arm' if arms else 'pair')}"
+            f"{' in each metric' * several} (the intervals are not adjusted)"
+        )
+        meanings += [f"equivalent: the interval lies within +-{margin:g}"] if margin else []
+    if tests or (frame["verdict"] == "unresolved").any():
+        meanings.append("unresolved: these runs cannot tell, which does not mean equal")
     if (frame["verdict"] == "needs seeds").any():
         meanings.append("needs seeds: a side has one run, so its noise is unknown")
-    notes.append(f"Verdicts. {'. '.join(meanings)}.")
-    if len(panel.everything.units) < panel.everything.cases:
-        notes.append(
-            f"The {panel.everything.cases} cases are averaged per subject, so the sample size is "
-            f"{len(panel.everything.units)}."
-        )
-    return notes
-
-
-def _cases(row: Row) -> str:
-    return f"{row['cases']}" + (f" ({row['subjects']})" if row["subjects"] else "")
-
-
-def _interval(row: Row) -> str:
-    return "" if pd.isna(row["low"]) else f"{row['low']:+.4f} to {row['high']:+.4f}"
-
-
-def _q(row: Row) -> str:
-    if pd.isna(row["q"]):
-        return ""
-    if 0.0495 <= row["q"] < 0.05:  # rounding must not cross the line that the verdict rests on
-        return "0.049"
-    return "<0.001" if row["q"] < 0.001 else f"{row['q']:.3f}"
-
-
-COLUMNS = {
-    column.key: column
-    for column in (
-        Column("arm", "arm"),
-        Column("subset", "subset"),
-        Column("seeds", "seeds", "d"),
-        Column("cases", "cases", _cases),
-        Column("mean", "mean", ".4f"),
-        Column("difference", "difference", "+.4f"),
-        Column("interval", "95% interval", _interval),
-        Column("q", "q", _q),
-        Column("multiple", "x", ".1f"),
-        Column("verdict", "verdict"),
-        Column("floor", "floor", ".4f"),
-        Column("own_pair", "own pair", ".4f"),
-    )
-}
-EXTRA = ["floor", "own_pair"]  # for readers to pick; the plain table has no room for them
+    return f"Verdicts. {'. '.join(meanings)}."

@@ -1,6 +1,7 @@
 """One metric's scores, checked to be comparable and lined up as seeds by cases."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -12,7 +13,7 @@ from workbench.metrics.catalogue import find_metric
 from workbench.report import comparable
 from workbench.stats.units import unit_labels
 from workbench.store.arms import Arm
-from workbench.store.record import MODEL_GRID, SCORE_COLUMNS, SOURCE_GRID
+from workbench.store.record import MODEL_GRID, SCORE_COLUMNS, SOURCE_GRID, UNDECLARED
 from workbench.store.store import Store
 
 ALL = "all"
@@ -47,6 +48,7 @@ class Panel:
     values: dict[str, np.ndarray]  # by arm id: seeds x rows
     disputed: set[str] = field(default_factory=set)  # attributes on which the runs disagree
     notes: list[str] = field(default_factory=list)
+    measured_in: str = ""  # the unit of a distance or a volume
 
     def matrix(self, arm: Arm, subset: Subset | None = None) -> np.ndarray:
         """Seeds by units, ready for `paired`: one dimension for a deterministic arm."""
@@ -169,7 +171,17 @@ def load_panel(
     notes = comparable.check(store, arms, numbered, trust_imports, references=grid != OWN_GRID)
     panel = line_up(arms, names, numbered, scores)
     panel.notes = notes + _empty_mask_notes(numbered)
+    panel.measured_in = _measured_in(metric, scores["definition"].unique())
     return panel
+
+
+def _measured_in(metric: str, definitions: Iterable[str]) -> str:
+    known = find_metric(metric)
+    if not known or not known.formula.units:
+        return ""
+    stated = re.search(r" in (\w+), v", " ".join(definitions))
+    unit = stated[1] if stated else known.formula.measured_in or "unit not stated"
+    return f"tolerance in {unit}" if stated and "tolerance" in known.formula.parameters else unit
 
 
 def line_up(
@@ -194,7 +206,8 @@ def line_up(
 
 def _empty_mask_notes(scores: pd.DataFrame) -> list[str]:
     def tally(rows: pd.DataFrame) -> str:
-        return some((f"{arm} {n}" for arm, n in rows.groupby("arm").size().items()), 12) or "none"
+        sizes = rows.groupby("arm").size().items()
+        return some((f"{arm} has {n}" for arm, n in sizes), 12) or "none"
 
     notes = []
     absent = scores[scores["status"] == "absent"]
@@ -208,5 +221,12 @@ def _empty_mask_notes(scores: pd.DataFrame) -> list[str]:
         )
     missed = scores[scores["status"] == "missed"]
     if len(missed):
-        notes.append(f"Missed structures, over all seeds, kept in the means: {tally(missed)}.")
+        notes.append(
+            "Missed structures (in the reference, but not predicted at all), counted over all "
+            f"seeds and kept in the means: {tally(missed)}."
+        )
+        known = find_metric(missed["metric"].iloc[0])
+        ours = not missed["definition"].str.startswith(UNDECLARED).any()
+        if known and ours and known.formula.missed == "diagonal":
+            notes.append("A missed structure takes the image's diagonal as its distance.")
     return notes

@@ -6,8 +6,8 @@ from math import nan
 import pandas as pd
 
 from workbench.messages import UserError
+from workbench.report.columns import spelt
 from workbench.report.panel import OWN_GRID, Panel, load_panel, on_common_rows
-from workbench.report.side_by_side import spelt
 from workbench.report.table import Column, Table
 from workbench.store.arms import Arm
 from workbench.store.store import Store

@@ -10,12 +10,12 @@ import pandas as pd
 
 from workbench.messages import UserError, some
 from workbench.report.cautions import difference_cautions, still_improving
+from workbench.report.columns import spelt
 from workbench.report.compare import COLUMNS, Pair, legend, paired_frame
 from workbench.report.panel import Panel, on_common_rows
 from workbench.report.table import Column, Row, Table
 from workbench.store.arms import Arm
 
-SPELLINGS = {"dice": "Dice", "cldice": "clDice", "iou": "IoU"}
 TRUTHS = {"1": "true", "yes": "true", "0": "false", "no": "false"}
 PER_SUBSET = [
     *("cases", "subjects", "mean", "difference", "low", "high", "p", "q", "floor", "multiple"),
@@ -27,10 +27,6 @@ PER_SUBSET = [
 class Gaps:
     metric: str
     by_arm: dict[str, float]  # by id
-
-
-def spelt(metric: str) -> str:
-    return SPELLINGS.get(metric, metric)
 
 
 def beside_metric(panel: Panel, other: Panel | None) -> Gaps | None:
@@ -70,7 +66,8 @@ def side_by_side(
     if unknown := [key for key in columns if key not in known]:
         raise UserError(f"There is no column {some(unknown)}. Choose from {some(known, 40)}.")
     shown = [known[key] for key in ("label", *columns) if _has_data(frame, known[key])]
-    notes = legend(panel, stacked, against_baseline=pairs[0][0] is pairs[0][1])
+    explain = partial(legend, [panel], stacked, None, pairs[0][0] is pairs[0][1])
+    notes = explain([column.key for column in shown])
     sizes = (f"{prefix}, {part['cases'].iloc[0]} cases" for prefix, part in parts.items())
     if parts:
         notes.append(f"Subsets: {'; '.join(sizes)}.")
@@ -78,7 +75,7 @@ def side_by_side(
     notes += panel.notes
     for _, rows in stacked.groupby(np.tile(extras["against"], 1 + len(parts)), sort=False):
         notes += difference_cautions(rows)
-    return Table(frame, "", shown, list(dict.fromkeys(notes)))
+    return Table(frame, "", shown, list(dict.fromkeys(notes)), legend=explain)
 
 
 def _plain(subset: str) -> str:
@@ -107,7 +104,7 @@ def _facts(arm: Arm, against: Arm, labels: Mapping[str, str], gaps: Gaps | None)
 def _columns(panel: Panel, gaps: Gaps | None, subsets: Mapping[str, str]) -> dict[str, Column]:
     metric = spelt(panel.metric)
     plain = COLUMNS | {
-        "mean": replace(COLUMNS["mean"], heading=metric),
+        "mean": replace(COLUMNS["mean"], heading=spelt(panel.metric, panel.measured_in)),
         "difference": replace(COLUMNS["difference"], heading="diff."),
         "interval": replace(COLUMNS["interval"], spare=True),
     }

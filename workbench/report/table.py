@@ -3,7 +3,7 @@
 import html
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -19,6 +19,7 @@ from workbench.report.text import (
 )
 
 Row = Mapping[Any, Any]
+SMALL_LINE = 66  # about as many characters as a table in small type fits on a line of `article`
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Column:
     heading: str
     style: str | Callable[[Row], str] | None = None
     spare: bool = False  # plain text leaves it out if the table is too wide with it
+    group: Callable[[Row], str] | None = None  # LaTeX has this text above the rows instead
+    text: bool = False  # set on the left, though it has a style
 
     def show(self, row: Row) -> str:
         if callable(self.style):
@@ -47,6 +50,9 @@ class Table:
     title: str = ""
     columns: list[Column] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    measure: str = ""  # what the numbers are, for the formats that have no title
+    unshown: list[Column] = field(default_factory=list)  # further columns to choose from
+    legend: Callable[[Collection[str]], list[str]] = lambda keys: []  # the notes on these columns
 
     def __post_init__(self) -> None:
         self.columns = self.columns or plain_columns(self.frame, self.frame.columns)
@@ -66,7 +72,19 @@ class Table:
 
     @property
     def _numeric(self) -> list[bool]:
-        return [column.style is not None for column in self.columns]
+        return [column.style is not None and not column.text for column in self.columns]
+
+    def _with_measure(self) -> "Table":
+        """Name the measure in a heading: the mean's, if that is shown."""
+        if not self.measure:
+            return self
+        columns = list(self.columns)
+        keys = [column.key for column in columns]
+        place = next((keys.index(key) for key in ("mean", "difference") if key in keys), -1)
+        joint = {"mean": " ", "difference": " in "}.get(keys[place], ", ")
+        heading = columns[place].heading + joint + self.measure
+        columns[place] = replace(columns[place], heading=heading)
+        return replace(self, columns=columns)
 
     def render(self, format: str) -> str:
         return {
@@ -79,12 +97,11 @@ class Table:
 
     def to_text(self) -> str:
         grid, columns = Grid(self.cells(), self._numeric), self.columns
-        keys = [column.key for column in columns]
-        if "subset" in keys and not grid.fits():  # subsets become headings between the rows
-            place = keys.index("subset")
-            sections = [row[place] for row in grid.cells[1:]]
-            grid = replace(grid, sections=sections).without([place])
-            columns = [column for column in columns if column.key != "subset"]
+        places = [n for n, column in enumerate(columns) if column.group or column.key == "subset"]
+        if 0 < len(places) < len(columns) and not grid.fits():  # headings between the rows
+            sections = [", ".join(row[place] for place in places) for row in grid.cells[1:]]
+            grid = replace(grid, sections=sections).without(places)
+            columns = [column for place, column in enumerate(columns) if place not in places]
         spare = [place for place, column in enumerate(columns) if column.spare]
         if spare and not grid.fits():
             grid = grid.without(spare)
@@ -103,27 +120,41 @@ class Table:
         return "[\n" + ",\n".join(map(encode, self.records())) + "\n]\n"
 
     def to_markdown(self) -> str:
-        headings, *rows = self.cells(markdown_text)
+        headings, *rows = self._with_measure().cells(markdown_text)
         rule = ["--:" if numeric else ":--" for numeric in self._numeric]
         lines = [f"| {' | '.join(row)} |" for row in (headings, rule, *rows)]
         notes = ["", *map(markdown_item, self.notes)] if self.notes else []
         return "\n".join([*lines, *notes]) + "\n"
 
     def to_latex(self) -> str:
-        """A booktabs `tabular` and its notes, ready for a `table` environment."""
-        headings, *rows = self.cells(latex_text)
-        for row in rows:
-            for place, numeric in enumerate(self._numeric):
-                if numeric:
-                    row[place] = re.sub(r"(?<!\w)-(?=\d)", "$-$", row[place])
+        """A booktabs `tabular` and its notes, for a `table` environment. It fits the line."""
+        columns = [column for column in self.columns if not column.group] or self.columns
+        groups = [column.group for column in self.columns if column.group]
+        shown = replace(self, columns=columns)._with_measure()
+        headings, *rows = shown.cells(latex_text)
+        width = sum(max(map(len, cells)) + 1 for cells in zip(*shown.cells(), strict=True))
+        body: list[str] = []
+        above = ""
+        for row, record in zip(rows, self.records(), strict=True):
+            if (name := latex_text(", ".join(group(record) for group in groups))) != above:
+                body += [r"\addlinespace"] * bool(body)
+                body.append(rf"\multicolumn{{{len(row)}}}{{@{{}}l}}{{\textit{{{name}}}}} \\")
+                above = name
+            cells = zip(row, shown._numeric, strict=True)
+            row = [re.sub(r"(?<!\w)-(?=\d)", "$-$", c) if numeric else c for c, numeric in cells]
+            body.append(" & ".join(row) + r" \\")
+        size, gap = ("small", 5) if width <= SMALL_LINE else ("footnotesize", 3)
         lines = [
-            r"\begin{tabular}{" + "".join("lr"[numeric] for numeric in self._numeric) + "}",
+            rf"{{\{size}\setlength{{\tabcolsep}}{{{gap}pt}}\sbox0{{\begin{{tabular}}"
+            "{@{}" + "".join("lr"[numeric] for numeric in shown._numeric) + "@{}}",
             r"\toprule",
             " & ".join(headings) + r" \\",
             r"\midrule",
-            *(" & ".join(row) + r" \\" for row in rows),
+            *body,
             r"\bottomrule",
-            r"\end{tabular}",
+            r"\end{tabular}}\noindent",
+            r"\ifdefined\resizebox\ifdim\wd0>\linewidth"
+            r"\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi\usebox0\par}",
         ]
         if self.notes:
             notes = "\n".join(map(latex_text, self.notes))

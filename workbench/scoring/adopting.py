@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from workbench.messages import count, note, some
+from workbench.messages import UserError, count, note, some
 from workbench.scoring.pairs import ScoredPair, Settings
 from workbench.scoring.sources import CaseFiles
 from workbench.store.record import SCORE_COLUMNS
@@ -37,7 +37,15 @@ def place_cases(store: Store, cases: Cases, settings: Settings, split: str | Non
     trained = [arm for arm in store.arms if arm.info.kind == "trained" and arm.runs]
     held = _held_cases(store, bool(trained), split)
     twins = [_twin(files, pair, held) for files, pair in cases]
-    names = {} if settings.names else _structure_names(cases, twins)
+    names = _structure_names(cases, twins)
+    given = next((pair.labels.names for files, pair in cases if files.structure is None), {})
+    if settings.names and (clash := [n for n, name in names.items() if given[n] != name]):
+        raise UserError(
+            f"{store.path} calls these structures {some(names[label] for label in clash)}, and "
+            f"--labels calls them {some(given[label] for label in clash)}, so the runs would not "
+            "compare. Drop --labels to take the store's names. To change those, score every run "
+            "again: into a new store, or after `workbench prune --arms ARM --remove`."
+        )
     placed, left_out, changed = [], [], []
     for (files, pair), twin in zip(cases, twins, strict=True):
         if not twin and len(namesakes := held.get(files.case, [])) == 1:

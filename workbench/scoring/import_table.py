@@ -15,6 +15,7 @@ from workbench.metrics.formula import DIRECTIONS
 from workbench.scoring import import_numbers as numbers
 from workbench.scoring.import_nnunet import read_summary
 from workbench.scoring.import_summaries import refuse_unnamed_summary, without_summaries
+from workbench.scoring.outside import default_seed
 from workbench.store.record import MODEL_GRID, SCORE_COLUMNS, SOURCE_GRID
 
 COUNTS = ["tp", "fp", "fn", "n_ref", "n_pred"]
@@ -39,12 +40,13 @@ class Reading:
     attributes: Sequence[str] = ()  # columns of fractions that are not scores
     sheet: str | None = None
     percent: bool = False
+    into: Path | None = None  # the store, which decides whether a seed may go unsaid
 
 
 def read_scores(path: Path, given: Mapping[str, str | None], reading: Reading) -> pd.DataFrame:
     """A row per score, indexed by file and line. `given` holds the options named after columns."""
     table = without_summaries(_table(path, reading), path)
-    table = _with_given(table, path, given)
+    table = _with_given(table, path, given, reading.into)
     for name, choices in CHOICES.items():
         table[name] = table[name].str.lower()
         if len(wrong := table.loc[~table[name].isin(["", *choices]), name]):
@@ -88,7 +90,9 @@ def _table(path: Path, reading: Reading) -> pd.DataFrame:
     return table
 
 
-def _with_given(table: pd.DataFrame, path: Path, given: Mapping[str, str | None]) -> pd.DataFrame:
+def _with_given(
+    table: pd.DataFrame, path: Path, given: Mapping[str, str | None], into: Path | None
+) -> pd.DataFrame:
     for name, value in given.items():
         if value and name in table and table[name].nunique() > 1:
             raise UserError(f"{path} has several values in its column {name}. Drop --{name}.")
@@ -98,6 +102,9 @@ def _with_given(table: pd.DataFrame, path: Path, given: Mapping[str, str | None]
             f"{path} has no column arm. Name the method with --arm NAME, or the column that "
             "does with --column arm=HEADING."
         )
+    if into and "seed" not in table:
+        seeds = {arm: str(default_seed(into, arm)) for arm in table["arm"].unique()}
+        table = table.assign(seed=table["arm"].map(seeds))
     defaults = dict.fromkeys([*COUNTS, *CHOICES, "definition", "reference"], "")
     defaults |= {"seed": "1", "split": "test", "structure": "1"}
     table = table.assign(**{name: text for name, text in defaults.items() if name not in table})

@@ -9,8 +9,10 @@ import pandas as pd
 from workbench.data.tables import respell
 from workbench.files import value_digest
 from workbench.messages import UserError, some
+from workbench.scoring.copies import refuse_copies
 from workbench.scoring.import_table import Reading, read_scores
 from workbench.scoring.outside import outside_arm
+from workbench.store.arms import Arm
 from workbench.store.layout import find_record
 from workbench.store.prune import discard
 from workbench.store.record import SCORES_FILE, UNDECLARED, ArmInfo, Run, RunInfo
@@ -69,7 +71,10 @@ def record_scores(store: Path, scores: pd.DataFrame) -> list[Run]:
             if folder := find_record(store, arms[label].id, seed):
                 runs.append(_same_run(Run.open(folder), draft))
             else:
-                new.append((draft, _run_info(arms[label], int(seed), rows, versions)))
+                new.append((draft, _run_info(arms[label].info, int(seed), rows, versions)))
+        for arm in arms.values():
+            if own := {info.seed: draft for draft, info in new if info.arm == arm.info}:
+                refuse_copies(arm.info.label, arm.runs, own)
         for draft, info in new:
             runs.append(publish(store, draft, info))
             undo.callback(discard, store, runs[-1].folder)
@@ -77,7 +82,7 @@ def record_scores(store: Path, scores: pd.DataFrame) -> list[Run]:
     return runs
 
 
-def _arm(label: str, rows: pd.DataFrame, store: Store | Path) -> ArmInfo:
+def _arm(label: str, rows: pd.DataFrame, store: Store | Path) -> Arm:
     deterministic = bool((rows["deterministic"] == "true").any())
     arm = outside_arm(store, label, "imported", deterministic)
     seeds = {*rows["seed"], *(run.seed for run in arm.runs)}
@@ -86,7 +91,7 @@ def _arm(label: str, rows: pd.DataFrame, store: Store | Path) -> ArmInfo:
             f"{label} is declared deterministic, but has the seeds {some(sorted(seeds))}. "
             "Drop the declaration, or mark only the other arms, in a column `deterministic`."
         )
-    return arm.info
+    return arm
 
 
 def _run_info(arm: ArmInfo, seed: int, rows: pd.DataFrame, versions: dict[str, str]) -> RunInfo:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from workbench.files import value_digest
-from workbench.messages import UserError
+from workbench.messages import UserError, some
 from workbench.store.arms import Arm
 from workbench.store.layout import ID_LENGTH
 from workbench.store.record import ArmInfo
@@ -36,6 +36,18 @@ def outside_arm(
                 f"Choose another --arm{alike if arm.info.kind == kind else ''}."
             )
     return found
+
+
+def default_seed(store: Path, name: str) -> int:
+    """1, unless that would add a run to an arm whose seeds were named."""
+    for arm in Store(store).versions if store.is_dir() else []:
+        seeds = [run.seed for run in arm.runs]
+        if arm.info.label == name.strip() and arm.info.kind != "trained" and 1 not in seeds:
+            raise UserError(
+                f"{store} already holds '{arm.info.label}' at seed {some(seeds, 10)}. "
+                "Say which seed this run is, with --seed."
+            )
+    return 1
 
 
 def arm_of_new_run(store: Path, name: str, seed: int, deterministic: bool) -> ArmInfo:

@@ -17,6 +17,7 @@ from workbench.files import read_json, value_digest, write_json
 from workbench.messages import UserError, some
 from workbench.scoring.adopting import Placed, place_cases
 from workbench.scoring.cases import Scored, score_cases
+from workbench.scoring.copies import refuse_copies
 from workbench.scoring.kept import find_kept, keep_prediction
 from workbench.scoring.outside import arm_of_new_run
 from workbench.scoring.pairs import Settings
@@ -69,6 +70,8 @@ def record_cases(
             )
         )
         write_scores(draft, rows, arm.label, into.seed)
+        held = [run for each in store.versions if each.id == arm.id for run in each.runs]
+        refuse_copies(arm.label, held, {into.seed: draft})
         write_json(draft / SOURCES_FILE, sources)
         shown = rows.loc[rows["tp"] + rows["fn"] > 0, ["split", "case", "reference"]]
         info = RunInfo(

@@ -42,20 +42,23 @@ class Removal:
         return True
 
 
-def runs_of(store: Path, arms: Sequence[Arm]) -> list[Removal]:
+def runs_of(store: Path, arms: Sequence[Arm], seeds: Sequence[int] | None = None) -> list[Removal]:
     """Records and unfinished runs, in every folder of an id: merged stores may have several."""
     return [
         Removal(folder, (arm.id, int(match[1])))
         for arm in arms
         for folder in sorted(store.glob(f"*-{arm.id}/*"))
         if (match := re.fullmatch(r"(?:seed|unfinished)-(-?\d+)", folder.name))
+        if not seeds or int(match[1]) in seeds
     ]
 
 
-def artifacts_of(store: Path, arms: Sequence[Arm]) -> list[Removal]:
+def artifacts_of(
+    store: Path, arms: Sequence[Arm], seeds: Sequence[int] | None = None
+) -> list[Removal]:
     return [
         Removal(folder, record.run)
-        for record in runs_of(store, arms)
+        for record in runs_of(store, arms, seeds)
         if record.folder.name.startswith("seed-")
         for pattern in (ARTIFACTS, f"added-*/{ARTIFACTS}")
         for folder in sorted(record.folder.glob(pattern))

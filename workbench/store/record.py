@@ -84,7 +84,7 @@ class RunInfo:
     seed: int
     evaluation: str  # a digest of the cases that were scored
     training: Training | None = None
-    collapsed: bool = False  # it predicted nothing on any case
+    collapsed: bool = False  # it predicted nothing, or nearly everything
     directions: dict[str, int] = field(default_factory=dict)  # of imported, unknown metrics
     commit: str | None = None
     versions: dict[str, str] = field(default_factory=dict)

@@ -71,7 +71,7 @@ def load_comparison(
 
 
 def comparison_of(panel: Panel, by: str | None, margin: float | None) -> Comparison:
-    table = paired_table(panel, by, margin)
+    table = paired_table([panel], by, margin)
     rows = iter(table.frame.to_dict("records"))
     subsets: dict[str, list[Difference]] = {}
     for subset in panel.subsets(by):

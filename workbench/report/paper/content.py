@@ -8,11 +8,12 @@ import pandas as pd
 
 from workbench.files import value_digest
 from workbench.messages import UserError, some
-from workbench.report.compare import COLUMNS, compare
+from workbench.report.columns import find_column, with_columns
+from workbench.report.compare import compare
 from workbench.report.panel import ALL
 from workbench.report.paper.places import Marker
 from workbench.report.readers import load_reader
-from workbench.report.table import Column, Table, plain_columns
+from workbench.report.table import Column, Table
 from workbench.store.disguise import without_details
 from workbench.store.store import Store
 
@@ -48,14 +49,14 @@ class Records:
     def table(self, marker: Marker) -> Table:
         table = self._source(marker)
         keys, notes = marker.option("columns"), marker.flag("notes", True)
-        columns = [_column(table, key.strip()) for key in keys.split(",")] if keys else None
         table = _chosen_rows(table, marker.options)
-        return replace(table, columns=columns or table.columns, notes=table.notes * notes)
+        table = with_columns(table, keys) if keys else table
+        return replace(table, notes=table.notes * notes)
 
     def number(self, marker: Marker) -> str:
         key = marker.word("a column, such as difference, interval, floor or verdict")
         table = self._source(marker)
-        column = _column(table, key)
+        column = find_column(table, key)
         if spec := marker.option("format"):
             column = _formatted(table, column, spec)
         if ALL in set(table.frame.get("subset", [])):
@@ -74,7 +75,9 @@ class Records:
 
     def _source(self, marker: Marker) -> Table:
         if not marker.words:
+            metrics = marker.options.pop("metric", ["dice"])
             options = take_options(marker, COMPARE_OPTIONS)
+            options["metric"] = metrics
             subsets = [name for name in marker.options.get("subset", []) if name != ALL]
             if by := ",".join(dict.fromkeys(name.partition("=")[0] for name in subsets)):
                 options.setdefault("by", by)
@@ -116,23 +119,6 @@ def take_options(marker: Marker, keys: tuple[str, ...]) -> dict[str, Any]:
     return options
 
 
-def _column(table: Table, key: str) -> Column:
-    """A column as the table shows it, or as `compare` would."""
-    frame = table.frame
-    known = {column.key: column for column in plain_columns(frame, frame.columns)}
-    if {"low", "high", "p", "q", "subjects"} <= known.keys():
-        known |= {k: column for k, column in COLUMNS.items() if k in known or k == "interval"}
-        known |= {end: Column(end, end, "+.4f") for end in ("low", "high")}
-        known["p"] = Column("p", "p", lambda row: COLUMNS["q"].show({"q": row["p"]}))
-    known |= {column.key: column for column in table.columns}
-    # Headings repeat, so they name no number; but a reader's label for an arm is its name.
-    if table.columns[0].heading == "arm":
-        known["arm"] = table.columns[0]
-    if key not in known:
-        raise UserError(f"The table has no column '{key}'. It has {some(known, 60)}.")
-    return known[key]
-
-
 def _formatted(table: Table, column: Column, spec: str) -> Column:
     keys = ["low", "high"] if column.key == "interval" else [column.key]
 
@@ -156,7 +142,7 @@ def _chosen_rows(table: Table, wanted: dict[str, list[str]]) -> Table:
                 f"{key}= is neither an option here nor a column. Rows are chosen by "
                 f"{some(frame.select_dtypes(exclude='floating'), 12)}."
             )
-        shown = replace(table, frame=frame, columns=[_column(table, key)]).cells()[1:]
+        shown = replace(table, frame=frame, columns=[find_column(table, key)]).cells()[1:]
         texts = pd.Series([text for (text,) in shown], frame.index)
         stored = frame[key].astype("string")
         chosen = [stored == value if value in set(stored) else texts == value for value in values]

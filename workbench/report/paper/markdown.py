@@ -96,7 +96,8 @@ def _place(
     lines = ["", *_block(revision, line, records, marker).splitlines(), ""]
     new = newline[0].join(["", *((indent + each).rstrip() for each in lines), indent])
     if new != old:
-        revision.flag(line, f"stale {marker.kind}" + " link" * (marker.kind == "figure"))
+        state = "wrote" if revision.writing else "stale"
+        revision.flag(line, f"{state} {marker.kind}" + " link" * (marker.kind == "figure"))
     return mark.end(), closing.start(), new
 
 

@@ -81,6 +81,7 @@ class Revision:
     path: Path
     original: str
     text: str
+    writing: bool  # or only checking
     outputs: list[tuple[int, Output]] = field(default_factory=list)  # with the marker's line
     stale: list[str] = field(default_factory=list)
     markers: int = 0
@@ -93,7 +94,7 @@ class Revision:
         self.outputs.append((line, output))
         if not output.current:
             state = "stale" if output.path.exists() else "missing"
-            self.flag(line, f"{state} file {output.path.name}")
+            self.flag(line, f"{'wrote' if self.writing else state} file {output.path.name}")
 
     @contextmanager
     def at(self, line: int) -> Iterator[None]:

@@ -18,7 +18,7 @@ def update(documents: Sequence[Path], write: bool = True) -> list[str]:
     """Name each stale place of the documents, and unless only checking, put it right."""
     revised: dict[Path, Revision] = {}
     for path in documents:
-        if not _revise(path, path.parent, revised):
+        if not _revise(path, path.parent, revised, write):
             raise UserError(
                 f"{path} has no marker outside its code, or is not UTF-8. "
                 "`workbench paper --help` shows how to write one."
@@ -46,17 +46,17 @@ def _read(path: Path) -> str:
     return path.read_bytes().decode(*BYTES_KEPT)
 
 
-def _revise(path: Path, root: Path, revised: dict[Path, Revision]) -> int:
+def _revise(path: Path, root: Path, revised: dict[Path, Revision], write: bool) -> int:
     """Add a document, and those that it includes from `root`, and count their markers."""
     if (whole := path.resolve()) not in revised:
         text = _read(path)
-        revision = revised[whole] = Revision(path, text, text)
+        revision = revised[whole] = Revision(path, text, text, write)
         # Paths that a table quotes then read the same, wherever the command is run.
         with chdir(whole.parent):
             REVISERS[path.suffix.lower()](revision)
         for part in (root / name for name in revision.includes):
             if part.suffix.lower() in REVISERS and part.is_file():
-                revision.markers += _revise(part, root, revised)
+                revision.markers += _revise(part, root, revised, write)
     return revised[whole].markers
 
 
