@@ -136,7 +136,8 @@ def test_letters_that_no_font_has_get_one_note(tmp_path):
 )
 def test_a_mistake_gets_its_remedy_and_no_file(study, tmp_path, monkeypatch, arguments, cause):
     monkeypatch.chdir(tmp_path)
-    result = cli("figure", arguments[0], study, "--out", "figure.png", *arguments[1:])
+    out = [] if "--out" in arguments else ["--out", "figure.png"]
+    result = cli("figure", arguments[0], study, *out, *arguments[1:])
     assert result.status == 2 and cause in result.err and not list(tmp_path.iterdir())
 
 
