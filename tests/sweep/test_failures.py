@@ -32,7 +32,7 @@ def test_failed_runs_stop_no_others_and_are_all_listed(store, own):
     reasons = {"raise": "ValueError: the twelfth batch", "diverge": "not finite", "die": "SIGKILL"}
     for table in result.out, cli("compare", store).out:
         text = " ".join(table.split())
-        assert "kept in the means: loss.fault=collapse" in " ".join(text.split())
+        assert "kept in the means: loss.fault=collapse" in text
         for fault, reason in reasons.items():
             assert f"loss.fault={fault} seed 1, failed" in text and reason in text
     assert result.err.count("\nFAILED") == 3

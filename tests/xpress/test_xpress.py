@@ -372,7 +372,11 @@ def test_one_run_gets_no_verdict_unless_it_is_declared_deterministic(tmp_path):
 
 def test_seeds_make_one_arm_and_records_are_kept(tmp_path):
     run = record(tmp_path, rows_volume(3), rows_graph([3, 5, 5]), "net")
-    assert [cli(*run, "--seed", seed).status for seed in (0, 1)] == [0, 0]
+    assert cli(*run, "--seed", 0).status == 0
+    assert "exactly as at seed 0" in refusal(*run, "--seed", 1)
+    assert "with --seed" in refusal(*run)
+    run = record(tmp_path, np.ones_like(rows_volume(3)), rows_graph([3, 5, 5]), "net")
+    assert cli(*run, "--seed", 1).status == 0
     assert "never overwritten" in refusal(*run, "--seed", 1)
     assert "an arm with seeds" in refusal(*run, "--deterministic")
     assert "--arm NAME" in refusal(*run[:-2])

@@ -59,7 +59,7 @@ def command(
     if into and arm is not None:
         from workbench.challenges.xpress.records import record
 
-        run = record(evaluation, into, arm, 1 if seed is None else seed, deterministic)
+        run = record(evaluation, into, arm, seed, deterministic)
         note(f"Recorded in {run.folder}.")
     explained = format not in (Format.csv, Format.json)
     options.show(error_table(evaluation) if errors else score_table(evaluation, explained), format)

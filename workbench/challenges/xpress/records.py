@@ -7,12 +7,16 @@ import pandas as pd
 
 from workbench.challenges.xpress.scoring import Evaluation
 from workbench.files import array_digest, value_digest
-from workbench.scoring.outside import arm_of_new_run
+from workbench.scoring.copies import refuse_copies
+from workbench.scoring.outside import arm_of_new_run, default_seed, outside_arm
 from workbench.store.record import SOURCE_GRID, Run, RunInfo
 from workbench.store.writing import drafting, library_versions, publish, write_scores
 
 
-def record(evaluation: Evaluation, store: Path, name: str, seed: int, deterministic: bool) -> Run:
+def record(
+    evaluation: Evaluation, store: Path, name: str, seed: int | None, deterministic: bool
+) -> Run:
+    seed = default_seed(store, name) if seed is None else seed
     arm = arm_of_new_run(store, name, seed, deterministic)
     reference = _reference_digest(evaluation)
     scores = _scores(evaluation).assign(reference=reference)
@@ -20,6 +24,8 @@ def record(evaluation: Evaluation, store: Path, name: str, seed: int, determinis
     info = RunInfo(arm, seed, reference, directions=directions, versions=library_versions())
     with drafting(store) as draft:
         write_scores(draft, scores, arm.label, info.seed)
+        held = outside_arm(store, name, "scored", deterministic).runs
+        refuse_copies(arm.label, held, {seed: draft})
         return publish(store, draft, info)
 
 
