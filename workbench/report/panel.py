@@ -161,11 +161,11 @@ def load_panel(
         scores = scores[scores["grid"] == np.where(resized, MODEL_GRID, SOURCE_GRID)]
     else:
         scores = scores[scores["grid"] == grid]
+    comparable.refuse_lacking(store, arms, scores, metric, split, grid)
     arms = [arm for arm in arms if arm.runs]
     runs = [(names[arm.id], run.seed) for arm in arms for run in arm.runs]
     keys = pd.MultiIndex.from_frame(scores[["arm", "seed"]])
     run_of_score = pd.MultiIndex.from_tuples(runs, names=keys.names).get_indexer(keys)
-    comparable.refuse_lacking(store, arms, scores, metric, split, grid)
 
     numbered = comparable.numbered(scores).assign(run=run_of_score)
     notes = comparable.check(store, arms, numbered, trust_imports, references=grid != OWN_GRID)
