@@ -1,5 +1,7 @@
 """The `workbench` command. Each module imports what it needs only when it runs."""
 
+import atexit
+import gc
 import io
 import sys
 from importlib import import_module
@@ -67,7 +69,10 @@ def build_app(names: list[str]) -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:  # the process is ours, and what imports make is no garbage to look for
+        arguments = sys.argv[1:]
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     first = arguments[0] if arguments else ""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # a redirected table is UTF-8 in any locale
