@@ -12,7 +12,7 @@ def test_nothing_goes_without_a_yes(store, monkeypatch):
         monkeypatch.setattr("sys.stdin", io.StringIO(answer))
         result = cli("prune", store)
         assert (result.status, len(list(store.rglob("artifacts")))) == (1, 9)
-        assert "18.0 kB" in result.out
+        assert "18.0 kB" in " ".join(result.out.split())
     monkeypatch.setattr("sys.stdin", io.StringIO("y\n"))
     assert cli("prune", store, "--arms", "loss=dice").status == 0
     assert len(list(store.rglob("artifacts"))) == 6
