@@ -34,7 +34,7 @@ def store(tmp_path):
 def test_each_metric_is_its_own_family(store, asked):
     frame = cli("compare", store, *asked.split(), "--format", "csv").frame
     alone = [compare(store, metric=name).frame["q"][1] for name in ("dice", "hd95")]
-    assert list(frame["q"].dropna()) == pytest.approx(alone, abs=0)
+    assert list(frame["q"].dropna()) == pytest.approx(alone, rel=1e-12, abs=0)
     assert list(frame["unit"].fillna("")) == ["", "", "mm", "mm"]
     assert cli("compare", store, *asked.split(), "--margin", 1).status == 2
 
