@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from workbench.files import read_json, shipped
-from workbench.store.arms import Arm, term
+from workbench.store.arms import Arm, key_of, term
 from workbench.store.record import SOURCES_FILE
 from workbench.store.store import Store
 
@@ -20,17 +20,13 @@ def sweep_command(store: Store, like: Arm | None, *overrides: str) -> str:
     """
     candidates = (like, store.baseline, *store.arms)
     like = next((arm for arm in candidates if arm and arm.info.kind == "trained"), None)
-    given = {_key(each) for each in overrides}
-    data = [each for each in _data_terms(store, like) if _key(each) not in given] if like else []
+    given = {key_of(each) for each in overrides}
+    data = [each for each in _data_terms(store, like) if key_of(each) not in given] if like else []
     words = ["workbench", "sweep", *data, *overrides, f"records={store.path}"]
     folders = (_sources(store, arm).get("config_dir") for arm in (like, *store.arms[::-1]) if arm)
     if folder := next(filter(None, folders), None):
         words.append(f"--config-dir={folder}")
     return shlex.join(words)
-
-
-def _key(override: str) -> str:
-    return override.partition("=")[0].lstrip("+")
 
 
 def _data_terms(store: Store, arm: Arm) -> list[str]:
@@ -40,7 +36,7 @@ def _data_terms(store: Store, arm: Arm) -> list[str]:
     layout = arm.settings.get("data.layout", name)
     if not source and layout != "synthetic":
         terms.append(term("data.manifest" if layout == "csv" else "data.root", UNKNOWN_PLACE))
-    terms += [each for each in arm.override_terms() if _key(each).startswith("data.")]
+    terms += [each for each in arm.override_terms() if key_of(each).startswith("data.")]
     return terms + _scoring_terms(name, source) if source else terms
 
 
@@ -93,7 +89,7 @@ def _seed_term(seeds: list[int]) -> str:
 
 
 def _other_terms(arm: Arm, key: str) -> list[str]:
-    return [each for each in arm.override_terms() if _key(each) != key]
+    return [each for each in arm.override_terms() if key_of(each) != key]
 
 
 def _alike(first: Arm, arms: Sequence[Arm], key: str, seeds: dict[Arm, list[int]]) -> list[Arm]:

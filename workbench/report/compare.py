@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from workbench.messages import UserError, count, some
@@ -14,7 +13,7 @@ from workbench.report.cautions import difference_cautions, run_cautions
 from workbench.report.columns import DEFAULT, paired_columns, plain_subset, spelt, with_columns
 from workbench.report.panel import Panel, Subset, canonical, load_panel
 from workbench.report.table import Column, Row, Table
-from workbench.stats.paired import own_pair, paired, seed_floor
+from workbench.stats.paired import case_means, own_pair, paired, seed_floor
 from workbench.stats.verdicts import adjust, verdict
 from workbench.store.arms import Arm
 from workbench.store.store import Store, as_store
@@ -138,7 +137,7 @@ def paired_frame(
             "cases": subset.cases,
             "subjects": len(subset.units) if panel.unit == "subject" else None,
             "mean": matrices[arm].mean(),
-            "sd": pd.Series(np.atleast_2d(matrices[arm]).mean(axis=0)).std(),
+            "sd": pd.Series(case_means(matrices[arm])).std(),
             "unit": panel.measured_in or None,
             "own_pair": own_pair(matrices[arm]),
             "metric": panel.metric,

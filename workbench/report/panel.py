@@ -65,6 +65,11 @@ class Panel:
         return "subject" if "subject" in self.rows and self.rows["subject"].count() else "case"
 
     @property
+    def with_one_run(self) -> list[Arm]:
+        """The arms whose seed noise is unknown."""
+        return [arm for arm in self.arms if len(arm.runs) == 1 and not arm.info.deterministic]
+
+    @property
     def split_name(self) -> str:
         return SPLIT_NAMES[self.split]
 

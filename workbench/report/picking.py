@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from workbench.store.arms import Arm, unnamed_differences
+from workbench.store.arms import Arm, key_of, unnamed_differences
 from workbench.store.store import Store
 
 ANY = "=*"  # `key=*` fits any value but the default
@@ -22,7 +22,7 @@ class Picked:
 
 
 def keys_of(line: str) -> set[str]:
-    return {term.lstrip("+").partition("=")[0] for term in line.split()}
+    return set(map(key_of, line.split()))
 
 
 def pick(store: Store, lines: Sequence[str], optional: Sequence[str] = ()) -> list[Picked]:

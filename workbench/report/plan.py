@@ -126,14 +126,10 @@ def _subset(panel: Panel, name: str) -> Subset:
     return subsets[name]
 
 
-def with_one_run(panel: Panel) -> list[Arm]:
-    return [arm for arm in panel.arms if len(arm.runs) == 1 and not arm.info.deterministic]
-
-
 def _designs(store: Store, panel: Panel, subset: Subset) -> dict[str, Design]:
     """Each arm against the baseline as they stand. One with a single run borrows its noise."""
     base, *others = panel.arms
-    scores, single = {arm: panel.matrix(arm, subset) for arm in panel.arms}, with_one_run(panel)
+    scores, single = {arm: panel.matrix(arm, subset) for arm in panel.arms}, panel.with_one_run
     if base in single or (single and base.info.deterministic):
         lacking = [base] if base in single else single
         commands = " && ".join(_commands(store, lacking, FEWEST_SEEDS))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from workbench.messages import count, duration, some
 from workbench.report.panel import ALL
-from workbench.report.plan import DOUBT, NEW_ARM, Plan, with_one_run
+from workbench.report.plan import DOUBT, NEW_ARM, Plan
 from workbench.report.table import Column, Row, Table
 from workbench.stats.power import MOST_SEEDS
 from workbench.store.arms import Arm
@@ -77,7 +77,7 @@ def _assumed(plan: Plan) -> str:
             "With only a baseline, a new arm is taken to be as noisy and to gain alike on "
             f"every {plan.panel.unit}, so this is the least it needs. Plan again once it has a run."
         )
-    names = some(plan.panel.names[arm.id] for arm in with_one_run(plan.panel))
+    names = some(plan.panel.names[arm.id] for arm in plan.panel.with_one_run)
     return names and f"With one run, and so taken to be as noisy as the baseline: {names}."
 
 

@@ -50,7 +50,7 @@ def default_seed(store: Path, name: str) -> int:
     return 1
 
 
-def arm_of_new_run(store: Path, name: str, seed: int, deterministic: bool) -> ArmInfo:
+def arm_of_new_run(store: Path, name: str, seed: int, deterministic: bool) -> Arm:
     """Refuse before the scoring whatever the store would refuse after it."""
     arm = outside_arm(store, name, "scored", deterministic)
     held = f"{store} already holds '{arm.info.label}'"
@@ -61,4 +61,4 @@ def arm_of_new_run(store: Path, name: str, seed: int, deterministic: bool) -> Ar
             f"{held} at seed {seed}, and a record is never overwritten. Choose another "
             "--seed or --arm; `workbench rescore` adds metrics."
         )
-    return arm.info
+    return arm

@@ -49,7 +49,7 @@ def record_cases(
     cases: Sequence[CaseFiles], settings: Settings, into: Destination
 ) -> tuple[Run, Scored]:
     """Score the cases into a new run. Returns it, with the scores that it holds."""
-    arm = arm_of_new_run(into.store, into.arm, into.seed, into.deterministic)
+    arm = arm_of_new_run(into.store, into.arm, into.seed, into.deterministic).info
     refuse_reserved({key for files in cases for key in files.attributes}, "The cases' attributes")
     with drafting(into.store) as draft:
         scored = score_cases(cases, settings, partial(keep_prediction, draft, _UNPLACED))

@@ -20,6 +20,15 @@ def job_count(jobs: int | None) -> int:
     return jobs or min(cores(), MOST_JOBS)
 
 
+def with_progress(items: Iterable[Item], doing: str, total: int) -> Iterable[Item]:
+    if not sys.stderr.isatty():
+        return items
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(items, doing, total, console=Console(stderr=True), transient=True)
+
+
 def map_cases(
     work: Callable[[Item], Result], items: Sequence[Item], jobs: int | None = None
 ) -> list[Result]:
@@ -27,12 +36,8 @@ def map_cases(
     with ThreadPoolExecutor(job_count(jobs)) as pool:
         try:
             results: Iterable[Result] = pool.map(work, items)
-            if len(items) > 1 and sys.stderr.isatty():
-                from rich.console import Console
-                from rich.progress import track
-
-                console = Console(stderr=True)
-                results = track(results, "Scoring", len(items), console=console, transient=True)
+            if len(items) > 1:
+                results = with_progress(results, "Scoring", len(items))
             return list(results)
         finally:
             pool.shutdown(cancel_futures=True)

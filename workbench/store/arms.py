@@ -71,6 +71,10 @@ def term(key: str, value: object) -> str:
     return f"{key}={text}"
 
 
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
 def _same(value: object, text: str) -> bool:
     if term("", value) in (f"={text}", f"={text.lower()}"):
         return True

@@ -9,11 +9,11 @@ from workbench.data.dataset import Dataset, load_dataset
 from workbench.data.spec import DataSpec, parse_colours
 from workbench.files import value_digest
 from workbench.messages import note
-from workbench.store.arms import Arm, newest_versions
+from workbench.store.arms import Arm, key_of, newest_versions
 from workbench.store.layout import ID_LENGTH
 from workbench.store.record import ArmInfo
 from workbench.store.writing import refuse_reserved
-from workbench.sweep.composing import NOT_SETTINGS, Composed, Composer, key_of
+from workbench.sweep.composing import NOT_SETTINGS, Composed, Composer
 from workbench.sweep.job import is_scored
 from workbench.training.identity import code_digest
 from workbench.training.settings import (

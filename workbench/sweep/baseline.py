@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from workbench.messages import UserError, note
-from workbench.store.arms import Arm, find_arm
+from workbench.store.arms import Arm, find_arm, key_of
 from workbench.store.store import Store
 from workbench.sweep.arms import ArmBuilder, SweptArm, unscored_seeds
-from workbench.sweep.composing import ARM_GROUPS, key_of, split_overrides
+from workbench.sweep.composing import ARM_GROUPS, split_overrides
 
 
 def choose_baseline(

@@ -23,6 +23,7 @@ from yaml import YAMLError
 
 from workbench.files import shipped
 from workbench.messages import UserError, some
+from workbench.store.arms import key_of
 
 TEXT_KEYS = ("baseline", "records", "data.root", "data.manifest", "data.name")
 ARM_GROUPS = ("data", "model", "loss", "grid", "train")
@@ -46,10 +47,6 @@ def quote_text(argument: str) -> str:
     if key.lstrip("+") not in TEXT_KEYS or value == "null" or re.fullmatch(r"(['\"]).*\1", value):
         return argument
     return f"{key}={quoted(value)}"
-
-
-def key_of(override: str) -> str:
-    return override.partition("=")[0].lstrip("+~")
 
 
 def _is_group(override: str) -> bool:

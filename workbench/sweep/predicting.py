@@ -1,14 +1,11 @@
 """Masks for new images, from a record's kept weights."""
 
-import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
 import numpy as np
-from rich.console import Console
-from rich.progress import track
 
 from workbench.data.cache import plainest
 from workbench.data.dataset import PixelFormat, refuse_volume
@@ -17,6 +14,7 @@ from workbench.data.pairing import name_files
 from workbench.data.pictures import read_image
 from workbench.files import replacing
 from workbench.messages import UserError, count, note, some
+from workbench.scoring.workers import with_progress
 from workbench.store.record import WEIGHTS_FILE, Run
 from workbench.store.store import Store
 from workbench.training.identity import code_digest
@@ -129,7 +127,7 @@ def _write_masks(run: Run, sources: Mapping[Path, Path]) -> list[str]:
     writing: Future[None] | None = None
     with ThreadPoolExecutor(2) as pool:
         reading = pool.submit(read, next(upcoming))
-        for mask in _with_progress(list(sources)):
+        for mask in with_progress(sources, "Predicting", len(sources)):
             image = reading
             if following := next(upcoming, None):
                 reading = pool.submit(read, following)
@@ -169,9 +167,3 @@ def _as_trained(
             )
         tell("The arm was trained on 16-bit images. In 8-bit ones, 255 is read as 65535.")
     return pixels.conform(image)
-
-
-def _with_progress(masks: Sequence[Path]) -> Iterable[Path]:
-    if not sys.stderr.isatty():
-        return masks
-    return track(masks, "Predicting", console=Console(stderr=True), transient=True)

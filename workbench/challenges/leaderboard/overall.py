@@ -79,7 +79,7 @@ def ranking_table(overall: Overall, rules: Rules) -> Table:
             f"The range holds 95% of the ranks in {len(ranking.draws):,} bootstrap samples of the "
             f"{drawn}. First: the share of samples in which it comes first."
         )
-    if lone := [a for a in panel.arms if len(a.runs) == 1 and not a.info.deterministic]:
+    if lone := panel.with_one_run:
         notes.append(
             f"One run of {some(panel.names[arm.id] for arm in lone)}, so the ranges leave out its "
             "seed noise. An entry that has none is recorded with --deterministic."

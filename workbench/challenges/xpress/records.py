@@ -8,7 +8,7 @@ import pandas as pd
 from workbench.challenges.xpress.scoring import Evaluation
 from workbench.files import array_digest, value_digest
 from workbench.scoring.copies import refuse_copies
-from workbench.scoring.outside import arm_of_new_run, default_seed, outside_arm
+from workbench.scoring.outside import arm_of_new_run, default_seed
 from workbench.store.record import SOURCE_GRID, Run, RunInfo
 from workbench.store.writing import drafting, library_versions, publish, write_scores
 
@@ -21,11 +21,10 @@ def record(
     reference = _reference_digest(evaluation)
     scores = _scores(evaluation).assign(reference=reference)
     directions = dict.fromkeys(scores["metric"], 1)
-    info = RunInfo(arm, seed, reference, directions=directions, versions=library_versions())
+    info = RunInfo(arm.info, seed, reference, directions=directions, versions=library_versions())
     with drafting(store) as draft:
-        write_scores(draft, scores, arm.label, info.seed)
-        held = outside_arm(store, name, "scored", deterministic).runs
-        refuse_copies(arm.label, held, {seed: draft})
+        write_scores(draft, scores, arm.info.label, info.seed)
+        refuse_copies(arm.info.label, arm.runs, {seed: draft})
         return publish(store, draft, info)
 
 
