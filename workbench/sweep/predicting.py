@@ -57,7 +57,7 @@ def _chosen_run(store: Store, name: str, seed: int | None) -> Run:
     if len(runs) > 1:
         note(f"Using seed {run.seed}; --seed picks another.")
     if run.info.collapsed:
-        note(f"Seed {run.seed} predicted nothing on any of its own cases.")
+        note(f"Seed {run.seed} predicted nothing, or nearly everything, on its own cases.")
     if run.info.training and run.info.training.code_digest != code_digest(arm.settings):
         note(
             "Some code behind this run has changed or is absent. If the model's, masks may differ."
