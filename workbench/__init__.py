@@ -6,11 +6,11 @@ from typing import Any
 # Imported on first use, so that `import workbench` costs nothing.
 _HOMES = {
     "Store": "store.store",
-    "Study": "report.study",
-    "Table": "report.table",
+    "Study": "analysis.study",
+    "Table": "tables.table",
     "UserError": "messages",
-    "cases": "report.cases",
-    "compare": "report.compare",
+    "cases": "analysis.cases",
+    "compare": "analysis.compare",
     "figure": "report.figures",
     "leaderboard": "challenges.leaderboard.board",
     "measure": "scoring.measure",

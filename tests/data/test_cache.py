@@ -9,9 +9,9 @@ from data_sets import digests, load, photograph, refused, write_folder
 from mask_files import TRUTH, save
 from support import cli
 
-from workbench.data import masks, pictures
 from workbench.data.cache import Decoded, cache_folder, cached, decode_image
 from workbench.files import array_digest
+from workbench.formats import masks, pictures
 from workbench.messages import UserError
 
 
@@ -98,7 +98,7 @@ def test_a_failed_write_is_not_cached():
 
 RACER = """
 import sys
-from workbench.data import pictures
+from workbench.formats import pictures
 from workbench.data.dataset import DataSpec, load_dataset
 from workbench.files import array_digest
 print("ready", flush=True)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from support import cli, write_arm
 
-from workbench.scoring import importing
+from workbench.importing import recording as importing
 from workbench.store.store import Store
 
 

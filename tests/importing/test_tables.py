@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from workbench.data.tables import attribute_text, normalise_split, read_table
+from workbench.formats.tables import attribute_text, normalise_split, read_table
 from workbench.messages import UserError
-from workbench.report.table import Table
+from workbench.tables.table import Table
 
 CLEAN = [{"case": "007", "grade": "2"}, {"case": "b", "grade": ""}]
 

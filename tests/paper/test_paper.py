@@ -13,8 +13,8 @@ from markdown_it import MarkdownIt
 from PIL import Image
 from support import cli, write_arm
 
+from workbench.analysis.compare import compare
 from workbench.report import figures
-from workbench.report.compare import compare
 from workbench.store.attempts import Attempt
 from workbench.store.store import Store
 
@@ -23,8 +23,8 @@ STORE = "<!-- workbench: store ../records -->\n"
 END = "<!-- /workbench -->\n"
 TABLE = f"<!-- workbench: table by=flagged -->\n{END}"
 READER = """
-from workbench.report.cases import cases
-from workbench.report.compare import compare
+from workbench.analysis.cases import cases
+from workbench.analysis.compare import compare
 
 def tables(store):
     return {"all arms": compare(store), "cases": cases(store, ["loss=focal"])}

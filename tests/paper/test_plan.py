@@ -6,7 +6,7 @@ import pytest
 from scipy import stats as scipy_stats
 from support import cli, write_arm
 
-from workbench.report.commands import seed_commands, sweep_command
+from workbench.analysis.commands import seed_commands, sweep_command
 from workbench.stats.paired import paired
 from workbench.stats.power import Design, Side, detectable, power
 from workbench.stats.verdicts import adjust, verdict

@@ -22,8 +22,8 @@ from study_store import (
 from support import cli, write_arm
 
 from workbench import Store, Study, UserError, compare, paired
+from workbench.analysis.readers import load_reader
 from workbench.files import shipped
-from workbench.report.readers import load_reader
 
 READERS = ["losses", "boundary", "tiling", "quality", "cldice"]
 

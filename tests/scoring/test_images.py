@@ -4,8 +4,8 @@ import pytest
 from mask_files import TRUTH, save
 from PIL import Image
 
-from workbench.data.masks import read_mask, write_mask
-from workbench.data.pictures import read_image
+from workbench.formats.masks import read_mask, write_mask
+from workbench.formats.pictures import read_image
 
 DEEP = np.random.default_rng(0).integers(0, 65536, (6, 8, 4), np.uint16)
 

@@ -9,7 +9,7 @@ import pytest
 from mask_files import GUESS, TRUTH, dice, disc, refusal, save, save_volume, score, values
 from support import cli, write_arm
 
-from workbench.data.masks import read_mask
+from workbench.formats.masks import read_mask
 from workbench.metrics.structures import score_structures
 from workbench.scoring import replay
 from workbench.scoring.pairs import Settings

@@ -5,7 +5,7 @@ import shlex
 from support import cli
 from sweep.tiny import sweep
 
-from workbench.report.commands import sweep_command
+from workbench.analysis.commands import sweep_command
 from workbench.store.store import Store
 
 SLIPS = """

@@ -31,8 +31,8 @@ def train(arm, dataset, folder, validation=None, report=lambda *_: None):
 def test_patience_counts_validations_and_the_best_weights_are_kept(make_arm, dataset, tmp_path):
     arm = make_arm("train.max_steps=100", "train.validate_every=2", "train.patience=2")
     validation = Scripted(0.1, 0.05, 0.5, 0.5, 0.4, 0.9)
-    course = train(arm, dataset, tmp_path, validation)
-    assert (course.stop_reason, course.step, course.kept_step) == ("patience", 10, 6)
+    state = train(arm, dataset, tmp_path, validation)
+    assert (state.stop_reason, state.step, state.kept_step) == ("patience", 10, 6)
     assert torch.equal(arm.network.model.head.weight, validation.heads[2])
 
 
@@ -53,9 +53,9 @@ def test_a_stopped_run_does_not_train_again(make_arm, dataset, tmp_path):
     ],
 )
 def test_budgets(make_arm, dataset, tmp_path, overrides, validated_at):
-    course = train(make_arm(*overrides), dataset, tmp_path, Scripted(0.1, 0.2, 0.3))
-    assert [row["step"] for row in course.history] == validated_at
-    assert course.stop_reason == "cap"
+    state = train(make_arm(*overrides), dataset, tmp_path, Scripted(0.1, 0.2, 0.3))
+    assert [row["step"] for row in state.history] == validated_at
+    assert state.stop_reason == "cap"
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one(make_arm, dataset, tmp_path):
@@ -129,7 +129,7 @@ def test_a_batch_flips_image_labels_and_distances_together(make_arm):
 @pytest.mark.parametrize("grid", [["grid.overlap=0.25"], ["grid=resized"]])
 def test_validation_and_records_hold_the_dice_of_the_kept_masks(make_arm, dataset, tmp_path, grid):
     arm = make_arm("train.max_steps=30", "train.validate_every=15", "train.lr=0.02", *grid)
-    course = train(arm, dataset, tmp_path)
+    state = train(arm, dataset, tmp_path)
     cases = dataset.split("val")
     scores = evaluate(Predictor(arm.network, arm.settings, arm.machine), cases, tmp_path)
     expected = []
@@ -140,7 +140,7 @@ def test_validation_and_records_hold_the_dice_of_the_kept_masks(make_arm, datase
     recorded = scores.query("metric == 'dice' and grid == 'source'")["value"]
     assert min(expected) > 0.1
     assert list(recorded) == pytest.approx(expected)
-    assert max(row["val_dice"] for row in course.history) == pytest.approx(np.mean(expected))
+    assert max(row["val_dice"] for row in state.history) == pytest.approx(np.mean(expected))
     assert ("model" in set(scores["grid"])) == (grid == ["grid=resized"])
 
 

@@ -45,11 +45,11 @@ def test_streamed_batches_equal_resident_ones(make_arm, monkeypatch):
 def test_an_arm_learns_and_is_scored(make_arm, dataset, tmp_path, setting):
     card = machine.prepare(None)
     arm = make_arm("train.max_steps=60", "train.patience=null", setting, machine=card)
-    course = train(arm, dataset, tmp_path / "run")
+    state = train(arm, dataset, tmp_path / "run")
     scores = evaluate(Predictor(arm.network, arm.settings, card), dataset.split("val"), tmp_path)
     dice = scores.query("metric == 'dice' and grid == 'source'")["value"].mean()
-    assert course.history[-1]["loss"] < course.history[0]["loss"]
-    assert dice == pytest.approx(max(row["val_dice"] for row in course.history), abs=1e-3)
+    assert state.history[-1]["loss"] < state.history[0]["loss"]
+    assert dice == pytest.approx(max(row["val_dice"] for row in state.history), abs=1e-3)
 
 
 def test_the_same_seed_gives_the_same_run(make_arm, dataset, tmp_path):

@@ -33,7 +33,7 @@ def command(
       workbench cases records/synthetic --worst 3
       workbench cases records/synthetic --pooled --by disease
     """
-    from workbench.report.cases import cases
+    from workbench.analysis.cases import cases
     from workbench.store.store import Store
 
     table = cases(Store(store, attributes), arms, metric, split.value, summary, worst, by, pooled)

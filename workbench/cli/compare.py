@@ -33,7 +33,7 @@ def command(
       workbench compare records/synthetic --baseline loss=cce_dice --by flagged
       workbench compare records/liver --metric dice,hd95 --columns arm,mean,sd --format latex
     """
-    from workbench.report.compare import compare
+    from workbench.analysis.compare import compare
     from workbench.store.store import Store
 
     records, metrics = Store(store, attributes), metric or "dice"

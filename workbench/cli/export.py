@@ -26,7 +26,7 @@ def command(
       workbench export records/clinic to-share --keep-attributes site
       workbench export records/chase records/published/chase --keep-names
     """
-    from workbench.report.panel import attribute_names
+    from workbench.analysis.panel import attribute_names
     from workbench.store.export import export_store
     from workbench.store.store import Store
 

@@ -57,9 +57,9 @@ def command(
       workbench import scores.csv --into records/liver
       workbench import 2d/seed*/summary.json --into records/liver --arm 2d --seed 1,2,3
     """
+    from workbench.importing.recording import gather_scores, record_scores
+    from workbench.importing.score_table import ROLES, Reading
     from workbench.metrics.formula import DIRECTIONS
-    from workbench.scoring.import_table import ROLES, Reading
-    from workbench.scoring.importing import gather_scores, record_scores
 
     ways = _pairs("--direction", [text.rpartition("=") for text in direction or []])
     ways = {metric: way.lower() for metric, way in ways.items()}

@@ -9,7 +9,7 @@ def command(store: options.StorePath, format: options.FormatOption = Format.tabl
     Example:
       workbench list records/synthetic
     """
-    from workbench.report.listing import list_runs
+    from workbench.analysis.listing import list_runs
     from workbench.store.store import Store
 
     options.show(list_runs(Store(store)), format)

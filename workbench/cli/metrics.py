@@ -23,7 +23,7 @@ def command(format: options.FormatOption = Format.table) -> None:
     import pandas as pd
 
     from workbench.metrics.catalogue import formulas, spell
-    from workbench.report.table import Column, Table
+    from workbench.tables.table import Column, Table
 
     frame = pd.DataFrame(
         {

@@ -12,7 +12,7 @@ from workbench.files import replacing
 from workbench.messages import UserError, note
 
 if TYPE_CHECKING:
-    from workbench.report.table import Table
+    from workbench.tables.table import Table
 
 
 class Format(StrEnum):
@@ -120,8 +120,8 @@ def show_all(tables: "dict[str, Table]", format: Format) -> None:
     """Print several tables. CSV and JSON stack them, with a `table` column."""
     import pandas as pd
 
-    from workbench.report.table import Table
-    from workbench.report.text import latex_text, markdown_text
+    from workbench.tables.escaping import latex_text, markdown_text
+    from workbench.tables.table import Table
 
     if format in (Format.csv, Format.json):
         frames = {  # whole numbers stay whole beside another table's blanks

@@ -37,8 +37,8 @@ def command(
     Example:
       workbench plan records/synthetic --detect 0.005
     """
-    from workbench.report.plan import plan
-    from workbench.report.plan_table import plan_table
+    from workbench.analysis.plan import plan
+    from workbench.analysis.plan_table import plan_table
     from workbench.store.store import Store
 
     made = plan(

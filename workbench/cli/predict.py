@@ -32,7 +32,7 @@ def command(
     """
     from workbench.store.store import Store
     from workbench.sweep.entry import find_user_code
-    from workbench.sweep.predicting import predict
+    from workbench.trainers.predicting import predict
 
     find_user_code(config_dir)
     written = predict(Store(store), arm, images, out, seed, overwrite)

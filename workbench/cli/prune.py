@@ -30,9 +30,9 @@ def command(
     import pandas as pd
     from rich.filesize import decimal
 
-    from workbench.report.table import Column, Table
     from workbench.store.prune import artifacts_of, dead_drafts, runs_of
     from workbench.store.store import Store
+    from workbench.tables.table import Column, Table
 
     if remove and not arms:
         raise UserError("--remove deletes records for good. Name the arms, with --arms.")

@@ -29,7 +29,7 @@ def command(
     Example:
       workbench read losses records/fives --format latex
     """
-    from workbench.report.readers import load_reader, published_store
+    from workbench.analysis.readers import load_reader, published_store
     from workbench.store.store import Store
 
     tables = load_reader(reader)

@@ -103,7 +103,7 @@ def command(
         empty = " It predicts nothing on any case." if run.info.collapsed else ""
         scored.notes.append(f"Recorded {count(len(scored.cases), 'case')} in {run.folder}.{empty}")
 
-    from workbench.report.scored import scored_table
+    from workbench.analysis.scored import scored_table
 
     for line in scored.notes:
         note(line)

@@ -32,10 +32,10 @@ def command(
     """
     import pandas as pd
 
-    from workbench.report.table import Table
     from workbench.store.layout import record_folders
     from workbench.store.store import Store
     from workbench.store.verify import store_faults
+    from workbench.tables.table import Table
 
     if not retrain and (arms or data or config_dir or seed is not None):
         raise UserError(

@@ -81,11 +81,15 @@ class Decoded:
 @cache
 def source_digest(*modules: str) -> str:
     """Part of a key, so that mending a decoder never leaves its old output in use."""
-    return value_digest([file_digest(Path(__file__).with_name(f"{m}.py")) for m in modules])
+    package = Path(__file__).parents[1]
+    return value_digest([file_digest(package / f"{m}.py") for m in modules])
 
 
 # Taken on import, so that it describes the code that is loaded, not a later edit.
-DECODING_DIGEST = source_digest("cache", "pictures", "masks", "rasters", "shades", "colours")
+DECODING_DIGEST = source_digest(
+    "data/cache",
+    *(f"formats/{m}" for m in ("pictures", "masks", "rasters", "grey_levels", "colours")),
+)
 
 
 @dataclass(frozen=True)
@@ -98,7 +102,7 @@ class _Pixels:
 
 def decode_image(path: Path) -> Decoded:
     def decode() -> _Pixels:
-        from workbench.data.pictures import read_image
+        from workbench.formats.pictures import read_image
 
         image = read_image(path)
         return _Pixels(image, plainest(image))
@@ -110,7 +114,7 @@ def decode_mask(
     path: Path, colours: dict[str, int] | None = None, known: Collection[int] = ()
 ) -> Decoded:
     def decode() -> _Pixels:
-        from workbench.data.masks import read_mask
+        from workbench.formats.masks import read_mask
 
         mask = read_mask(path, colours, known)
         if min(mask.present, default=0) < 0:

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.data.cache import Decoded, decode_image, decode_mask
-from workbench.data.colours import REMEDY
-from workbench.data.formats import PICTURES, extension
 from workbench.data.labels import Labels, infer_labels
 from workbench.data.layouts import list_cases
 from workbench.data.spec import COLOURS_EXAMPLE, SPLITS, CaseFiles, DataSpec
 from workbench.data.splits import WORDS, choose_cases, drawn_apart, refuse_leaks
 from workbench.files import value_digest
+from workbench.formats.colours import REMEDY
+from workbench.formats.extensions import PICTURES, extension
 from workbench.messages import UserError, count, note, some
 
 MOST_STRUCTURES = 255

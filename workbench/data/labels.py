@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.data.colours import REMEDY, UNMAPPED, spell
+from workbench.formats.colours import REMEDY, UNMAPPED, spell
 from workbench.messages import UserError, some
 
 WHITES = frozenset({1, 255, 65535})  # the ways in which a binary mask says "foreground"

@@ -48,7 +48,7 @@ def _child(parent: Path | None, *names: str) -> Path | None:
 
 
 def _folder(spec: DataSpec) -> list[CaseFiles]:
-    from workbench.data.tables import SPLITS
+    from workbench.formats.tables import SPLITS
 
     root = _root(spec)
     images, masks = _child(root, *IMAGE_FOLDERS), _child(root, *MASK_FOLDERS)
@@ -94,7 +94,7 @@ def _folder_pairs(folder: Path) -> Pairs:
 
 
 def _csv(spec: DataSpec) -> list[CaseFiles]:
-    from workbench.data.tables import attribute_text, normalise_split, read_table, respell
+    from workbench.formats.tables import attribute_text, normalise_split, read_table, respell
 
     if spec.manifest is None:
         raise UserError(
@@ -164,7 +164,7 @@ def _fives(spec: DataSpec) -> list[CaseFiles]:
 
 
 def _fives_grades(root: Path, split: str) -> dict[str, dict[str, str]]:
-    from workbench.data.tables import read_table
+    from workbench.formats.tables import read_table
 
     workbook = _child(root, "quality assessment.xlsx")
     if workbook is None:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 
-from workbench.data.formats import extension, stem
+from workbench.formats.extensions import extension, stem
 from workbench.messages import UserError, count, some
 
 # Only these prefixes are dropped: liver_01 and spleen_01, or train_01 and test_01, are two cases.

@@ -42,7 +42,7 @@ def _case(split: str, index: int, size: int) -> CaseFiles:
         draft.write_bytes(cv2.imencode(".png", pictures()[which])[1].tobytes())
 
     name = f"{split}_{index:03}"
-    stem = f"retina-{source_digest('synthetic')[:12]}-{size}-{name}"
+    stem = f"retina-{source_digest('data/synthetic')[:12]}-{size}-{name}"
     image, mask = (cached(f"{stem}-{which}.png", partial(write, which)) for which in (0, 1))
     return CaseFiles(
         name, split, image, mask, {"disease": disease, "flagged": str(flagged).lower()}

@@ -5,8 +5,8 @@ from typing import NoReturn
 
 import numpy as np
 
-from workbench.data.geometry import spell_sides
-from workbench.data.rasters import Raster
+from workbench.formats.geometry import spell_sides
+from workbench.formats.rasters import Raster
 from workbench.messages import UserError
 
 

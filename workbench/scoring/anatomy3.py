@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from workbench.data.formats import stem
+from workbench.formats.extensions import stem
 from workbench.messages import UserError, some
 
 RADLEX = {

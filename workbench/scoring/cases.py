@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from workbench.data.geometry import Geometry
 from workbench.data.labels import Labels, infer_labels
-from workbench.data.masks import Mask, as_mask
-from workbench.data.rasters import Raster, read_raster
-from workbench.data.shades import present_values
+from workbench.formats.geometry import Geometry
+from workbench.formats.grey_levels import present_values
+from workbench.formats.masks import Mask, as_mask
+from workbench.formats.rasters import Raster, read_raster
 from workbench.messages import UserError, some
 from workbench.scoring.aligning import align
 from workbench.scoring.pairs import ScoredPair, Settings, score_pair, spacing_of

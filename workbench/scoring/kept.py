@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from workbench.data.geometry import Geometry
 from workbench.data.labels import Labels
-from workbench.data.masks import write_mask
-from workbench.data.rasters import read_raster
-from workbench.data.volumes import write_volume
+from workbench.formats.geometry import Geometry
+from workbench.formats.masks import write_mask
+from workbench.formats.rasters import read_raster
+from workbench.formats.volumes import write_volume
 from workbench.messages import UserError
 from workbench.scoring.rows import kept_mask
 from workbench.scoring.sources import CaseFiles

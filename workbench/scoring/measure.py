@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from workbench.data.labels import infer_labels
-from workbench.data.masks import as_mask
-from workbench.data.rasters import Raster
+from workbench.formats.masks import as_mask
+from workbench.formats.rasters import Raster
 from workbench.messages import UserError
 from workbench.metrics.catalogue import parse_metrics
 from workbench.scoring.cases import Scored

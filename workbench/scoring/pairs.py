@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from workbench.data.labels import Labels
-from workbench.data.masks import Mask
-from workbench.data.rasters import Raster
+from workbench.formats.masks import Mask
+from workbench.formats.rasters import Raster
 from workbench.messages import UserError
 from workbench.metrics.catalogue import DEFAULT_METRICS, Metric, parse_metrics
 from workbench.metrics.structures import StructureScores, absent_structure, score_structures

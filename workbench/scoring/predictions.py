@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.data.colours import UNMAPPED
 from workbench.data.labels import WHITES, Labels
-from workbench.data.masks import probability_scale, whole_numbers
-from workbench.data.rasters import Raster
-from workbench.data.shades import full_scale, looks_shaded, present_values
+from workbench.formats.colours import UNMAPPED
+from workbench.formats.grey_levels import full_scale, looks_antialiased, present_values
+from workbench.formats.masks import probability_scale, whole_numbers
+from workbench.formats.rasters import Raster
 from workbench.messages import UserError, some
 
 
@@ -65,7 +65,7 @@ def _are_probabilities(
     labels: Labels,
     threshold: float | None,
 ) -> bool:
-    if raster.lossy or threshold is not None or looks_shaded(values, stored, expected=True):
+    if raster.lossy or threshold is not None or looks_antialiased(values, stored, expected=True):
         return True
     one_stray = len(stored) <= 2 and not WHITES.isdisjoint(stored) and not values.all()
     return labels.binary and not one_stray and full_scale(stored[-1]) / 2 < stored[-1] <= 65535
@@ -97,7 +97,9 @@ def _as_labels(
     if values is not None:
         stored = present_values(values)
         known = set(stored) <= set(labels.names)
-        if known or not (raster.lossy or stored[-1] >= UNMAPPED or looks_shaded(values, stored)):
+        if known or not (
+            raster.lossy or stored[-1] >= UNMAPPED or looks_antialiased(values, stored)
+        ):
             return values, Reading(stored, stored)
     raise UserError(
         f"{raster.source} holds probabilities, colours or blurred labels, but {several}. Save "

@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.data.geometry import spell_sides
 from workbench.files import read_json, value_digest, write_json
+from workbench.formats.geometry import spell_sides
 from workbench.messages import UserError, some
-from workbench.scoring.adopting import Placed, place_cases
 from workbench.scoring.cases import Scored, score_cases
 from workbench.scoring.copies import refuse_copies
 from workbench.scoring.kept import find_kept, keep_prediction
@@ -23,6 +22,7 @@ from workbench.scoring.outside import arm_of_new_run
 from workbench.scoring.pairs import Settings
 from workbench.scoring.rows import case_rows, kept_mask
 from workbench.scoring.sources import CaseFiles
+from workbench.scoring.stored_cases import Placed, place_cases
 from workbench.store.record import SOURCES_FILE, Run, RunInfo
 from workbench.store.store import Store
 from workbench.store.writing import (

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from workbench.data.labels import Labels
-from workbench.data.masks import as_mask
-from workbench.data.rasters import read_raster
 from workbench.files import read_json, value_digest
+from workbench.formats.masks import as_mask
+from workbench.formats.rasters import read_raster
 from workbench.messages import UserError
 from workbench.metrics.catalogue import Metric
 from workbench.metrics.structures import StructureScores, absent_structure, score_structures

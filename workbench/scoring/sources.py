@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from workbench.data.formats import stem
 from workbench.data.pairing import list_files, match_names, name_files, refuse_orphans
+from workbench.formats.extensions import stem
 from workbench.messages import UserError, count, note, some
 from workbench.scoring.anatomy3 import Slot, StructureFile, is_anatomy3, structure_files
 

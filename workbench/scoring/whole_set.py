@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from workbench.data.formats import extension
+from workbench.formats.extensions import extension
 from workbench.messages import UserError, count, some
 from workbench.scoring.pairs import ScoredPair, Settings
 from workbench.scoring.sources import CaseFiles

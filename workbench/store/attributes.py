@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from workbench.data.tables import attribute_text, read_splits, read_table, respell
+from workbench.formats.tables import attribute_text, read_splits, read_table, respell
 from workbench.messages import UserError, count, note, some
 from workbench.store.writing import refuse_reserved
 

@@ -11,8 +11,8 @@ import pandas as pd
 from workbench.files import file_digest, write_json
 from workbench.messages import UserError, some
 from workbench.store.attributes import join_attributes
-from workbench.store.disguise import Disguise, Pseudonyms
 from workbench.store.layout import MEMORY_FILE, arm_folder, record_folder
+from workbench.store.pseudonyms import Pseudonyms, Redaction
 from workbench.store.record import (
     ADDITION_FILE,
     HISTORY_FILE,
@@ -44,19 +44,19 @@ def export_store(
             f"They have {some(held, 20) or 'none'}."
         )
     dropped = [name for name in held if name not in ("subject", *attributes)]
-    disguise = Disguise(None if keep_names else Pseudonyms(cases, subjects))
+    redaction = Redaction(None if keep_names else Pseudonyms(cases, subjects))
     destination.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".export-") as scratch:
         copy = Path(scratch) / "store"
         copy.mkdir()
         for arm in arms:
             for run in arm.runs:
-                _export_run(store, run, copy, dropped, disguise)
+                _export_run(store, run, copy, dropped, redaction)
             for attempt in arm.unfinished:
-                disguise.attempt(attempt).save(copy)
+                redaction.attempt(attempt).save(copy)
         if memory := dict(store.memory):
             if "evaluation" in memory:
-                memory["evaluation"] = disguise.digest(memory["evaluation"])
+                memory["evaluation"] = redaction.digest(memory["evaluation"])
             write_json(copy / MEMORY_FILE, memory)
         copy.rename(destination)
     return dropped
@@ -92,22 +92,22 @@ def _scores(store: Store, part: Part) -> pd.DataFrame:
 
 
 def _export_run(
-    store: Store, run: Run, copy: Path, dropped: Sequence[str], disguise: Disguise
+    store: Store, run: Run, copy: Path, dropped: Sequence[str], redaction: Redaction
 ) -> None:
-    arm = disguise.arm(run.info.arm)
+    arm = redaction.arm(run.info.arm)
     record = record_folder(arm_folder(copy, arm), run.seed)
     for part in run.all_parts():
         folder = record / part.folder.relative_to(run.folder)
         folder.mkdir(parents=True)
         scores = _scores(store, part).drop(columns=dropped, errors="ignore")
-        if disguise.pseudonyms:
-            scores = disguise.pseudonyms.scores(scores)
+        if redaction.pseudonyms:
+            scores = redaction.pseudonyms.scores(scores)
         write_scores(folder, scores, arm.label, run.seed)
         if HISTORY_FILE in part.info.files:
             shutil.copyfile(part.folder / HISTORY_FILE, folder / HISTORY_FILE)
         info = dataclasses.replace(
             part.info,
-            evaluation=disguise.digest(part.info.evaluation),
+            evaluation=redaction.digest(part.info.evaluation),
             files={name: file_digest(folder / name) for name in _shared_files(part)},
         )
         if isinstance(info, RunInfo):

@@ -30,17 +30,17 @@ def check_arms(trials: Sequence[Trial]) -> list[str]:
         return []
     note(f"Checking {count(len(trials), 'arm')}.")
     try:
-        return Worker(_rehearse_all, trials).result()
+        return Worker(_try_all, trials).result()
     except Died as death:
         raise UserError(f"A model or loss crashed on a trial batch: {death}.") from death
 
 
-def _rehearse_all(trials: Sequence[Trial]) -> list[str]:
-    from workbench.training.rehearsal import card_count, rehearse
+def _try_all(trials: Sequence[Trial]) -> list[str]:
+    from workbench.training.trial_batch import card_count, try_batch
 
     for trial in trials:
         try:
-            rehearse(trial.settings, trial.channels, trial.classes)
+            try_batch(trial.settings, trial.channels, trial.classes)
         except UserError as error:
             raise UserError(f"{trial.name}: {error}{_advice(error, trial)}") from error
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")

@@ -3,7 +3,7 @@
 import gc
 from importlib import import_module
 
-MODULES = "workbench.sweep.recording", "workbench.training.rehearsal", "torch._dynamo"
+MODULES = "workbench.sweep.recording", "workbench.training.trial_batch", "torch._dynamo"
 
 # None of this is garbage, and looking through it would slow the imports and then every worker.
 gc.disable()

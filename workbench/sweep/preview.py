@@ -7,11 +7,11 @@ from statistics import mean
 import pandas as pd
 
 from workbench.messages import count, duration
-from workbench.report.table import Column, Table
 from workbench.sweep.arms import SweptArm
 from workbench.sweep.job import Job
 from workbench.sweep.local import placement, runs_at_once
 from workbench.sweep.planning import Plan
+from workbench.tables.table import Column, Table
 
 COLUMNS = [
     Column("arm", "arm"),

@@ -23,7 +23,7 @@ from workbench.store.writing import (
 from workbench.sweep.job import Job, unseen
 from workbench.training.arm import ArmModule
 from workbench.training.evaluation import evaluate
-from workbench.training.fit import Course, fit
+from workbench.training.fit import TrainingState, fit
 from workbench.training.identity import code_digest
 from workbench.training.machine import Machine, prepare
 from workbench.training.prediction import Predictor, Validation
@@ -52,14 +52,14 @@ def record_run(job: Job) -> None:
 
         arm = ArmModule(settings, dataset, job.seed, machine)
         validation = Validation(dataset.split("val"), settings, machine)
-        course = fit(arm, validation, job.folder / CHECKPOINT_FILE, report)
+        state = fit(arm, validation, job.folder / CHECKPOINT_FILE, report)
         started = time.monotonic()
         trained = Trained(arm.network, dataset.pixels, list(dataset.labels.names))
         trained.save(draft / record.WEIGHTS_FILE)
-        pd.DataFrame(course.history).to_parquet(draft / record.HISTORY_FILE, index=False)
+        pd.DataFrame(state.history).to_parquet(draft / record.HISTORY_FILE, index=False)
         scores = _score(job, Predictor(arm.network, settings, machine), dataset, draft)
-        course.seconds += time.monotonic() - started
-        training = _training(job, course, arm.budget.epoch, machine)
+        state.seconds += time.monotonic() - started
+        training = _training(job, state, arm.budget.epoch, machine)
         collapsed = _has_collapsed(scores, dataset)
         info = RunInfo(
             job.arm, job.seed, job.evaluation, training, collapsed, {}, job.commit, versions
@@ -97,17 +97,17 @@ def _has_collapsed(scores: pd.DataFrame, dataset: Dataset) -> bool:
     return bool(tp + fp == 0 or pixels - (tp + fp) < (pixels - (tp + fn)) / 10)
 
 
-def _training(job: Job, course: Course, epoch_steps: int, machine: Machine) -> Training:
-    assert course.stop_reason
+def _training(job: Job, state: TrainingState, epoch_steps: int, machine: Machine) -> Training:
+    assert state.stop_reason
     return Training(
         code_digest=job.code_digest,
         device=machine.name,
         precision=machine.precision,
         threads=job.threads,
-        steps=course.step,
+        steps=state.step,
         epoch_steps=epoch_steps,
-        kept_step=course.kept_step,
-        kept_epoch=course.kept_step / epoch_steps,
-        stop_reason=course.stop_reason,
-        seconds=round(course.seconds, 2),
+        kept_step=state.kept_step,
+        kept_epoch=state.kept_step / epoch_steps,
+        stop_reason=state.stop_reason,
+        seconds=round(state.seconds, 2),
     )

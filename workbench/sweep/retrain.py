@@ -10,7 +10,6 @@ import pandas as pd
 
 from workbench.data.dataset import Dataset
 from workbench.messages import UserError, count, some
-from workbench.report.table import Column, Table
 from workbench.store.arms import Arm
 from workbench.store.record import SCORES_FILE, SOURCE_GRID, Part, Run
 from workbench.store.store import Store, read_parquet
@@ -19,6 +18,7 @@ from workbench.sweep.job import Job, new_sweep_id
 from workbench.sweep.local import launch_locally
 from workbench.sweep.progress import Progress
 from workbench.sweep.recorded_data import DataFinder, has_pseudonyms
+from workbench.tables.table import Column, Table
 from workbench.training.identity import code_digest
 from workbench.training.settings import ArmSettings
 

@@ -4,8 +4,8 @@ import shlex
 import sys
 from collections.abc import Sequence
 
+from workbench.analysis.compare import compare
 from workbench.messages import UserError, count, note
-from workbench.report.compare import compare
 from workbench.store.attempts import TRACEBACK_FILE, clear_leftovers
 from workbench.store.store import Store
 from workbench.store.writing import create_store

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.data.dataset import Case
-from workbench.data.masks import write_mask
+from workbench.formats.masks import write_mask
 from workbench.metrics.catalogue import DEFAULT_METRICS, parse_metrics
 from workbench.metrics.structures import score_structures
 from workbench.scoring.rows import case_rows, kept_mask

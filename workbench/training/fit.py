@@ -28,7 +28,7 @@ class Diverged(Exception):
 
 
 @dataclass
-class Course:
+class TrainingState:
     """A run so far. Tensors and plain values only, so that it loads without running code."""
 
     step: int = 0
@@ -40,7 +40,7 @@ class Course:
     seconds: float = 0.0
 
 
-class Supervisor(pl.Callback):
+class ValidateAndCheckpoint(pl.Callback):
     """Validates, stops and saves. Lightning's own callbacks do not resume exactly."""
 
     def __init__(
@@ -52,7 +52,7 @@ class Supervisor(pl.Callback):
     ) -> None:
         self.arm, self.validation = arm, validation
         self.checkpoint, self.report = checkpoint, report
-        self.course = self._restore() if checkpoint.exists() else Course()
+        self.course = self._restore() if checkpoint.exists() else TrainingState()
         self.course.loss_sum = self.course.loss_sum.to(arm.machine.device)
         self.saved_at = self.reported_at = time.monotonic()
         self.on_sigterm = signal.getsignal(signal.SIGTERM)
@@ -113,20 +113,20 @@ class Supervisor(pl.Callback):
         with replacing(self.checkpoint) as draft:
             draft.write_bytes(buffer.getbuffer())
 
-    def _restore(self) -> Course:
+    def _restore(self) -> TrainingState:
         state = torch.load(self.checkpoint, map_location="cpu", weights_only=True)
         self.arm.load_state_dict(state["arm"])
         self.arm.optimiser.load_state_dict(state["optimiser"])
         torch.set_rng_state(state["random"])
         torch.cuda.set_rng_state_all(state["random_on_cards"][: torch.cuda.device_count()])
-        return Course(**state["course"])
+        return TrainingState(**state["course"])
 
 
 def fit(
     arm: ArmModule, validation: Validation, checkpoint: Path, report: Callable[[int, int], None]
-) -> Course:
+) -> TrainingState:
     """Train on from the checkpoint, if there is one, and leave the best weights in the network."""
-    supervisor = Supervisor(arm, validation, checkpoint, report)
+    supervisor = ValidateAndCheckpoint(arm, validation, checkpoint, report)
     course = supervisor.course
     if course.stop_reason is None:
         trainer = quiet_trainer(arm, checkpoint.parent, supervisor)

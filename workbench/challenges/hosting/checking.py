@@ -15,20 +15,20 @@ from PIL import Image
 
 from workbench.challenges.hosting.folder import Challenge
 from workbench.challenges.hosting.unpacking import mask_files, private_copy
-from workbench.data.formats import NIFTI, extension, stem
-from workbench.data.geometry import spell_sides
 from workbench.data.labels import WHITES, Labels
-from workbench.data.masks import whole_numbers
 from workbench.data.pairing import list_files, match_names, name_files, named_by_stem
-from workbench.data.pictures import page_count
-from workbench.data.rasters import Raster, read_raster
-from workbench.data.shades import present_values
+from workbench.formats.extensions import NIFTI, extension, stem
+from workbench.formats.geometry import spell_sides
+from workbench.formats.grey_levels import present_values
+from workbench.formats.masks import whole_numbers
+from workbench.formats.pictures import page_count
+from workbench.formats.rasters import Raster, read_raster
 from workbench.messages import UserError, count, some
-from workbench.report.text import one_line
 from workbench.scoring.aligning import align
 from workbench.scoring.anatomy3 import structure_files
 from workbench.scoring.sources import CaseFiles, entered_cases
 from workbench.scoring.workers import map_cases
+from workbench.tables.escaping import one_line
 
 # NRRD and MetaImage headers can name another file, and Pillow hands EPS to an interpreter.
 PICTURES = {".png": "PNG", ".tif": "TIFF", ".tiff": "TIFF", ".gif": "GIF", ".bmp": "BMP"}

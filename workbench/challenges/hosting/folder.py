@@ -7,11 +7,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from workbench.challenges.leaderboard.means import Rules
-from workbench.data.formats import ITK, extension, stem
 from workbench.data.labels import Labels
 from workbench.data.pairing import list_files, name_files
-from workbench.data.volumes import read_volume, write_volume
 from workbench.files import read_json, write_json
+from workbench.formats.extensions import ITK, extension, stem
+from workbench.formats.volumes import read_volume, write_volume
 from workbench.messages import UserError
 from workbench.metrics.catalogue import Metric, parse_metrics
 from workbench.scoring.anatomy3 import is_anatomy3, structure_files

@@ -16,9 +16,9 @@ from workbench.challenges.leaderboard.grids import number
 from workbench.challenges.leaderboard.means import cell_name, find_distance
 from workbench.files import replacing
 from workbench.messages import count
-from workbench.report.table import Column, Row, Table
 from workbench.store.layout import safe_name
 from workbench.store.store import Store
+from workbench.tables.table import Column, Row, Table
 
 Sections = dict[str, list[Table]]
 

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from workbench.challenges.archives import unpacked
-from workbench.data.formats import extension
+from workbench.formats.extensions import extension
 from workbench.messages import UserError
 
 MAX_BYTES = 5_000_000_000

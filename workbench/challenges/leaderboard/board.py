@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from workbench.analysis.cautions import run_cautions
 from workbench.challenges.leaderboard.entries import CellScores, Entries
 from workbench.challenges.leaderboard.grids import cell_tables
 from workbench.challenges.leaderboard.means import Means, Rules, cell_name, find_distance
@@ -17,9 +18,8 @@ from workbench.challenges.leaderboard.overall import (
 )
 from workbench.challenges.leaderboard.published import read_means
 from workbench.messages import UserError, some
-from workbench.report.cautions import run_cautions
-from workbench.report.table import Table
 from workbench.store.store import Store, as_store
+from workbench.tables.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,17 +7,17 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from workbench.challenges.leaderboard.means import GROUP, Means, cell_name
-from workbench.messages import UserError, some
-from workbench.metrics.catalogue import find_metric
-from workbench.report import comparable
-from workbench.report.panel import (
+from workbench.analysis import comparable
+from workbench.analysis.panel import (
     Panel,
     Subset,
     canonical,
     group_rows,
     line_up,
 )
+from workbench.challenges.leaderboard.means import GROUP, Means, cell_name
+from workbench.messages import UserError, some
+from workbench.metrics.catalogue import find_metric
 from workbench.store.arms import Arm
 from workbench.store.record import SCORE_COLUMNS
 from workbench.store.store import Store

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from workbench.challenges.leaderboard.means import Means, Rules, cell_name, disagreements
-from workbench.report.table import Column, Row, Table
-from workbench.report.text import one_line
+from workbench.tables.escaping import one_line
+from workbench.tables.table import Column, Row, Table
 
 NOT_ENTERED = "-"
 SPREAD = "participant="  # starts the key of a participant's column

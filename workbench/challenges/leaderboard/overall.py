@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from workbench.analysis.compare import COLUMNS
 from workbench.challenges.leaderboard.entries import CellScores
 from workbench.challenges.leaderboard.grids import number
 from workbench.challenges.leaderboard.means import Rules
 from workbench.messages import UserError, count, some
-from workbench.report.compare import COLUMNS
-from workbench.report.table import Column, Row, Table
 from workbench.stats.paired import paired
 from workbench.stats.ranks import SLACK, Ranking, rank_arms
 from workbench.stats.verdicts import adjust, verdict
+from workbench.tables.table import Column, Row, Table
 
 METHODS = {"mean-then-rank": False, "rank-then-mean": True}
 

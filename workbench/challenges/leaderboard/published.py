@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from workbench.challenges.leaderboard.means import GROUP, Means, find_distance
-from workbench.data.tables import read_table, respell
+from workbench.formats.tables import read_table, respell
+from workbench.importing.numbers import decimal_marks, read_numbers
 from workbench.messages import UserError, some
 from workbench.metrics.catalogue import find_metric
-from workbench.scoring.import_numbers import decimal_marks, read_numbers
 
 
 def read_means(

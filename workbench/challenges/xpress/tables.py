@@ -7,7 +7,7 @@ import pandas as pd
 
 from workbench.challenges.xpress.scoring import Evaluation
 from workbench.messages import count
-from workbench.report.table import Column, Row, Table
+from workbench.tables.table import Column, Row, Table
 
 # metric -> format, meaning
 METRICS = {

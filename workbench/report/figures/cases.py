@@ -9,13 +9,13 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from workbench import messages
+from workbench.analysis.compare import baseline_first
+from workbench.analysis.panel import Panel, load_panel
 from workbench.messages import UserError
-from workbench.report.compare import baseline_first
 from workbench.report.figures import style
 from workbench.report.figures.differences import Arms
 from workbench.report.figures.pictures import ERRORS, SWAPPED, CaseView, case_view
 from workbench.report.figures.style import SMALL, text_height, text_width, wrap
-from workbench.report.panel import Panel, load_panel
 from workbench.scoring.replay import Replay
 from workbench.store.arms import Arm
 from workbench.store.record import Run

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from workbench.analysis.cautions import still_improving
+from workbench.analysis.compare import baseline_first
 from workbench.messages import UserError
-from workbench.report.cautions import still_improving
-from workbench.report.compare import baseline_first
 from workbench.report.figures import style
 from workbench.report.figures.differences import Arms
 from workbench.report.figures.style import SMALL, Look, text_height, wrap

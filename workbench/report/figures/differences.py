@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.report.compare import baseline_first, paired_table
+from workbench.analysis.compare import baseline_first, paired_table
+from workbench.analysis.panel import Panel, load_panel
 from workbench.report.figures.style import SLATE, VERDICTS
-from workbench.report.panel import Panel, load_panel
-from workbench.report.table import Row, Table
 from workbench.stats.paired import case_means
 from workbench.store.arms import Arm
 from workbench.store.store import Store
+from workbench.tables.table import Row, Table
 
 Arms = Sequence[str | Arm] | None
 

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import AutoMinorLocator, MaxNLocator
 from matplotlib.transforms import blended_transform_factory
 
+from workbench.analysis.compare import COLUMNS
 from workbench.messages import UserError
-from workbench.report.compare import COLUMNS
 from workbench.report.figures import style
 from workbench.report.figures.differences import Comparison, Difference
 from workbench.report.figures.style import SMALL, text_height, text_width, wrap

@@ -14,7 +14,7 @@ from matplotlib.patches import Patch
 from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
-from workbench.report.text import one_line
+from workbench.tables.escaping import one_line
 
 Look = dict[str, Any]  # keywords for matplotlib
 

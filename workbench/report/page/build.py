@@ -6,12 +6,12 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
+from workbench.analysis.compare import COLUMNS, baseline_first, view_cautions
+from workbench.analysis.panel import Panel, attribute_columns, attribute_names, load_panel
 from workbench.messages import count, some
-from workbench.report.compare import COLUMNS, baseline_first, view_cautions
 from workbench.report.figures.differences import Arms, Comparison, comparison_of
 from workbench.report.page import charts, tables
 from workbench.report.page.privacy import without_folders, without_paths
-from workbench.report.panel import Panel, attribute_columns, attribute_names, load_panel
 from workbench.scoring.replay import Replay
 from workbench.stats.units import unit_labels
 from workbench.store.arms import Arm

@@ -9,12 +9,12 @@ from functools import partial
 from matplotlib.figure import Figure
 from PIL import Image
 
+from workbench.analysis.panel import Panel
 from workbench.messages import UserError, note
 from workbench.report.figures import COLUMN, curves, dose, figure_bytes, forest, settled, subsets
 from workbench.report.figures.cases import gallery
 from workbench.report.figures.differences import Comparison
 from workbench.report.figures.ladder import MOST_ROWS
-from workbench.report.panel import Panel
 from workbench.scoring.replay import Replay
 from workbench.store.store import Store
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from workbench.store.arms import Arm
-from workbench.store.disguise import Disguise
+from workbench.store.pseudonyms import Redaction
 from workbench.store.store import Store
 
 _FOLDERS = re.compile(r"^(~\w*|\.{1,2}|[A-Za-z]:)?[/\\](.*[/\\])?(?=[^/\\])")
@@ -13,9 +13,9 @@ _FOLDERS = re.compile(r"^(~\w*|\.{1,2}|[A-Za-z]:)?[/\\](.*[/\\])?(?=[^/\\])")
 
 def without_paths(store: Store) -> Store:
     """The same records, with their arms and failures worded as an export's are."""
-    disguise, shared = Disguise(None), Store(store.path, store.attributes)
+    redaction, shared = Redaction(None), Store(store.path, store.attributes)
     shared.versions = [
-        Arm(disguise.arm(arm.info), arm.runs, [disguise.attempt(a) for a in arm.unfinished])
+        Arm(redaction.arm(arm.info), arm.runs, [redaction.attempt(a) for a in arm.unfinished])
         for arm in store.versions
     ]
     return shared

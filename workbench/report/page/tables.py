@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
+from workbench.analysis.panel import Panel
 from workbench.messages import duration, some
-from workbench.report.panel import Panel
-from workbench.report.table import Column, Table
 from workbench.store.arms import Arm, term
 from workbench.store.store import Store
+from workbench.tables.table import Column, Table
 
 
 def case_table(panel: Panel, attributes: Sequence[str], differences: bool) -> Table:

@@ -6,16 +6,16 @@ from typing import Any
 
 import pandas as pd
 
+from workbench.analysis.columns import find_column, with_columns
+from workbench.analysis.compare import compare
+from workbench.analysis.panel import ALL
+from workbench.analysis.readers import load_reader
 from workbench.files import value_digest
 from workbench.messages import UserError, some
-from workbench.report.columns import find_column, with_columns
-from workbench.report.compare import compare
-from workbench.report.panel import ALL
 from workbench.report.paper.places import Marker
-from workbench.report.readers import load_reader
-from workbench.report.table import Column, Table
-from workbench.store.disguise import without_details
+from workbench.store.pseudonyms import without_details
 from workbench.store.store import Store
+from workbench.tables.table import Column, Table
 
 COMPARE_OPTIONS = ("baseline", "arms", "metric", "by", "split", "margin", "trust_imports")
 NUMERIC_OPTIONS = {"margin": float, "width": float, "count": int, "seed": int}

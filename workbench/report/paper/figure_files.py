@@ -5,11 +5,11 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+from workbench.analysis.compare import baseline_first, compare
+from workbench.analysis.panel import attribute_names, canonical
 from workbench.files import value_digest
 from workbench.messages import UserError, some
 from workbench.report import figures
-from workbench.report.compare import baseline_first, compare
-from workbench.report.panel import attribute_names, canonical
 from workbench.report.paper.content import COMPARE_OPTIONS, SCORE_KEYS, frame_digest, take_options
 from workbench.report.paper.places import Marker, Output
 from workbench.store.store import Store

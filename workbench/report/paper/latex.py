@@ -7,7 +7,7 @@ from workbench.messages import UserError
 from workbench.report.paper.content import Records
 from workbench.report.paper.figure_files import figure_file
 from workbench.report.paper.places import Marker, Output, Revision, changed_number
-from workbench.report.text import latex_text
+from workbench.tables.escaping import latex_text
 
 HEADER = "% Written by `workbench paper`, which overwrites any edit.\n"
 MINUS = r"\ensuremath{-}"  # right both in text and between dollars

@@ -15,7 +15,7 @@ from workbench.messages import UserError
 from workbench.report.paper.content import Records
 from workbench.report.paper.figure_files import figure_file
 from workbench.report.paper.places import Marker, Revision, changed_number
-from workbench.report.text import markdown_text
+from workbench.tables.escaping import markdown_text
 
 END = "<!-- /workbench -->"
 _NEWLINE = re.compile(r"\r\n?|\n")

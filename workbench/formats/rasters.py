@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from workbench.data import colours as colouring
-from workbench.data.formats import ITK, NIFTI, extension
-from workbench.data.geometry import Geometry, refuse_oversized
-from workbench.data.shades import looks_shaded, present_values
+from workbench.formats import colours as colouring
+from workbench.formats.extensions import ITK, NIFTI, extension
+from workbench.formats.geometry import Geometry, refuse_oversized
+from workbench.formats.grey_levels import looks_antialiased, present_values
 from workbench.messages import UserError
 
 if TYPE_CHECKING:
@@ -29,10 +29,10 @@ class Raster:
 
 def read_raster(path: Path, colours: Mapping[str, int] | None = None) -> Raster:
     if extension(path) in (*NIFTI, *ITK):
-        from workbench.data.volumes import read_volume
+        from workbench.formats.volumes import read_volume
 
         return Raster(path, *read_volume(path))
-    from workbench.data.pictures import open_picture, page_count
+    from workbench.formats.pictures import open_picture, page_count
 
     with open_picture(path) as picture:
         if (pages := page_count(picture)) == 1:
@@ -60,7 +60,7 @@ def _read_stack(
 def _read_page(
     picture: "Image", path: Path, colours: Mapping[str, int] | None, alone: bool = True
 ) -> np.ndarray:
-    from workbench.data.pictures import decode, netpbm_ceiling
+    from workbench.formats.pictures import decode, netpbm_ceiling
 
     if picture.mode == "P" and not colours:
         return _read_palette(picture) if alone else np.asarray(picture)
@@ -115,4 +115,8 @@ def _read_palette(picture: "Image") -> np.ndarray:
     # GIF writers number only the greys in use, so one grey has another index in each file.
     renumbered = picture.format == "GIF" and all_grey and levels.min() in (0, 255)
     reordered = levels.tolist() == [255, 0] and all_grey
-    return grey if renumbered or reordered or looks_shaded(grey, present_values(grey)) else indices
+    return (
+        grey
+        if renumbered or reordered or looks_antialiased(grey, present_values(grey))
+        else indices
+    )

@@ -5,18 +5,25 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 from pathlib import Path
 
+from workbench.analysis import sensitivity
+from workbench.analysis.cases import POOLED, share_attributes, summarise
+from workbench.analysis.cautions import run_cautions
+from workbench.analysis.commands import sweep_command
+from workbench.analysis.compare import baseline_first
+from workbench.analysis.panel import (
+    ALL,
+    Panel,
+    attribute_columns,
+    canonical,
+    group_rows,
+    load_panel,
+)
+from workbench.analysis.picking import Picked, keys_of, pick
+from workbench.analysis.side_by_side import beside_metric, side_by_side
 from workbench.messages import UserError, note, some
-from workbench.report import rereading
-from workbench.report.cases import POOLED, share_attributes, summarise
-from workbench.report.cautions import run_cautions
-from workbench.report.commands import sweep_command
-from workbench.report.compare import baseline_first
-from workbench.report.panel import ALL, Panel, attribute_columns, canonical, group_rows, load_panel
-from workbench.report.picking import Picked, keys_of, pick
-from workbench.report.side_by_side import beside_metric, side_by_side
-from workbench.report.table import Table
 from workbench.store.arms import Arm
 from workbench.store.store import Store, as_store
+from workbench.tables.table import Table
 
 
 class Study:
@@ -130,18 +137,18 @@ class Study:
 
     def at_common_budget(self, title: str) -> Table:
         """The trained arms' ranking had each stopped when the shortest run did."""
-        return rereading.at_common_budget(self.store, self.panel.arms, self.labels, title)
+        return sensitivity.at_common_budget(self.store, self.panel.arms, self.labels, title)
 
     def rig(self, title: str, metrics: Sequence[str]) -> Table:
         """How far scoring each arm on its own grid would move its difference."""
         panels = [p for p in map(self._panel, metrics) if p and self.arms[0] in p.arms]
-        return rereading.rig(self.store, panels, self.labels, title)
+        return sensitivity.rig(self.store, panels, self.labels, title)
 
     def agreement(self, title: str, metrics: Sequence[str]) -> Table:
         """How closely each of these metrics follows the study's, case by case."""
         panels = {canonical(metric): self._panel(metric) for metric in metrics}
         held = [panel for panel in panels.values() if panel]
-        table = rereading.agreement(self.panel, held, self.labels, title)
+        table = sensitivity.agreement(self.panel, held, self.labels, title)
         lacking: dict[str, None] = {}
         for arm in self.panel.arms:
             if own := [name for name, has in panels.items() if not has or arm not in has.arms]:

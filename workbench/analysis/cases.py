@@ -6,12 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from workbench.messages import UserError, some
-from workbench.metrics.catalogue import find_metric
-from workbench.metrics.formula import DIRECTIONS
-from workbench.report import comparable
-from workbench.report.cautions import run_cautions
-from workbench.report.panel import (
+from workbench.analysis import comparable
+from workbench.analysis.cautions import run_cautions
+from workbench.analysis.panel import (
     SPLIT_NAMES,
     attribute_columns,
     attribute_names,
@@ -19,10 +16,13 @@ from workbench.report.panel import (
     direction_of,
     group_rows,
 )
-from workbench.report.table import Table, plain_columns
+from workbench.messages import UserError, some
+from workbench.metrics.catalogue import find_metric
+from workbench.metrics.formula import DIRECTIONS
 from workbench.stats.units import unit_means
 from workbench.store.arms import Arm
 from workbench.store.store import Store, as_store
+from workbench.tables.table import Table, plain_columns
 
 LEADING = ["arm", "seed", "case", "structure", "metric", "value"]
 

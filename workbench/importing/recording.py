@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from workbench.data.tables import respell
 from workbench.files import value_digest
+from workbench.formats.tables import respell
+from workbench.importing.score_table import Reading, read_scores
 from workbench.messages import UserError, some
 from workbench.scoring.copies import refuse_copies
-from workbench.scoring.import_table import Reading, read_scores
 from workbench.scoring.outside import outside_arm
 from workbench.store.arms import Arm
 from workbench.store.layout import find_record

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from workbench.data.geometry import Geometry
-from workbench.data.rasters import Raster, read_raster
-from workbench.data.shades import (
+from workbench.formats.geometry import Geometry
+from workbench.formats.grey_levels import (
     full_scale,
     has_middle_region,
-    looks_shaded,
+    looks_antialiased,
     present_values,
     slabs,
 )
+from workbench.formats.rasters import Raster, read_raster
 from workbench.messages import UserError
 
 ROUNDING_SLACK = 0.2  # how far NIfTI scaling may leave a label from a whole number
@@ -38,13 +38,13 @@ def read_mask(
 def as_mask(raster: Raster, known: Collection[int] = ()) -> Mask:
     values = whole_numbers(raster)
     if values is None:
-        return _cut_shades(raster, probability_scale(raster))
+        return _cut_grey_levels(raster, probability_scale(raster))
     present = present_values(values)
     if all(value in known for value in present) or not (
-        raster.lossy or looks_shaded(values, present)
+        raster.lossy or looks_antialiased(values, present)
     ):
         return Mask(values, present, geometry=raster.geometry)
-    return _cut_shades(raster, full_scale(present[-1]))
+    return _cut_grey_levels(raster, full_scale(present[-1]))
 
 
 def whole_numbers(raster: Raster) -> np.ndarray | None:
@@ -90,7 +90,7 @@ def cut(raster: Raster, level: float) -> Mask:
     return Mask(values, (255,) if values.any() else (), True, raster.geometry)
 
 
-def _cut_shades(raster: Raster, scale: int) -> Mask:
+def _cut_grey_levels(raster: Raster, scale: int) -> Mask:
     mask = cut(raster, scale / 2)
     if not mask.present or has_middle_region(raster.values, scale):
         cause = (

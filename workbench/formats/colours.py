@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from workbench.data.shades import present_values
+from workbench.formats.grey_levels import present_values
 from workbench.messages import UserError, some
 
 # A colour with no label is carried as this plus 0xRRGGBB, until the whole set has been seen.

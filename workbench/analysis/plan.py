@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from workbench.analysis.commands import seed_commands
+from workbench.analysis.compare import baseline_first
+from workbench.analysis.panel import ALL, Panel, Subset, load_panel
 from workbench.messages import UserError, count, some
-from workbench.report.commands import seed_commands
-from workbench.report.compare import baseline_first
-from workbench.report.panel import ALL, Panel, Subset, load_panel
 from workbench.stats import power as stats
 from workbench.stats.paired import ROUNDING
 from workbench.stats.power import FEWEST_SEEDS, Design, Side

@@ -70,7 +70,7 @@ def _run_kinds(lines: np.ndarray, highest: int) -> np.ndarray:
     return np.array([fleeting, climbing, fleeting & climbing])[:, between]
 
 
-def looks_shaded(values: np.ndarray, present: Sequence[int], expected: bool = False) -> bool:
+def looks_antialiased(values: np.ndarray, present: Sequence[int], expected: bool = False) -> bool:
     """Whether whole numbers are shades. `expected` says that labels would be the surprise."""
     if len(present) < 3 or present[0] < 0 or present[-1] > 65535:
         return False

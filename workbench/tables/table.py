@@ -9,14 +9,14 @@ from typing import Any
 
 import pandas as pd
 
-from workbench.report.terminal import Grid, lay_out
-from workbench.report.text import (
+from workbench.tables.escaping import (
     latex_text,
     markdown_item,
     markdown_text,
     one_line,
     spreadsheet_text,
 )
+from workbench.tables.terminal import Grid, lay_out
 
 Row = Mapping[Any, Any]
 SMALL_LINE = 66  # about as many characters as a table in small type fits on a line of `article`

@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
+from workbench.analysis.panel import ALL
+from workbench.analysis.plan import DOUBT, NEW_ARM, Plan
 from workbench.messages import count, duration, some
-from workbench.report.panel import ALL
-from workbench.report.plan import DOUBT, NEW_ARM, Plan
-from workbench.report.table import Column, Row, Table
 from workbench.stats.power import MOST_SEEDS
 from workbench.store.arms import Arm
+from workbench.tables.table import Column, Row, Table
 
 
 def plan_table(plan: Plan) -> Table:

@@ -5,12 +5,12 @@ from math import nan
 
 import pandas as pd
 
+from workbench.analysis.columns import spelt
+from workbench.analysis.panel import OWN_GRID, Panel, load_panel, on_common_rows
 from workbench.messages import UserError
-from workbench.report.columns import spelt
-from workbench.report.panel import OWN_GRID, Panel, load_panel, on_common_rows
-from workbench.report.table import Column, Table
 from workbench.store.arms import Arm
 from workbench.store.store import Store
+from workbench.tables.table import Column, Table
 
 LABEL = Column("label", "arm")
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from workbench.data.cache import plainest
 from workbench.data.dataset import PixelFormat, refuse_volume
-from workbench.data.formats import stem
 from workbench.data.pairing import name_files
-from workbench.data.pictures import read_image
 from workbench.files import replacing
+from workbench.formats.extensions import stem
+from workbench.formats.pictures import read_image
 from workbench.messages import UserError, count, note, some
 from workbench.scoring.workers import with_progress
 from workbench.store.record import WEIGHTS_FILE, Run

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from workbench.data.tables import MISSING, attribute_text, read_splits, read_table, respell
+from workbench.formats.tables import MISSING, attribute_text, read_splits, read_table, respell
+from workbench.importing import numbers
+from workbench.importing.nnunet import read_summary
+from workbench.importing.summary_rows import refuse_unnamed_summary, without_summaries
 from workbench.messages import UserError, count, some
 from workbench.metrics.catalogue import find_metric
 from workbench.metrics.formula import DIRECTIONS
-from workbench.scoring import import_numbers as numbers
-from workbench.scoring.import_nnunet import read_summary
-from workbench.scoring.import_summaries import refuse_unnamed_summary, without_summaries
 from workbench.scoring.outside import default_seed
 from workbench.store.record import MODEL_GRID, SCORE_COLUMNS, SOURCE_GRID
 

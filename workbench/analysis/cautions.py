@@ -6,8 +6,8 @@ from functools import partial
 
 import pandas as pd
 
+from workbench.analysis.panel import ALL
 from workbench.messages import some
-from workbench.report.panel import ALL
 from workbench.store.arms import Arm, unnamed_differences
 from workbench.store.record import Run
 from workbench.store.store import Store

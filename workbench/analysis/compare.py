@@ -8,15 +8,15 @@ from typing import Any
 
 import pandas as pd
 
+from workbench.analysis.cautions import difference_cautions, run_cautions
+from workbench.analysis.columns import DEFAULT, paired_columns, plain_subset, spelt, with_columns
+from workbench.analysis.panel import Panel, Subset, canonical, load_panel
 from workbench.messages import UserError, count, some
-from workbench.report.cautions import difference_cautions, run_cautions
-from workbench.report.columns import DEFAULT, paired_columns, plain_subset, spelt, with_columns
-from workbench.report.panel import Panel, Subset, canonical, load_panel
-from workbench.report.table import Column, Row, Table
 from workbench.stats.paired import case_means, own_pair, paired, seed_floor
 from workbench.stats.verdicts import adjust, verdict
 from workbench.store.arms import Arm
 from workbench.store.store import Store, as_store
+from workbench.tables.table import Column, Row, Table
 
 KEYS = [
     *("arm", "subset", "seeds", "cases", "mean", "difference", "low", "high", "p", "q", "floor"),

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from workbench.files import shipped
 from workbench.messages import UserError, some
-from workbench.report.table import Table
 from workbench.store.store import Store
+from workbench.tables.table import Table
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.data.formats import NIFTI, extension
-from workbench.data.geometry import Geometry, refuse_oversized, spell_sides
+from workbench.formats.extensions import NIFTI, extension
+from workbench.formats.geometry import Geometry, refuse_oversized, spell_sides
 from workbench.messages import UserError
 
 CHUNK = 1 << 22

@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 
 from workbench.messages import count
-from workbench.report.table import Column, Table, plain_columns
 from workbench.scoring.cases import Scored
 from workbench.stats.units import unit_means
+from workbench.tables.table import Column, Table, plain_columns
 
 KEYS = ["case", "structure"]
 MOST_COLUMNS = 7  # more metrics than this get a row each

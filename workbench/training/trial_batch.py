@@ -9,7 +9,7 @@ from workbench.training.targets import Loss, Network
 SIDE = 64  # where the model allows it: a full tile would take seconds
 
 
-def rehearse(settings: ArmSettings, channels: int, classes: int) -> None:
+def try_batch(settings: ArmSettings, channels: int, classes: int) -> None:
     """Raise UserError unless the model and the loss can be built and give a gradient."""
     stage = "model"
     try:

@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from workbench.analysis import comparable
 from workbench.messages import UserError, count, some
 from workbench.metrics.catalogue import find_metric
-from workbench.report import comparable
 from workbench.stats.units import unit_labels
 from workbench.store.arms import Arm
 from workbench.store.record import MODEL_GRID, SCORE_COLUMNS, SOURCE_GRID, UNDECLARED

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from workbench.analysis.cautions import difference_cautions, still_improving
+from workbench.analysis.columns import spelt
+from workbench.analysis.compare import COLUMNS, Pair, legend, paired_frame
+from workbench.analysis.panel import Panel, on_common_rows
 from workbench.messages import UserError, some
-from workbench.report.cautions import difference_cautions, still_improving
-from workbench.report.columns import spelt
-from workbench.report.compare import COLUMNS, Pair, legend, paired_frame
-from workbench.report.panel import Panel, on_common_rows
-from workbench.report.table import Column, Row, Table
 from workbench.store.arms import Arm
+from workbench.tables.table import Column, Row, Table
 
 TRUTHS = {"1": "true", "yes": "true", "0": "false", "no": "false"}
 PER_SUBSET = [

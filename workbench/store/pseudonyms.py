@@ -56,7 +56,7 @@ def without_details(attempt: Attempt) -> Attempt:
     return replace(attempt, failure=failure, sweep="")
 
 
-class Disguise:
+class Redaction:
     """Hides paths always, and names where it has pseudonyms."""
 
     def __init__(self, pseudonyms: Pseudonyms | None) -> None:

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pandas as pd
 
+from workbench.analysis.panel import ALL
 from workbench.messages import UserError, some
-from workbench.report.panel import ALL
-from workbench.report.table import Column, Row, Table, plain_columns
+from workbench.tables.table import Column, Row, Table, plain_columns
 
 SPELLINGS = {"dice": "Dice", "cldice": "clDice", "iou": "IoU"}
 SPELLINGS |= {name: name.upper() for name in ("hd", "hd95", "assd", "nsd")}

@@ -4,10 +4,10 @@ from typing import Any
 
 import pandas as pd
 
+from workbench.analysis.cautions import run_cautions
 from workbench.messages import count, duration
-from workbench.report.cautions import run_cautions
-from workbench.report.table import Column, Table
 from workbench.store.store import Store
+from workbench.tables.table import Column, Table
 
 COLUMNS = [
     Column("arm", "arm"),

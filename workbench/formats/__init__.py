@@ -1,0 +1,1 @@
+"""Files to arrays and frames: pictures, volumes and tables."""

@@ -1,0 +1,1 @@
+"""A table of results, and its text in each output language."""

@@ -1,0 +1,1 @@
+"""Whatever turns training cases into predictions for the other cases."""
