@@ -52,8 +52,8 @@ class ValidateAndCheckpoint(pl.Callback):
     ) -> None:
         self.arm, self.validation = arm, validation
         self.checkpoint, self.report = checkpoint, report
-        self.course = self._restore() if checkpoint.exists() else TrainingState()
-        self.course.loss_sum = self.course.loss_sum.to(arm.machine.device)
+        self.state = self._restore() if checkpoint.exists() else TrainingState()
+        self.state.loss_sum = self.state.loss_sum.to(arm.machine.device)
         self.saved_at = self.reported_at = time.monotonic()
         self.on_sigterm = signal.getsignal(signal.SIGTERM)
 
@@ -63,76 +63,76 @@ class ValidateAndCheckpoint(pl.Callback):
             signal.signal(signal.SIGTERM, self.on_sigterm or signal.SIG_DFL)
 
     def on_train_batch_end(self, trainer: pl.Trainer, _: object, outputs: Any, *__: object) -> None:
-        course, budget = self.course, self.arm.budget
-        course.step += 1
-        course.loss_sum += outputs["loss"].detach()
-        due = course.step % budget.validate_every == 0 or course.step == budget.steps
+        state, budget = self.state, self.arm.budget
+        state.step += 1
+        state.loss_sum += outputs["loss"].detach()
+        due = state.step % budget.validate_every == 0 or state.step == budget.steps
         if not due and time.monotonic() - self.reported_at < REPORT_SECONDS:
             return
-        if not math.isfinite(course.loss_sum):  # the host waits for a card here alone
-            raise Diverged(f"the loss was not finite by step {course.step}; try a lower train.lr")
+        if not math.isfinite(state.loss_sum):  # the host waits for a card here alone
+            raise Diverged(f"the loss was not finite by step {state.step}; try a lower train.lr")
         if due:
             self._validate()
         if due or time.monotonic() - self.saved_at > CHECKPOINT_SECONDS:
             self._save()
-        self.report(course.step, budget.steps)
+        self.report(state.step, budget.steps)
         self.reported_at = time.monotonic()
-        trainer.should_stop = course.stop_reason is not None
+        trainer.should_stop = state.stop_reason is not None
 
     def _validate(self) -> None:
-        course, arm = self.course, self.arm
+        state, arm = self.state, self.arm
         weights = arm.network.state_dict()
         if not all(tensor.isfinite().all() for tensor in weights.values()):
-            raise Diverged(f"the weights were not finite at step {course.step}")
+            raise Diverged(f"the weights were not finite at step {state.step}")
         dice = self.validation.dice(arm.network)
-        if all(dice > row["val_dice"] for row in course.history):
-            course.kept_step = course.step
-            course.kept_weights = {name: tensor.clone() for name, tensor in weights.items()}
-        steps = course.step - (course.history[-1]["step"] if course.history else 0)
-        row = {"step": course.step, "epoch": course.step / arm.budget.epoch}
-        course.history.append(row | {"loss": float(course.loss_sum) / steps, "val_dice": dice})
-        course.loss_sum.zero_()
-        waited = sum(row["step"] > course.kept_step for row in course.history)
+        if all(dice > row["val_dice"] for row in state.history):
+            state.kept_step = state.step
+            state.kept_weights = {name: tensor.clone() for name, tensor in weights.items()}
+        steps = state.step - (state.history[-1]["step"] if state.history else 0)
+        row = {"step": state.step, "epoch": state.step / arm.budget.epoch}
+        state.history.append(row | {"loss": float(state.loss_sum) / steps, "val_dice": dice})
+        state.loss_sum.zero_()
+        waited = sum(row["step"] > state.kept_step for row in state.history)
         if waited == arm.settings.train.patience:
-            course.stop_reason = "patience"
-        elif course.step == arm.budget.steps:
-            course.stop_reason = "cap"
+            state.stop_reason = "patience"
+        elif state.step == arm.budget.steps:
+            state.stop_reason = "cap"
 
     def _save(self) -> None:
-        self.course.seconds += time.monotonic() - self.saved_at
+        self.state.seconds += time.monotonic() - self.saved_at
         self.saved_at = time.monotonic()
-        state = {
-            "course": vars(self.course),
+        saved = {
+            "course": vars(self.state),
             "arm": self.arm.state_dict(),
             "optimiser": self.arm.optimiser.state_dict(),
             "random": torch.get_rng_state(),
             "random_on_cards": torch.cuda.get_rng_state_all(),
         }
         buffer = io.BytesIO()  # torch's own writer hides a full disk behind a RuntimeError
-        torch.save(state, buffer)
+        torch.save(saved, buffer)
         with replacing(self.checkpoint) as draft:
             draft.write_bytes(buffer.getbuffer())
 
     def _restore(self) -> TrainingState:
-        state = torch.load(self.checkpoint, map_location="cpu", weights_only=True)
-        self.arm.load_state_dict(state["arm"])
-        self.arm.optimiser.load_state_dict(state["optimiser"])
-        torch.set_rng_state(state["random"])
-        torch.cuda.set_rng_state_all(state["random_on_cards"][: torch.cuda.device_count()])
-        return TrainingState(**state["course"])
+        saved = torch.load(self.checkpoint, map_location="cpu", weights_only=True)
+        self.arm.load_state_dict(saved["arm"])
+        self.arm.optimiser.load_state_dict(saved["optimiser"])
+        torch.set_rng_state(saved["random"])
+        torch.cuda.set_rng_state_all(saved["random_on_cards"][: torch.cuda.device_count()])
+        return TrainingState(**saved["course"])
 
 
 def fit(
     arm: ArmModule, validation: Validation, checkpoint: Path, report: Callable[[int, int], None]
 ) -> TrainingState:
     """Train on from the checkpoint, if there is one, and leave the best weights in the network."""
-    supervisor = ValidateAndCheckpoint(arm, validation, checkpoint, report)
-    course = supervisor.course
-    if course.stop_reason is None:
-        trainer = quiet_trainer(arm, checkpoint.parent, supervisor)
-        trainer.fit(arm, range(course.step, arm.budget.steps))
-    arm.network.load_state_dict(course.kept_weights)
-    return course
+    callback = ValidateAndCheckpoint(arm, validation, checkpoint, report)
+    state = callback.state
+    if state.stop_reason is None:
+        trainer = quiet_trainer(arm, checkpoint.parent, callback)
+        trainer.fit(arm, range(state.step, arm.budget.steps))
+    arm.network.load_state_dict(state.kept_weights)
+    return state
 
 
 def quiet_trainer(arm: ArmModule, folder: Path, *callbacks: pl.Callback) -> pl.Trainer:

@@ -3,9 +3,15 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, ValidationInfo, field_validator
 
 from workbench.messages import UserError, some
+from workbench.validation import Count, Number, Settings, Share
+
+# Part of each arm's id. Raise it when the same settings, data and seed give other results.
+BEHAVIOUR_VERSION = 1
 
 
 def require(holds: bool, key: str, value: object, wanted: str) -> None:
@@ -38,21 +44,19 @@ def from_mapping(kind: type, group: str, values: Mapping[str, Any]) -> Any:
         raise UserError(f"The {group} settings are incomplete: {error}.") from error
 
 
-@dataclass(frozen=True)
-class GridSettings:
-    kind: str
-    size: int
-    overlap: int | float = 0  # pixels, or a share of the tile; in prediction only
-    blend: str = "gaussian"
+class GridSettings(Settings):
+    kind: Literal["tiled", "resized"]
+    size: Annotated[Count, Field(le=8192)]
+    overlap: Annotated[Number, Field(ge=0)] = 0  # pixels, or a share of a tile; in prediction only
+    blend: Literal["gaussian", "mean"] = "gaussian"
 
-    def __post_init__(self) -> None:
-        require_choice("grid.kind", self.kind, "tiled", "resized")
-        require_count("grid.size", self.size)
-        require_within("grid.size", self.size, 1, 8192)
-        require_within("grid.overlap", self.overlap, 0)
-        fits = self.stride > 0 and (self.overlap < 1 or self.overlap == int(self.overlap))
-        require(fits, "grid.overlap", self.overlap, f"a share below 1, or pixels below {self.size}")
-        require_choice("grid.blend", self.blend, "gaussian", "mean")
+    @field_validator("overlap")
+    @classmethod
+    def _leaves_a_stride(cls, overlap: float, known: ValidationInfo) -> float:
+        size = known.data.get("size", math.inf)
+        if (overlap >= 1 and overlap % 1) or overlap * (size if overlap < 1 else 1) >= size - 0.5:
+            raise ValueError(f"a share below 1, or pixels below {size}")
+        return overlap
 
     @property
     def stride(self) -> int:
@@ -73,36 +77,25 @@ class Budget:
     steps: int
 
 
-@dataclass(frozen=True)
-class TrainSettings:
-    batch_size: int
-    lr: float
-    schedule: str
-    max_epochs: int | None
-    max_steps: int | None
-    epoch_steps: int | None
-    validate_every: int | None
-    patience: int | None
-    normalise: str
+class TrainSettings(Settings):
+    batch_size: Count
+    lr: Annotated[Number, Field(gt=0)]
+    schedule: Literal["constant", "cosine"]
+    max_epochs: Count | None
+    max_steps: Count | None
+    epoch_steps: Count | None
+    validate_every: Count | None
+    patience: Count | None
+    normalise: Literal["scale", "standardise"]
     flips: bool
-    jitter: float
-    precision: str
-    compile: bool
+    # A key with a default is one that a record may lack. The default changes nothing.
+    jitter: Share = 0.0
+    precision: Literal["auto", "float32", "bf16"] = "auto"
+    compile: bool = False
 
-    def __post_init__(self) -> None:
-        require_count("train.batch_size", self.batch_size)
-        for key in "max_epochs", "max_steps", "epoch_steps", "validate_every", "patience":
-            require_count(f"train.{key}", getattr(self, key), optional=True)
+    def model_post_init(self, _: Any) -> None:
         if self.max_epochs is None and self.max_steps is None:
             raise UserError("Training needs an end. Set train.max_epochs or train.max_steps.")
-        require_within("train.lr", self.lr, 0)
-        require(self.lr > 0, "train.lr", self.lr, "above 0")
-        require_within("train.jitter", self.jitter, 0, 1)
-        require_choice("train.schedule", self.schedule, "constant", "cosine")
-        require_choice("train.normalise", self.normalise, "scale", "standardise")
-        require_choice("train.precision", self.precision, "auto", "float32", "bf16")
-        require_choice("train.flips", self.flips, True, False)
-        require_choice("train.compile", self.compile, True, False)
 
     def budget(self, tiles: int) -> Budget:
         epoch = self.epoch_steps or math.ceil(tiles / self.batch_size)
@@ -125,8 +118,8 @@ class ArmSettings:
     @classmethod
     def from_flat(cls, flat: Mapping[str, Any]) -> "ArmSettings":
         """Read settings as a record holds them: {"loss.gamma": 2, ...}."""
-        grid = from_mapping(GridSettings, "grid", group(flat, "grid"))
-        train = from_mapping(TrainSettings, "train", group(flat, "train"))
+        grid = GridSettings.checked(group(flat, "grid"), "grid")
+        train = TrainSettings.checked(group(flat, "train"), "train")
         return cls(group(flat, "model"), group(flat, "loss"), grid, train)
 
 
@@ -140,3 +133,14 @@ def group(flat: Mapping[str, Any], name: str) -> dict[str, Any]:
                 node = node.setdefault(part, {})
             node[path[-1]] = value
     return nested
+
+
+def without_neutral(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that identify an arm: a key at the value that changes nothing is left out."""
+    neutral = {
+        f"{name}.{key}": field.default
+        for name, kind in {"grid": GridSettings, "train": TrainSettings}.items()
+        for key, field in kind.model_fields.items()
+        if not field.is_required()
+    }
+    return {key: value for key, value in flat.items() if value != neutral.get(key, ...)}

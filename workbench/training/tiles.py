@@ -10,8 +10,7 @@ from workbench.data.cache import cached, map_array
 from workbench.data.dataset import Case, Dataset
 from workbench.files import value_digest
 from workbench.training.grids import image_for_model, mask_for_model, training_tiles
-from workbench.training.identity import TRAINING_DIGEST
-from workbench.training.settings import GridSettings
+from workbench.training.settings import BEHAVIOUR_VERSION, GridSettings
 
 
 def normalisation(image: np.ndarray, method: str) -> np.ndarray:
@@ -85,5 +84,5 @@ class TileSet:
                         )
                     file.write(row.tobytes())
 
-        source = [self.dataset.training_digest, self.grid.kind, self.grid.size, TRAINING_DIGEST]
+        source = [self.dataset.training_digest, self.grid.kind, self.grid.size, BEHAVIOUR_VERSION]
         return map_array(cached(f"{value_digest(source)}-{name}.npy", write))

@@ -1,5 +1,8 @@
 """Trying an arm on two made-up tiles, so that a wrong setting stops a sweep before it trains."""
 
+import sys
+import traceback
+
 import torch
 
 from workbench.messages import UserError, explain
@@ -29,7 +32,23 @@ def try_batch(settings: ArmSettings, channels: int, classes: int) -> None:
     except UserError:
         raise
     except Exception as error:  # the user's code may raise anything
-        raise UserError(f"The {stage} fails on a trial batch: {explain(error)}") from error
+        advice = _own_lines(error, settings)
+        if advice and stage == "loss":
+            advice += (
+                f"\nA loss gets logits (batch, {classes}, y, x), with class 0 the background, "
+                "and whole labels (batch, y, x). `truth: one_hot` in its YAML gives it float "
+                "labels of the logits' shape."
+            )
+        raise UserError(f"The {stage} fails on a trial batch: {explain(error)}{advice}") from error
+
+
+def _own_lines(error: Exception, settings: ArmSettings) -> str:
+    """Where the user's own code raised."""
+    targets = (str(group.get("_target_", "")) for group in (settings.model, settings.loss))
+    modules = (sys.modules.get(target.rpartition(".")[0]) for target in targets)
+    files = {getattr(m, "__file__", None) for m in modules if m and "workbench." not in m.__name__}
+    frames = traceback.extract_tb(error.__traceback__)
+    return "".join(f"\n  at {f.filename}, line {f.lineno}" for f in frames if f.filename in files)
 
 
 def card_count() -> int:
