@@ -20,7 +20,7 @@ from workbench.store.arms import Arm
 from workbench.store.store import Store, as_store
 
 NEW_ARM = "(a new arm)"
-DOUBT = 0.8  # the confidence of the upper bounds on the variances
+CONFIDENCE = 0.8  # of the upper bounds on the variances
 
 
 def plan(
@@ -35,7 +35,7 @@ def plan(
     family: int | None = None,
     cases: int | None = None,
     trust_imports: bool = False,
-) -> "Plan":
+) -> "SampleSize":
     """Plan for a true difference of `detect`. It reads variances, and never a mean or a verdict.
 
     `family` and `cases` are the final table's numbers of arms and of cases or subjects.
@@ -56,11 +56,13 @@ def plan(
             "baseline. Raise it, or choose fewer --arms."
         )
     designs = {name: replace(each, family=family, cases=cases) for name, each in designs.items()}
-    return Plan(store, panel, chosen, designs, detect, power, family, cases)
+    return SampleSize(store, panel, chosen, designs, detect, power, family, cases)
 
 
 @dataclass(frozen=True)
-class Plan:
+class SampleSize:
+    """The seeds and cases that each arm needs, for one difference at one power."""
+
     store: Store
     panel: Panel
     subset: Subset
@@ -88,7 +90,8 @@ class Plan:
         seeds, units = self.measured_seeds, len(self.subset.units)
         reached = (design for name, design in self.designs.items() if self.needs[name])
         return max(
-            self._need(stats.at_upper_bounds(each, seeds, units, DOUBT)) or inf for each in reached
+            self._need(stats.at_upper_bounds(each, seeds, units, CONFIDENCE)) or inf
+            for each in reached
         )
 
     @property

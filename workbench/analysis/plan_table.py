@@ -7,14 +7,14 @@ from typing import Any
 import pandas as pd
 
 from workbench.analysis.panel import ALL
-from workbench.analysis.plan import DOUBT, NEW_ARM, Plan
+from workbench.analysis.plan import CONFIDENCE, NEW_ARM, SampleSize
 from workbench.messages import count, duration, some
 from workbench.stats.power import MOST_SEEDS
 from workbench.store.arms import Arm
 from workbench.tables.table import Column, Row, Table
 
 
-def plan_table(plan: Plan) -> Table:
+def plan_table(plan: SampleSize) -> Table:
     panel = plan.panel
     rows = [_cost(panel.names[a.id], a, len(a.runs), plan.seeds) for a in panel.arms]
     if len(rows) == 1:
@@ -32,11 +32,11 @@ def plan_table(plan: Plan) -> Table:
     columns = [column for column in COLUMNS if plan.seeds or column.key not in WITH_MORE_SEEDS]
     if frame["cases_needed"].notna().any():
         columns.append(Column("would_do", f"{plan.panel.unit}s needed", _would_do))
-    notes = [_cost_note(plan, frame), _cases_note(plan, frame), _assumed(plan), _doubt(plan)]
+    notes = [_cost_note(plan, frame), _cases_note(plan, frame), _assumed(plan), _uncertainty(plan)]
     return Table(frame, title, columns, [*filter(None, notes), MEANING])
 
 
-def _cost_note(plan: Plan, frame: pd.DataFrame) -> str:
+def _cost_note(plan: SampleSize, frame: pd.DataFrame) -> str:
     if not plan.seeds:
         return ""
     unseen = plan.family - len(plan.designs)
@@ -54,7 +54,7 @@ def _cost_note(plan: Plan, frame: pd.DataFrame) -> str:
     return text + (f". Trained elsewhere, at an unknown cost: {untimed}." if untimed else ".")
 
 
-def _cases_note(plan: Plan, frame: pd.DataFrame) -> str:
+def _cases_note(plan: SampleSize, frame: pd.DataFrame) -> str:
     stuck = frame[frame["reachable"].isin([False])]
     if stuck.empty:
         return ""
@@ -71,7 +71,7 @@ def _cases_note(plan: Plan, frame: pd.DataFrame) -> str:
     )
 
 
-def _assumed(plan: Plan) -> str:
+def _assumed(plan: SampleSize) -> str:
     if len(plan.panel.arms) == 1:
         return (
             "With only a baseline, a new arm is taken to be as noisy and to gain alike on "
@@ -81,14 +81,14 @@ def _assumed(plan: Plan) -> str:
     return names and f"With one run, and so taken to be as noisy as the baseline: {names}."
 
 
-def _doubt(plan: Plan) -> str:
+def _uncertainty(plan: SampleSize) -> str:
     if not (seeds := plan.measured_seeds) or not plan.seeds:
         return ""
     most, units = plan.seeds_at_worst(), len(plan.subset.units)
     outcome = f"{most:,} seeds" if most < inf else f"more {plan.panel.unit}s"
     return (
         f"The noise was measured on {seeds} seeds and {count(units, plan.panel.unit)}. "
-        f"At its upper {DOUBT:.0%} bounds it would take {outcome}."
+        f"At its upper {CONFIDENCE:.0%} bounds it would take {outcome}."
     )
 
 

@@ -63,7 +63,9 @@ def at_common_budget(
     return Table(frame, f"{title}: validation cases", columns, notes)
 
 
-def rig(store: Store, panels: Sequence[Panel], labels: Mapping[str, str], title: str) -> Table:
+def own_grid_bias(
+    store: Store, panels: Sequence[Panel], labels: Mapping[str, str], title: str
+) -> Table:
     """Each panel's first arm is the baseline."""
     rows = []
     notes = [
@@ -79,12 +81,12 @@ def rig(store: Store, panels: Sequence[Panel], labels: Mapping[str, str], title:
         baseline = source.arms[0]
         for arm in source.arms[1:]:
             if arm.is_resized or baseline.is_resized:
-                honest, rigged = (
+                on_source, on_own = (
                     (panel.matrix(arm).mean() - panel.matrix(baseline).mean())
                     for panel in (source, own)
                 )
                 names = source.names[arm.id], labels[arm.id], source.metric
-                rows.append((*names, own.matrix(arm).mean(), rigged, honest, rigged - honest))
+                rows.append((*names, own.matrix(arm).mean(), on_own, on_source, on_own - on_source))
     keys = ["arm", "label", "metric", "own_mean", "own_difference", "difference", "bias"]
     columns = [
         LABEL,

@@ -19,7 +19,7 @@ from workbench.analysis.panel import (
     load_panel,
 )
 from workbench.analysis.picking import Picked, keys_of, pick
-from workbench.analysis.side_by_side import beside_metric, side_by_side
+from workbench.analysis.wide_table import beside_metric, wide_table
 from workbench.messages import UserError, note, some
 from workbench.store.arms import Arm
 from workbench.store.store import Store, as_store
@@ -117,7 +117,7 @@ class Study:
         arms = self.panel.arms
         gaps = beside_metric(self.panel, self._panel(beside)) if beside else None
         pairs = [(arm, arms[0]) for arm in arms]
-        table = side_by_side(self.panel, pairs, self.labels, columns, subsets or {}, gaps)
+        table = wide_table(self.panel, pairs, self.labels, columns, subsets or {}, gaps)
         if ranked:
             table.frame = table.frame.sort_values(
                 "mean", ascending=self.panel.direction < 0, kind="stable", ignore_index=True
@@ -131,7 +131,7 @@ class Study:
     ) -> Table:
         """The arms after the baseline, each against those before it, as one family of tests."""
         pairs = [(arm, against) for against, arm in combinations(self.panel.arms[1:], 2)]
-        table = side_by_side(self.panel, pairs, self.labels, ["against", *columns], subsets or {})
+        table = wide_table(self.panel, pairs, self.labels, ["against", *columns], subsets or {})
         table.title = f"{title}: test cases"
         return table
 
@@ -142,7 +142,7 @@ class Study:
     def rig(self, title: str, metrics: Sequence[str]) -> Table:
         """How far scoring each arm on its own grid would move its difference."""
         panels = [p for p in map(self._panel, metrics) if p and self.arms[0] in p.arms]
-        return sensitivity.rig(self.store, panels, self.labels, title)
+        return sensitivity.own_grid_bias(self.store, panels, self.labels, title)
 
     def agreement(self, title: str, metrics: Sequence[str]) -> Table:
         """How closely each of these metrics follows the study's, case by case."""

@@ -33,7 +33,7 @@ def draw(kind: str, store: "Store | str | Path", **options: Any) -> "Figure":
 
     `width` is in inches, and defaults to one journal column.
     """
-    from workbench.report.figures.differences import load_comparison
+    from workbench.analysis.differences import load_comparison
     from workbench.store.store import as_store
 
     if kind not in KINDS:

@@ -10,10 +10,11 @@ from matplotlib.patches import Patch
 
 from workbench import messages
 from workbench.analysis.compare import baseline_first
+from workbench.analysis.differences import Arms
+from workbench.analysis.examples import best_and_worst
 from workbench.analysis.panel import Panel, load_panel
 from workbench.messages import UserError
 from workbench.report.figures import style
-from workbench.report.figures.differences import Arms
 from workbench.report.figures.pictures import ERRORS, SWAPPED, CaseView, case_view
 from workbench.report.figures.style import SMALL, text_height, text_width, wrap
 from workbench.scoring.replay import Replay
@@ -60,42 +61,14 @@ def plot(
 def gallery(
     replay: Replay, panel: Panel, arm: Arm, width: float, count: int = 2, seed: int | None = None
 ) -> Figure:
-    """The cases are ranked by the very run whose masks are shown."""
-    place = _run_place(panel, arm, seed)
-    run, scores = arm.runs[place], panel.case_scores(arm)[place]
-    ranked = scores.sort_values(ascending=panel.direction < 0, kind="stable")
-    worst = min(count, len(ranked) // 2)
-    best = min(count, len(ranked) - worst)
-    top, bottom = ("best", "worst") if panel.direction else ("highest", "lowest")
-    ranks = [(_ordinal(n + 1) + top, n) for n in range(best)]
-    ranks += [(_ordinal(n) + bottom, -n) for n in range(worst, 0, -1)]
+    run, chosen = best_and_worst(panel, arm, count, seed)
     rows = [
-        Shown(
-            rank,
-            ranked.index[n],
-            f"{panel.metric} {ranked.iloc[n]:.4f}",
-            _view(replay, run, ranked.index[n], panel.split),
-        )
-        for rank, n in ranks
+        Shown(rank, case, f"{panel.metric} {score:.4f}", _view(replay, run, case, panel.split))
+        for rank, case, score in chosen
     ]
     which = "" if arm.info.deterministic else f", seed {run.seed}"
-    among = messages.count(len(ranked), f"{panel.split_name} case")
+    among = messages.count(panel.everything.cases, f"{panel.split_name} case")
     return _lay_out(rows, f"{panel.names[arm.id]}{which}, among {among}", width)
-
-
-def _run_place(panel: Panel, arm: Arm, seed: int | None) -> int:
-    """Unless one is named, the middle seed, which neither flatters the arm nor wrongs it."""
-    seeds = [run.seed for run in arm.runs]
-    if seed is None:
-        means = panel.everything.fold(panel.values[arm.id]).mean(axis=1)
-        return int(np.argsort(means * (panel.direction or 1), kind="stable")[(len(seeds) - 1) // 2])
-    if seed not in seeds:
-        raise UserError(f"{panel.names[arm.id]} has no seed {seed}. Choose from {seeds}.")
-    return seeds.index(seed)
-
-
-def _ordinal(number: int) -> str:
-    return {1: "", 2: "2nd ", 3: "3rd "}.get(number, f"{number}th ")
 
 
 def _view(replay: Replay, run: Run, case: str, split: str) -> CaseView:

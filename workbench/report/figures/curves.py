@@ -11,9 +11,9 @@ from matplotlib.ticker import MaxNLocator
 
 from workbench.analysis.cautions import still_improving
 from workbench.analysis.compare import baseline_first
+from workbench.analysis.differences import Arms
 from workbench.messages import UserError
 from workbench.report.figures import style
-from workbench.report.figures.differences import Arms
 from workbench.report.figures.style import SMALL, Look, text_height, wrap
 from workbench.store.arms import Arm
 from workbench.store.store import Store

@@ -1,7 +1,5 @@
 """Dose response: the difference from the baseline as one setting grows."""
 
-from collections import defaultdict
-from collections.abc import Sequence
 from itertools import cycle
 
 import numpy as np
@@ -10,11 +8,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 
+from workbench.analysis.differences import Comparison, Difference
+from workbench.analysis.doses import dose_of, dose_series, dose_settings, has_dose
 from workbench.messages import UserError, some
 from workbench.report.figures import style
-from workbench.report.figures.differences import Comparison, Difference
 from workbench.report.figures.style import SMALL, text_height, wrap
-from workbench.store.arms import Arm
 
 MARKERS = "Dso^v"
 MOST_TICKS = 7
@@ -66,40 +64,6 @@ def plot(comparison: Comparison, width: float, setting: str = "") -> Figure:
     return figure
 
 
-def _has(arm: Arm, setting: str) -> bool:
-    return type(arm.settings.get(setting)) in (int, float)
-
-
-def dose_of(arm: Arm, setting: str) -> float:
-    return float(arm.settings[setting]) if _has(arm, setting) else 0.0
-
-
-def dose_series(base: Arm, others: Sequence[Arm], setting: str) -> dict[str, list[Arm]]:
-    """Arms that differ in this setting alone, by what else they set. A line joins only those."""
-
-    def rest(arm: Arm) -> str:
-        terms = (term for term in arm.departures if not term.startswith(f"{setting}="))
-        return " ".join(sorted(terms)) or "otherwise default"
-
-    if base.settings.get(setting) is not None and not _has(base, setting):
-        return {}
-    groups = defaultdict(list)
-    for arm in others:
-        if arm.runs and _has(arm, setting):
-            groups[rest(arm)].append(arm)
-    return {
-        name: [base, *group] if name == rest(base) or not _has(base, setting) else group
-        for name, group in groups.items()
-        if any(dose_of(arm, setting) != dose_of(base, setting) for arm in group)
-    }
-
-
-def dose_settings(base: Arm, others: Sequence[Arm]) -> list[str]:
-    """The numeric settings that a sweep has moved away from the baseline's."""
-    keys = sorted({key for arm in [base, *others] for key in arm.info.overrides})
-    return [key for key in keys if dose_series(base, others, key)]
-
-
 def _add_baseline(axes: Axes, base: Difference, setting: str) -> None:
     if (floor := base.row["floor"]) > 0:
         axes.axhspan(-floor, floor, color=style.BAND, lw=0, zorder=0)
@@ -114,7 +78,7 @@ def _add_series(
     own = sorted(own, key=lambda each: dose_of(each.arm, setting))
     xs = [dose_of(each.arm, setting) + (0 if each.is_baseline else shift) for each in own]
     ys = [0 if each.is_baseline else each.row["difference"] for each in own]
-    start = int(not _has(own[0].arm, setting))  # a baseline without the setting is only put at 0
+    start = int(not has_dose(own[0].arm, setting))  # a baseline without the setting is put at 0
     line: style.Look = {"color": colour, "lw": 0.7, "alpha": 0.6}
     axes.plot(xs[start:], ys[start:], **line)
     axes.plot(xs[: start + 1], ys[: start + 1], ls=":", **line)

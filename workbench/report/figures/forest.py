@@ -4,10 +4,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from workbench.analysis.differences import Comparison, Difference
 from workbench.messages import count
-from workbench.report.figures.differences import Comparison, Difference
-from workbench.report.figures.ladder import Block, Rung, ladder
-from workbench.report.figures.style import dot_style
+from workbench.report.figures.intervals import Block, Entry, interval_plot
+from workbench.report.figures.style import colour_of, dot_style
 
 
 def plot(comparison: Comparison, width: float) -> Figure:
@@ -15,13 +15,13 @@ def plot(comparison: Comparison, width: float) -> Figure:
     blocks = [
         Block(
             f"{name} ({count(differences[0].row['cases'], 'case')})" if several else "",
-            [Rung(each.row["arm"], each) for each in differences],
+            [Entry(each.row["arm"], each) for each in differences],
         )
         for name, differences in comparison.subsets.items()
     ]
-    return ladder(comparison, blocks, width, "one seed", _add_seeds)
+    return interval_plot(comparison, blocks, width, "one seed", _add_seeds)
 
 
 def _add_seeds(axes: Axes, y: float, each: Difference) -> None:
     under = 0 if each.is_baseline else 0.075  # inches: clear of the interval
-    axes.plot(each.by_seed, np.full_like(each.by_seed, y + under), **dot_style(each.colour))
+    axes.plot(each.by_seed, np.full_like(each.by_seed, y + under), **dot_style(colour_of(each.row)))

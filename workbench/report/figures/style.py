@@ -15,6 +15,7 @@ from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
 from workbench.tables.escaping import one_line
+from workbench.tables.table import Row
 
 Look = dict[str, Any]  # keywords for matplotlib
 
@@ -121,6 +122,10 @@ def wrap(text: str, room: float, size: float = TYPE, weight: str = "normal") -> 
 
 def text_height(text: str) -> float:
     return LINE * (text.count("\n") + 1)
+
+
+def colour_of(row: Row) -> str:
+    return VERDICTS.get(row["verdict"], SLATE)
 
 
 def estimate_style(colour: str, resolved: bool) -> Look:

@@ -6,19 +6,17 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
+from workbench.analysis import overview
 from workbench.analysis.compare import COLUMNS, baseline_first, view_cautions
-from workbench.analysis.panel import Panel, attribute_columns, attribute_names, load_panel
+from workbench.analysis.differences import Arms, Comparison, comparison_of
+from workbench.analysis.panel import Panel, attribute_names, load_panel
 from workbench.messages import count, some
-from workbench.report.figures.differences import Arms, Comparison, comparison_of
-from workbench.report.page import charts, tables
+from workbench.report.page import charts
 from workbench.report.page.privacy import without_folders, without_paths
 from workbench.scoring.replay import Replay
-from workbench.stats.units import unit_labels
 from workbench.store.arms import Arm
 from workbench.store.store import Store, as_store
 
-MOST_ATTRIBUTES, MOST_VALUES, FEWEST_UNITS = 8, 6, 3  # of subsets that nobody asked for
-MOST_STRUCTURES = 40
 VERDICTS = ["better", "higher", "worse", "lower", "equivalent", "unresolved", "needs seeds"]
 
 
@@ -58,7 +56,7 @@ def report_page(
     asked = list(dict.fromkeys(attribute_names(by)))
     breakdowns = [
         _breakdown(overall, name, margin, drawn=bool(asked) or place == 0)
-        for place, name in enumerate(asked or _telling_attributes(panel))
+        for place, name in enumerate(asked or overview.grouping_attributes(panel))
     ]
     shown = [name for name in asked if name != "structure"]
     return _template().render(
@@ -72,12 +70,12 @@ def report_page(
         curves=charts.curves_chart(store, panel),
         breakdowns=breakdowns,
         strips=None if breakdowns else charts.strips_chart(overall),
-        differences=tables.case_table(panel, shown, True) if len(panel.arms) > 1 else None,
-        scores=tables.case_table(panel, shown, False),
+        differences=overview.case_table(panel, shown, True) if len(panel.arms) > 1 else None,
+        scores=overview.case_table(panel, shown, False),
         pictures=pictures,
-        cost=tables.cost_table(panel),
-        origins=tables.origin_table(panel),
-        facts=tables.origin_facts(store, panel),
+        cost=overview.cost_table(panel),
+        origins=overview.provenance_table(panel),
+        facts=overview.provenance_facts(store, panel),
     )
 
 
@@ -98,19 +96,6 @@ def _without_folders(panel: Panel) -> Panel:
     for name in rows:
         rows[name] = rows[name].map(without_folders(rows[name].dropna()))
     return replace(panel, rows=rows)
-
-
-def _telling_attributes(panel: Panel) -> list[str]:
-    """Those that sort the cases into a few groups, none so small as to point at one person."""
-    rows = panel.rows
-    telling = []
-    for name in attribute_columns(rows):
-        sizes = unit_labels(rows).groupby(rows[name], dropna=False).nunique()
-        fits = 1 < len(sizes) <= MOST_VALUES and sizes.min() >= FEWEST_UNITS
-        if fits and name not in ("subject", *panel.disputed):
-            telling.append(name)
-    several = 1 < rows["structure"].nunique() <= MOST_STRUCTURES
-    return ["structure"] * several + telling[:MOST_ATTRIBUTES]
 
 
 def _breakdown(overall: Comparison, attribute: str, margin: float | None, drawn: bool) -> Breakdown:

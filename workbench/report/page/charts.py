@@ -9,12 +9,13 @@ from functools import partial
 from matplotlib.figure import Figure
 from PIL import Image
 
+from workbench.analysis.differences import Comparison
+from workbench.analysis.doses import dose_series, dose_settings
 from workbench.analysis.panel import Panel
 from workbench.messages import UserError, note
 from workbench.report.figures import COLUMN, curves, dose, figure_bytes, forest, settled, subsets
 from workbench.report.figures.cases import gallery
-from workbench.report.figures.differences import Comparison
-from workbench.report.figures.ladder import MOST_ROWS
+from workbench.report.figures.intervals import MOST_ROWS
 from workbench.scoring.replay import Replay
 from workbench.store.store import Store
 
@@ -47,8 +48,8 @@ def dose_charts(comparison: Comparison) -> list[Chart]:
     base, *others = comparison.panel.arms
     return [
         Chart(f"Response to {key}", _vector(partial(dose.plot, comparison, COLUMN, key)))
-        for key in dose.dose_settings(base, others)
-        if any(len(series) > 2 for series in dose.dose_series(base, others, key).values())
+        for key in dose_settings(base, others)
+        if any(len(series) > 2 for series in dose_series(base, others, key).values())
     ]
 
 

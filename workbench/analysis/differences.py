@@ -1,4 +1,4 @@
-"""The numbers behind a figure: the rows of the paired table, with their seeds and cases."""
+"""The rows of the paired table, with their seeds and cases."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,6 @@ import numpy as np
 
 from workbench.analysis.compare import baseline_first, paired_table
 from workbench.analysis.panel import Panel, load_panel
-from workbench.report.figures.style import SLATE, VERDICTS
 from workbench.stats.paired import case_means
 from workbench.store.arms import Arm
 from workbench.store.store import Store
@@ -31,11 +30,7 @@ class Difference:
 
     @property
     def resolved(self) -> bool:
-        return self.row["verdict"] in VERDICTS
-
-    @property
-    def colour(self) -> str:
-        return VERDICTS.get(self.row["verdict"], SLATE)
+        return self.row["verdict"] not in ("baseline", "unresolved", "needs seeds")
 
 
 @dataclass(frozen=True)

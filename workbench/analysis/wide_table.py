@@ -38,7 +38,7 @@ def beside_metric(panel: Panel, other: Panel | None) -> Gaps | None:
     return Gaps(other.metric, gaps)
 
 
-def side_by_side(
+def wide_table(
     panel: Panel,
     pairs: Sequence[Pair],
     labels: Mapping[str, str],

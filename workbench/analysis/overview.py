@@ -1,15 +1,19 @@
-"""The page's tables of cases, cost and provenance."""
+"""What a report gives beside the verdicts: each case, the cost and the provenance."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from workbench.analysis.panel import Panel
+from workbench.analysis.panel import Panel, attribute_columns
 from workbench.messages import duration, some
+from workbench.stats.units import unit_labels
 from workbench.store.arms import Arm, term
 from workbench.store.store import Store
 from workbench.tables.table import Column, Table
+
+MOST_ATTRIBUTES, MOST_VALUES, FEWEST_UNITS = 8, 6, 3  # of subsets that nobody asked for
+MOST_STRUCTURES = 40
 
 
 def case_table(panel: Panel, attributes: Sequence[str], differences: bool) -> Table:
@@ -55,7 +59,7 @@ def cost_table(panel: Panel) -> Table | None:
     return Table(pd.DataFrame(rows), columns=columns, notes=notes)
 
 
-def origin_table(panel: Panel) -> Table:
+def provenance_table(panel: Panel) -> Table:
     rows = [
         {
             "arm": panel.names[arm.id],
@@ -74,7 +78,7 @@ def origin_table(panel: Panel) -> Table:
     return Table(frame.loc[:, (frame != "").any()])
 
 
-def origin_facts(store: Store, panel: Panel) -> dict[str, str]:
+def provenance_facts(store: Store, panel: Panel) -> dict[str, str]:
     """How the scores were made, by heading."""
     runs = [run for arm in panel.arms for run in arm.runs]
     versions: dict[str, set[str]] = {}
@@ -106,3 +110,16 @@ def _distinct(texts: Iterable[str]) -> str:
 def _span(ordered: Iterable[str]) -> str:
     texts = list(ordered)
     return " to ".join(dict.fromkeys([texts[0], texts[-1]]))
+
+
+def grouping_attributes(panel: Panel) -> list[str]:
+    """Those that sort the cases into a few groups, none so small as to point at one person."""
+    rows = panel.rows
+    telling = []
+    for name in attribute_columns(rows):
+        sizes = unit_labels(rows).groupby(rows[name], dropna=False).nunique()
+        fits = 1 < len(sizes) <= MOST_VALUES and sizes.min() >= FEWEST_UNITS
+        if fits and name not in ("subject", *panel.disputed):
+            telling.append(name)
+    several = 1 < rows["structure"].nunique() <= MOST_STRUCTURES
+    return ["structure"] * several + telling[:MOST_ATTRIBUTES]

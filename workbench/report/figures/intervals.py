@@ -10,9 +10,9 @@ from matplotlib.ticker import AutoMinorLocator, MaxNLocator
 from matplotlib.transforms import blended_transform_factory
 
 from workbench.analysis.compare import COLUMNS
+from workbench.analysis.differences import Comparison, Difference
 from workbench.messages import UserError
 from workbench.report.figures import style
-from workbench.report.figures.differences import Comparison, Difference
 from workbench.report.figures.style import SMALL, text_height, text_width, wrap
 
 EDGE, GAP, ROW, HEAD = 0.05, 0.09, 0.29, 0.2  # inches
@@ -24,7 +24,7 @@ WIDE = 5.0  # inches, from which the intervals are printed too
 
 
 @dataclass(frozen=True)
-class Rung:
+class Entry:
     name: str
     difference: Difference
 
@@ -32,10 +32,10 @@ class Rung:
 @dataclass(frozen=True)
 class Block:
     heading: str
-    rungs: list[Rung]
+    entries: list[Entry]
 
 
-def ladder(
+def interval_plot(
     comparison: Comparison,
     blocks: Sequence[Block],
     width: float,
@@ -43,16 +43,16 @@ def ladder(
     add_dots: Callable[[Axes, float, Difference], None],
 ) -> Figure:
     """The y axis counts inches down from the first row, so that a row is as tall as its text."""
-    rungs = [rung for block in blocks for rung in block.rungs]
-    if len(rungs) > MOST_ROWS:
+    entries = [entry for block in blocks for entry in block.entries]
+    if len(entries) > MOST_ROWS:
         raise UserError(
-            f"The figure would have {len(rungs)} rows, and the limit is {MOST_ROWS}. "
+            f"The figure would have {len(entries)} rows, and the limit is {MOST_ROWS}. "
             "Choose fewer --arms, or a --by with fewer values."
         )
-    names = {rung.name: wrap(rung.name, NAME_SHARE * width) for rung in rungs}
+    names = {entry.name: wrap(entry.name, NAME_SHARE * width) for entry in entries}
     left = EDGE + max(map(text_width, names.values())) + GAP
-    texts = [_numbers(rung.difference, width) for rung in rungs]
-    verdicts = {rung.difference.row["verdict"] for rung in rungs}
+    texts = [_numbers(entry.difference, width) for entry in entries]
+    verdicts = {entry.difference.row["verdict"] for entry in entries}
     widest = max(
         text_width("\n".join(texts), SMALL), text_width("\n".join(verdicts), SMALL, "bold")
     )
@@ -68,8 +68,8 @@ def ladder(
             y += text_height(heading) + (0.13 if y else 0.04)
             axes.text(EDGE, y - 0.035, heading, transform=page, weight="bold", va="bottom")
         top = y
-        for rung in block.rungs:
-            name, each = names[rung.name], rung.difference
+        for entry in block.entries:
+            name, each = names[entry.name], entry.difference
             height = max(ROW, text_height(name) + 0.07)
             middle = y + height / 2
             rule: style.Look = {
@@ -118,20 +118,20 @@ def _add_floor(axes: Axes, top: float, bottom: float, each: Difference) -> None:
 
 
 def _add_estimate(axes: Axes, y: float, each: Difference) -> None:
-    row = each.row
+    row, colour = each.row, style.colour_of(each.row)
     if each.is_baseline:
         return
     if not isnan(row["low"]):
         ends = [row["low"], row["high"]]
-        axes.plot(ends, [y, y], color=each.colour, lw=1.3, solid_capstyle="butt", zorder=4)
-    axes.plot(row["difference"], y, **style.estimate_style(each.colour, each.resolved))
+        axes.plot(ends, [y, y], color=colour, lw=1.3, solid_capstyle="butt", zorder=4)
+    axes.plot(row["difference"], y, **style.estimate_style(colour, each.resolved))
 
 
 def _add_verdict(axes: Axes, width: float, y: float, each: Difference, transform: object) -> None:
     weight = "bold" if each.resolved else "normal"
-    x = width - EDGE
+    x, colour = width - EDGE, style.colour_of(each.row)
     shared: style.Look = {"transform": transform, "ha": "right", "size": SMALL}
-    axes.text(x, y - 0.018, each.row["verdict"], color=each.colour, weight=weight, **shared)
+    axes.text(x, y - 0.018, each.row["verdict"], color=colour, weight=weight, **shared)
     axes.text(x, y + 0.092, _numbers(each, width), color=style.MUTED, **shared)
 
 
