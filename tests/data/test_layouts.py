@@ -190,3 +190,19 @@ def test_the_whole_fives_archive_gives_the_studys_cases(shared, tmp_path):
 def test_only_a_prefix_that_names_a_role_is_dropped(tmp_path, first, second, paired):
     _, renamed = match_names({first: tmp_path / "a"}, {second: tmp_path / "b"})
     assert list(renamed) == [first if paired else second]
+
+
+@pytest.mark.parametrize(
+    ("given", "said"),
+    [
+        ({"train_cases": 0}, "data.train_cases is 0. It must be greater than 0"),
+        ({"val_cases": 2.5}, "data.val_cases is 2.5. It must be a whole number"),
+        ({"test_cases": True}, "data.test_cases is True"),
+        ({"structures": ["disc"]}, "It must be names by label, such as {1:disc,2:cup}"),
+        ({"rot": "here"}, "There is no setting data.rot, only layout, root"),
+    ],
+)
+def test_a_wrong_setting_is_named_with_what_is_wanted(given, said):
+    with pytest.raises(UserError) as refusal:
+        DataSpec.from_config({"name": "mine", "layout": "folder", "recipe": {}} | given)
+    assert said in str(refusal.value)

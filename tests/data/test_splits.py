@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mask_files import TRUTH, save
 
-from workbench.data.spec import CaseFiles, DataSpec
+from workbench.data.spec import DataSpec, ListedCase
 from workbench.data.splits import choose_cases
 
 EYES = [(f"{n}{eye}", "train" if n < 10 else "test", f"p{n}") for n in range(12) for eye in "LR"]
@@ -105,7 +105,7 @@ def test_balance_takes_turns_among_an_attributes_values(tmp_path):
 @given(st.lists(st.integers(1, 4), min_size=8, max_size=30), st.integers(1, 40), st.integers(1, 3))
 def test_a_smaller_training_set_is_part_of_a_larger_and_moves_nothing_else(sizes, fewer, tested):
     cases = [
-        CaseFiles(f"{subject}-{n}", "train", Path(), Path(), {"subject": str(subject)})
+        ListedCase(f"{subject}-{n}", "train", Path(), Path(), {"subject": str(subject)})
         for subject, size in enumerate(sizes)
         for n in range(size)
     ]

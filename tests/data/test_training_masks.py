@@ -6,9 +6,8 @@ from mask_files import TRUTH, dice, disc, save, save_volume
 from PIL import Image
 
 from workbench.data.dataset import PixelFormat
-from workbench.data.spec import parse_colours
+from workbench.data.spec import DataSpec, parse_colours
 from workbench.messages import UserError
-from workbench.sweep.arms import data_spec
 from workbench.sweep.composing import composing
 
 WHITE = TRUTH * np.uint8(255)
@@ -125,7 +124,7 @@ def test_colours_come_through_hydra_from_the_command_line_and_from_yaml(tmp_path
     ]
     with composing(tmp_path) as composer:
         for override in spellings:
-            spec = data_spec(composer.arm((override,)).config["data"])
+            spec = DataSpec.from_config(composer.arm((override,)).config["data"])
             assert spec.colours == {"#ff0000": 1, "#000080": 2, "#800000": 3}
 
 

@@ -13,7 +13,8 @@ import numpy as np
 from workbench.data.cache import Decoded, decode_image, decode_mask
 from workbench.data.labels import Labels, infer_labels
 from workbench.data.layouts import list_cases
-from workbench.data.spec import COLOURS_EXAMPLE, SPLITS, CaseFiles, DataSpec
+from workbench.data.pixels import PixelFormat
+from workbench.data.spec import COLOURS_EXAMPLE, SPLITS, DataSpec, ListedCase
 from workbench.data.splits import WORDS, choose_cases, drawn_apart, refuse_leaks
 from workbench.files import value_digest
 from workbench.formats.colours import REMEDY
@@ -24,19 +25,6 @@ MOST_STRUCTURES = 255
 HIGHEST_LABEL = 65535  # what the PNG of a kept mask holds
 DECODERS = 8
 QUIET_SECONDS = 5
-
-
-@dataclass(frozen=True)
-class PixelFormat:
-    """The channels and depth that hold all of a data set's images without loss."""
-
-    channels: int
-    dtype: str
-
-    def conform(self, image: np.ndarray) -> np.ndarray:
-        if (image.dtype.name, self.dtype) == ("uint8", "uint16"):
-            image = image.astype(np.uint16) * 257
-        return image.repeat(self.channels, axis=2) if image.shape[2] < self.channels else image
 
 
 @dataclass(frozen=True)
@@ -101,7 +89,7 @@ class Dataset:
 
 
 class _DecodedCase(NamedTuple):
-    files: CaseFiles
+    files: ListedCase
     image: Decoded
     mask: Decoded
 
@@ -139,7 +127,7 @@ def _choose_and_decode(spec: DataSpec) -> tuple[list[_DecodedCase], list[str]]:
 
 
 def _decode_all(
-    chosen: Sequence[CaseFiles], decode: Callable[[Path, Path], tuple[Decoded, Decoded]]
+    chosen: Sequence[ListedCase], decode: Callable[[Path, Path], tuple[Decoded, Decoded]]
 ) -> list[_DecodedCase]:
     patience = Timer(QUIET_SECONDS, note, [f"Reading {len(chosen):,} cases into the image cache."])
     patience.start()

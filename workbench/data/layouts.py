@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from workbench.data.pairing import list_files, name_files, pair_files, refuse_orphans
-from workbench.data.spec import CaseFiles, DataSpec
+from workbench.data.spec import DataSpec, ListedCase
 from workbench.messages import UserError, some
 
 IMAGE_FOLDERS = ("images", "image", "imgs", "img")
@@ -19,7 +19,7 @@ GRADES = ("IC", "Blur", "LC")
 Pairs = dict[str, tuple[Path, Path]]
 
 
-def list_cases(spec: DataSpec) -> list[CaseFiles]:
+def list_cases(spec: DataSpec) -> list[ListedCase]:
     if spec.layout not in LAYOUTS:
         raise UserError(f"data.layout is '{spec.layout}'. Choose from {some(LAYOUTS)}.")
     if spec.manifest and spec.layout != "csv":
@@ -47,7 +47,7 @@ def _child(parent: Path | None, *names: str) -> Path | None:
     return found[0] if found else None
 
 
-def _folder(spec: DataSpec) -> list[CaseFiles]:
+def _folder(spec: DataSpec) -> list[ListedCase]:
     from workbench.formats.tables import SPLITS
 
     root = _root(spec)
@@ -63,7 +63,7 @@ def _folder(spec: DataSpec) -> list[CaseFiles]:
     if "train" not in splits and (images or not splits):
         splits["train"] = _folder_pairs(root)
     return [
-        CaseFiles(name, split, image, mask)
+        ListedCase(name, split, image, mask)
         for split, pairs in splits.items()
         for name, (image, mask) in pairs.items()
     ]
@@ -93,7 +93,7 @@ def _folder_pairs(folder: Path) -> Pairs:
     return {name: (pictures[name], references[name]) for name in pictures}
 
 
-def _csv(spec: DataSpec) -> list[CaseFiles]:
+def _csv(spec: DataSpec) -> list[ListedCase]:
     from workbench.formats.tables import attribute_text, normalise_split, read_table, respell
 
     if spec.manifest is None:
@@ -124,7 +124,7 @@ def _csv(spec: DataSpec) -> list[CaseFiles]:
             if image == mask:
                 raise UserError(f"{image} is both image and mask. Correct one of them.")
             known = {k: v for k, v in attributes.get(line, {}).items() if isinstance(v, str) and v}
-            cases.append(CaseFiles(row["case"], normalise_split(row["split"]), image, mask, known))
+            cases.append(ListedCase(row["case"], normalise_split(row["split"]), image, mask, known))
         except UserError as error:
             raise UserError(f"{manifest}, line {line}: {error}") from error
     return cases
@@ -140,7 +140,7 @@ def _subject_column(columns: list[str], manifest: Path) -> str | None:
     return found[0] if found else None
 
 
-def _fives(spec: DataSpec) -> list[CaseFiles]:
+def _fives(spec: DataSpec) -> list[ListedCase]:
     root = _root(spec)
     if not _child(root, "train"):  # the archive unpacks into a folder with the paper's title
         root = min((path for path in root.glob("FIVES*") if path.is_dir()), default=root)
@@ -159,7 +159,7 @@ def _fives(spec: DataSpec) -> list[CaseFiles]:
             if grades and name not in grades:
                 raise UserError(f"The quality workbook in {root} has no {split} row for {name}.")
             attributes = {"disease": DISEASES[name[-1]], **grades.get(name, {})}
-            cases.append(CaseFiles(name, split, image, mask, attributes))
+            cases.append(ListedCase(name, split, image, mask, attributes))
     return cases
 
 
@@ -179,7 +179,7 @@ def _fives_grades(root: Path, split: str) -> dict[str, dict[str, str]]:
     }
 
 
-def _chase(spec: DataSpec) -> list[CaseFiles]:
+def _chase(spec: DataSpec) -> list[ListedCase]:
     root = _root(spec)
     files = list_files(root)
     cases = []
@@ -191,7 +191,7 @@ def _chase(spec: DataSpec) -> list[CaseFiles]:
             child = int(match[1])
             split = "train" if child <= 6 else "val" if child <= 8 else "test"
             attributes = {"subject": f"child {match[1]}", "eye": match[2]}
-            cases.append(CaseFiles(image.stem, split, image, masks[0], attributes))
+            cases.append(ListedCase(image.stem, split, image, masks[0], attributes))
     paired = {case.mask for case in cases}
     if orphans := [path for path in files if path.stem.endswith("_1stHO") and path not in paired]:
         raise UserError(f"{some(orphans)}: a mask with no image. Restore the image.")
@@ -200,13 +200,13 @@ def _chase(spec: DataSpec) -> list[CaseFiles]:
     return cases
 
 
-def _synthetic(spec: DataSpec) -> list[CaseFiles]:
+def _synthetic(spec: DataSpec) -> list[ListedCase]:
     from workbench.data.synthetic import generated_cases
 
     return generated_cases(spec)
 
 
-LAYOUTS: dict[str, Callable[[DataSpec], list[CaseFiles]]] = {
+LAYOUTS: dict[str, Callable[[DataSpec], list[ListedCase]]] = {
     "synthetic": _synthetic,
     "fives": _fives,
     "chase": _chase,

@@ -1,55 +1,19 @@
 """What to load: a data set's settings, and the files that they lead to."""
 
 import re
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
+from typing import Annotated, Any
+
+import pydantic
+from pydantic import AfterValidator, BeforeValidator
 
 from workbench.messages import UserError
+from workbench.validation import Count, refusal
 
 SPLITS = ("train", "val", "test")
 COLOURS_EXAMPLE = "'data.colours={ff0000:1,00ff00:2}'"
-
-
-@dataclass(frozen=True)
-class DataSpec:
-    layout: str
-    root: str | None = None
-    manifest: str | None = None
-    structures: dict[str, str] | None = None  # label value -> name
-    colours: dict[str, int] | None = None  # "#rrggbb" -> label value
-    train_cases: int | None = None
-    val_cases: int | None = None
-    test_cases: int | None = None
-    balance: str | None = None  # an attribute whose values are drawn in equal numbers
-    size: int | None = None  # of generated images
-
-    @property
-    def names(self) -> dict[int, str]:
-        return {int(label): name for label, name in (self.structures or {}).items()}
-
-    def moved_to(self, path: Path | None) -> "DataSpec":
-        """The same data at another place: a folder, or a manifest."""
-        if path is None or self.layout == "synthetic":
-            return self
-        if self.layout != "csv":
-            return replace(self, root=str(path))
-        if not path.is_dir():
-            root = self.root if self.root and Path(self.root).is_dir() else None
-            return replace(self, manifest=str(path), root=root)
-        beside = path / Path(self.manifest or "").name
-        return replace(
-            self, manifest=str(beside) if beside.is_file() else self.manifest, root=str(path)
-        )
-
-
-@dataclass(frozen=True)
-class CaseFiles:
-    name: str
-    split: str
-    image: Path
-    mask: Path
-    attributes: dict[str, str] = field(default_factory=dict)
-    drawn: bool = False  # it was listed under train, and the draw moved it
 
 
 def parse_colours(given: object) -> dict[str, int]:
@@ -73,3 +37,66 @@ def parse_colours(given: object) -> dict[str, int]:
         if colours.setdefault(colour, int(found[3])) != int(found[3]):
             raise UserError(f"data.colours gives {colour} two labels. Keep one.")
     return colours
+
+
+def _names_by_label(given: object) -> dict[str, str]:
+    if not (isinstance(given, dict) and all(str(label).isdecimal() for label in given)):
+        raise ValueError("names by label, such as {1:disc,2:cup}")
+    return {str(label): str(name) for label, name in given.items()}
+
+
+Place = Annotated[str, AfterValidator(lambda path: str(Path(path).expanduser().absolute()))]
+
+
+@pydantic.dataclasses.dataclass(
+    frozen=True, config=pydantic.ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+)
+class DataSpec:
+    layout: str
+    root: Place | None = None
+    manifest: Place | None = None
+    structures: Annotated[dict[str, str], BeforeValidator(_names_by_label)] | None = None
+    colours: Annotated[dict[str, int], BeforeValidator(parse_colours)] | None = None
+    train_cases: Count | None = None
+    val_cases: Count | None = None
+    test_cases: Count | None = None
+    balance: str | None = None  # an attribute whose values are drawn in equal numbers
+    size: Count | None = None  # of generated images
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> "DataSpec":
+        """From the `data` group as Hydra composes it, or as a record holds it."""
+        try:
+            return cls(**{k: v for k, v in config.items() if k not in ("name", "recipe")})
+        except pydantic.ValidationError as error:
+            raise refusal(error, "data", [each.name for each in fields(cls)]) from error
+
+    @property
+    def names(self) -> dict[int, str]:
+        return {int(label): name for label, name in (self.structures or {}).items()}
+
+    def moved_to(self, path: Path | None) -> "DataSpec":
+        """The same data at another place: a folder, or a manifest."""
+        if path is None or self.layout == "synthetic":
+            return self
+        if self.layout != "csv":
+            return replace(self, root=str(path))
+        if not path.is_dir():
+            root = self.root if self.root and Path(self.root).is_dir() else None
+            return replace(self, manifest=str(path), root=root)
+        beside = path / Path(self.manifest or "").name
+        return replace(
+            self, manifest=str(beside) if beside.is_file() else self.manifest, root=str(path)
+        )
+
+
+@dataclass(frozen=True)
+class ListedCase:
+    """A case as its layout lists it, before any file is read."""
+
+    name: str
+    split: str
+    image: Path
+    mask: Path
+    attributes: dict[str, str] = field(default_factory=dict)
+    drawn: bool = False  # it was listed under train, and the draw moved it

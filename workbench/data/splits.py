@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain, zip_longest
 
-from workbench.data.spec import SPLITS, CaseFiles, DataSpec
+from workbench.data.spec import SPLITS, DataSpec, ListedCase
 from workbench.files import value_digest
 from workbench.messages import UserError, count, some
 
@@ -15,8 +15,8 @@ WORDS = {"train": "training", "val": "validation", "test": "test"}
 
 
 def choose_cases(
-    cases: Sequence[CaseFiles], spec: DataSpec, barred: Collection[str] = ()
-) -> tuple[list[CaseFiles], list[str]]:
+    cases: Sequence[ListedCase], spec: DataSpec, barred: Collection[str] = ()
+) -> tuple[list[ListedCase], list[str]]:
     """The cases that a run uses, sorted by split and name, and what to tell the user.
 
     `barred` names training cases to pass over.
@@ -49,7 +49,7 @@ def choose_cases(
     return [case for split in SPLITS for case in sorted(chosen[split], key=lambda c: c.name)], notes
 
 
-def _no_test_split(listed: dict[str, list[CaseFiles]], spec: DataSpec) -> str:
+def _no_test_split(listed: dict[str, list[ListedCase]], spec: DataSpec) -> str:
     number = max(1, round(DRAWN_SHARE * len(listed["train"])))
     if spec.layout == "csv":
         own = "or say train or test for each case in the manifest's `split` column"
@@ -66,8 +66,8 @@ def _no_test_split(listed: dict[str, list[CaseFiles]], spec: DataSpec) -> str:
 
 
 def _draw(
-    train: Sequence[CaseFiles], split: str, number: int, balance: str
-) -> tuple[list[CaseFiles], list[CaseFiles]]:
+    train: Sequence[ListedCase], split: str, number: int, balance: str
+) -> tuple[list[ListedCase], list[ListedCase]]:
     """The cases that move to another split, and those that stay."""
     subjects = _shuffled_subjects(train, balance)
     if len(subjects) < 2:
@@ -81,7 +81,7 @@ def _draw(
     return moved, [case for case in train if case.name not in names]
 
 
-def _balanced_attribute(cases: Sequence[CaseFiles], balance: str | None) -> str:
+def _balanced_attribute(cases: Sequence[ListedCase], balance: str | None) -> str:
     if balance is None:
         return ""
     names = {name.casefold(): name for case in cases for name in case.attributes}
@@ -91,7 +91,7 @@ def _balanced_attribute(cases: Sequence[CaseFiles], balance: str | None) -> str:
     return names[str(balance).casefold()]
 
 
-def _shuffled_subjects(cases: Sequence[CaseFiles], balance: str) -> list[list[CaseFiles]]:
+def _shuffled_subjects(cases: Sequence[ListedCase], balance: str) -> list[list[ListedCase]]:
     """Subjects in an order set by their names alone, taking turns among values of `balance`."""
     subjects = defaultdict(list)
     for case in sorted(cases, key=lambda case: case.name):
@@ -103,16 +103,16 @@ def _shuffled_subjects(cases: Sequence[CaseFiles], balance: str) -> list[list[Ca
     return [subject for subject in chain(*turns) if subject]
 
 
-def _take(subjects: Iterable[list[CaseFiles]], wanted: int | None) -> list[CaseFiles]:
+def _take(subjects: Iterable[list[ListedCase]], wanted: int | None) -> list[ListedCase]:
     """Whole subjects, until there are enough cases."""
-    taken: list[CaseFiles] = []
+    taken: list[ListedCase] = []
     for subject in subjects:
         if wanted is None or len(taken) < wanted:
             taken += subject
     return taken
 
 
-def _refuse_namesakes(cases: Sequence[CaseFiles]) -> None:
+def _refuse_namesakes(cases: Sequence[ListedCase]) -> None:
     # Kept masks are named after cases, and some file systems ignore letter case.
     uses = Counter((case.split, case.name.casefold()) for case in cases)
     if twins := [case for case in cases if uses[case.split, case.name.casefold()] > 1]:
@@ -122,7 +122,7 @@ def _refuse_namesakes(cases: Sequence[CaseFiles]) -> None:
         )
 
 
-def drawn_apart(keyed: Sequence[tuple[str, CaseFiles]]) -> list[str]:
+def drawn_apart(keyed: Sequence[tuple[str, ListedCase]]) -> list[str]:
     """Training cases that repeat an image which the draw put in a later split."""
     latest: dict[str, int] = defaultdict(int)
     for key, case in keyed:
@@ -132,8 +132,8 @@ def drawn_apart(keyed: Sequence[tuple[str, CaseFiles]]) -> list[str]:
     return [case.name for key, case in ours if SPLITS.index(case.split) < latest[key]]
 
 
-def refuse_leaks(what: str, keyed: Iterable[tuple[str | None, CaseFiles]]) -> None:
-    sides: dict[str, dict[str, CaseFiles]] = defaultdict(dict)
+def refuse_leaks(what: str, keyed: Iterable[tuple[str | None, ListedCase]]) -> None:
+    sides: dict[str, dict[str, ListedCase]] = defaultdict(dict)
     for key, case in keyed:
         if key:
             sides[key]["train" if case.drawn else case.split] = case  # where the user put it

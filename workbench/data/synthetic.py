@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from workbench.data.cache import cached, source_digest
-from workbench.data.spec import SPLITS, CaseFiles, DataSpec
+from workbench.data.spec import SPLITS, DataSpec, ListedCase
 from workbench.messages import UserError
 
 DISEASES = ("normal", "drusen", "bleeds", "cupping")
@@ -19,7 +19,7 @@ TREMOR = 0.8
 SIZES = range(32, 4097)
 
 
-def generated_cases(spec: DataSpec) -> list[CaseFiles]:
+def generated_cases(spec: DataSpec) -> list[ListedCase]:
     counts = spec.train_cases, spec.val_cases, spec.test_cases
     if spec.size not in SIZES or not all(counts):
         raise UserError(
@@ -33,7 +33,7 @@ def generated_cases(spec: DataSpec) -> list[CaseFiles]:
     ]
 
 
-def _case(split: str, index: int, size: int) -> CaseFiles:
+def _case(split: str, index: int, size: int) -> ListedCase:
     disease, flagged = DISEASES[index % len(DISEASES)], index % FLAGGED_EVERY == 1
     rng = np.random.default_rng([SPLITS.index(split), index])
     pictures = cache(lambda: draw_retina(rng, size, disease, flagged))
@@ -44,7 +44,7 @@ def _case(split: str, index: int, size: int) -> CaseFiles:
     name = f"{split}_{index:03}"
     stem = f"retina-{source_digest('data/synthetic')[:12]}-{size}-{name}"
     image, mask = (cached(f"{stem}-{which}.png", partial(write, which)) for which in (0, 1))
-    return CaseFiles(
+    return ListedCase(
         name, split, image, mask, {"disease": disease, "flagged": str(flagged).lower()}
     )
 
