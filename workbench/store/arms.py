@@ -9,7 +9,8 @@ from typing import Any
 
 from workbench.messages import UserError, note, some
 from workbench.store.attempts import Attempt
-from workbench.store.record import ArmInfo, Run
+from workbench.store.manifests import ArmInfo, RunInfo
+from workbench.store.record import Run
 
 GROUPS = ("loss", "model", "grid", "data")
 
@@ -29,6 +30,32 @@ class Arm:
         return self.info.settings
 
     @property
+    def trainer(self) -> str | None:
+        """What a sweep would train it with. None where its predictions were made elsewhere."""
+        return self.info.trainer
+
+    @property
+    def arguments(self) -> list[str]:
+        """What `workbench sweep` last took to make it, but for the seeds and the store."""
+        made: list[RunInfo | Attempt] = [*(run.info for run in self.runs), *self.unfinished]
+        return max(made, key=lambda each: each.created).arm.arguments if made else []
+
+    @property
+    def seeds(self) -> list[int]:
+        """The seeds that have a record in every fold."""
+        folds = {each.fold for each in self.runs} | {each.fold for each in self.unfinished}
+        held = Counter(run.seed for run in self.runs)
+        return sorted(seed for seed, runs in held.items() if runs == len(folds))
+
+    @property
+    def has_history(self) -> bool:
+        return any(run.has_history for run in self.runs)
+
+    @property
+    def kept_masks(self) -> bool:
+        return any(run.kept_masks for run in self.runs)
+
+    @property
     def is_resized(self) -> bool:
         """Its model saw another grid than the source's."""
         return self.settings.get("grid.kind", self.settings.get("grid")) == "resized"
@@ -40,14 +67,24 @@ class Arm:
         return bool(self.runs), max(times, default="")
 
     @cached_property
-    def lineage(self) -> str:
+    def version_key(self) -> str:
         """Shared by the versions of an arm: the same settings on other code or data."""
-        if self.info.kind != "trained":
+        if not self.trainer:
             return self.info.label
-        return json.dumps(self.settings, sort_keys=True)
+        chosen = {key: value for key, value in self.settings.items() if value is not None}
+        return json.dumps(chosen, sort_keys=True)
+
+    @property
+    def lineage(self) -> str:
+        return self.version_key
 
     @property
     def departures(self) -> set[str]:
+        return self.changes
+
+    @property
+    def changes(self) -> set[str]:
+        """The settings that left their defaults, as `key=value`."""
         return {term(key, self.settings.get(key)) for key in self.info.overrides}
 
     def override_terms(self) -> list[str]:
@@ -85,8 +122,8 @@ def _same(value: object, text: str) -> bool:
 
 
 def newest_versions(arms: Sequence[Arm]) -> list[Arm]:
-    newest = {arm.lineage: arm for arm in sorted(arms, key=lambda arm: arm.age)}
-    return [arm for arm in arms if newest[arm.lineage] is arm]
+    newest = {arm.version_key: arm for arm in sorted(arms, key=lambda arm: arm.age)}
+    return [arm for arm in arms if newest[arm.version_key] is arm]
 
 
 def unnamed_differences(arms: Sequence[Arm]) -> list[str]:
@@ -107,14 +144,14 @@ def name_arms(arms: Sequence[Arm], versions: Sequence[Arm] = ()) -> dict[str, st
 
     One that is not the newest among `versions` carries the start of its id.
     """
-    trained = [arm for arm in arms if arm.info.kind == "trained"]
+    trained = [arm for arm in arms if arm.trainer]
     chosen = list(dict.fromkeys([*GROUPS, *sorted({k for a in trained for k in a.info.overrides})]))
     names = {arm.id: arm.info.label for arm in arms} | _by_settings(trained, chosen)
     namesakes = defaultdict(list)
     for arm in trained:
         namesakes[names[arm.id]].append(arm)
     for name, group in namesakes.items():
-        if len({arm.lineage for arm in group}) > 1:  # a default itself has changed
+        if len({arm.version_key for arm in group}) > 1:  # a default itself has changed
             keys = sorted({key for arm in group for key in arm.settings})
             names |= {
                 id: f"{name} {more}".strip() for id, more in _by_settings(group, keys).items()
@@ -140,7 +177,7 @@ def _by_settings(arms: Sequence[Arm], keys: Sequence[str]) -> dict[str, str]:
         for key in keys:
             seen[family(arm, key)].add(term(key, arm.settings.get(key)))
 
-    common = set.intersection(*(arm.departures for arm in arms)) if arms else set()
+    common = set.intersection(*(arm.changes for arm in arms)) if arms else set()
 
     def telling(arm: Arm, key: str) -> bool:
         value = arm.settings.get(key)
@@ -164,17 +201,19 @@ def find_arm(name: str, arms: Sequence[Arm]) -> Arm | None:
     if not fitting:
         return None
     newest = newest_versions(fitting)
-    plainest = [a for a in newest if all(a.departures <= other.departures for other in newest)]
+    plainest = [a for a in newest if all(a.changes <= other.changes for other in newest)]
     if len(plainest) != 1:
         names = name_arms(arms)
         choices = some((f"'{names[arm.id]}'" for arm in newest), 8)
         raise UserError(f"'{name}' fits several arms: {choices}. Name one of them.")
     (arm,) = plainest
-    if older := [f"@{a.id[:4]}" for a in fitting if a.lineage == arm.lineage and a is not arm]:
+    if older := [
+        f"@{a.id[:4]}" for a in fitting if a.version_key == arm.version_key and a is not arm
+    ]:
         note(f"'{name}' means its newest version, @{arm.id[:4]}; older: {some(older)}.")
     return arm
 
 
 def _fitting(name: str, arms: Sequence[Arm]) -> list[Arm]:
-    outside = [arm for arm in arms if arm.info.kind != "trained" and arm.info.label == name]
+    outside = [arm for arm in arms if not arm.trainer and arm.info.label == name]
     return outside or [arm for arm in arms if arm.fits(name)]

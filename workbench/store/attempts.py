@@ -1,15 +1,14 @@
 """Runs that have no record yet: who holds them, how far they came, and why they failed."""
 
-import dataclasses
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
-from workbench.files import read_json, write_json
-from workbench.store.layout import ID_LENGTH, LOCAL, arm_folder, find_record
-from workbench.store.record import ArmInfo, now
+from workbench.messages import UserError
+from workbench.store import layout
+from workbench.store.manifests import ArmInfo, now, read_manifest, write_manifest
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -32,61 +31,72 @@ class Attempt:
     starts: int = 0  # in this sweep, since the last checkpoint
     checkpoint_time: int = 0  # of the checkpoint that those starts found
     created: str = field(default_factory=now)
+    fold: str | None = None
+    blame: Literal["run", "machine"] | None = None  # for a failure, such as divergence or a kill
 
     def save(self, store: Path) -> None:
-        folder = attempt_folder(store, self.arm, self.seed)
+        folder = attempt_folder(store, self.arm, self.seed, self.fold)
         folder.mkdir(parents=True, exist_ok=True)
-        write_json(folder / ATTEMPT_FILE, dataclasses.asdict(self))
+        write_manifest(folder / ATTEMPT_FILE, self)
 
     def state(self, store: Path) -> str:
-        if is_claimed(store, self.arm.id, self.seed):
+        if is_claimed(store, self.arm.id, self.seed, self.fold):
             return "running"
         return "failed" if self.failure else "unfinished"
 
 
-def attempt_folder(store: Path, arm: ArmInfo, seed: int) -> Path:
-    return arm_folder(store, arm) / f"unfinished-{seed}"
+def attempt_folder(store: Path, arm: ArmInfo, seed: int, fold: str | None = None) -> Path:
+    return layout.arm_folder(store, arm) / f"unfinished-{layout.run_name(seed, fold)}"
 
 
 def read_attempt(folder: Path) -> Attempt | None:
     try:
-        stored = read_json(folder / ATTEMPT_FILE)
-    except FileNotFoundError:  # never started, or finished this instant
-        return None
-    return Attempt(**stored | {"arm": ArmInfo(**stored["arm"])})
+        return read_manifest(folder / ATTEMPT_FILE, Attempt)
+    except UserError as error:
+        if isinstance(error.__cause__, FileNotFoundError):  # not started, or finished this instant
+            return None
+        raise
 
 
-def clear_attempt(store: Path, arm: ArmInfo, seed: int) -> None:
-    shutil.rmtree(attempt_folder(store, arm, seed), ignore_errors=True)
+def clear_attempt(store: Path, arm: ArmInfo, seed: int, fold: str | None = None) -> None:
+    shutil.rmtree(attempt_folder(store, arm, seed, fold), ignore_errors=True)
 
 
 def clear_leftovers(store: Path) -> None:
     """Remove the checkpoints of runs that were killed just after their record was written."""
-    for folder in store.glob("[!.]*/unfinished-*"):
-        arm_id, seed = folder.parent.name[-ID_LENGTH:], folder.name.removeprefix("unfinished-")
-        if seed.isdigit() and find_record(store, arm_id, int(seed)):
-            with suppress(TimeoutError), claim(store, arm_id, int(seed)).acquire(blocking=False):
+    recorded = set(map(layout.key_of_folder, layout.record_folders(store)))
+    for folder in layout.attempt_folders(store):
+        if (key := layout.key_of_folder(folder)) in recorded:
+            with suppress(TimeoutError), lock(store, key).acquire(blocking=False):
                 shutil.rmtree(folder, ignore_errors=True)
 
 
-def _claim_file(store: Path, arm_id: str, seed: int) -> Path:
-    return store / LOCAL / "claims" / f"{arm_id}-{seed}.lock"
-
-
-def claim(store: Path, arm_id: str, seed: int) -> "BaseFileLock":
+def claim(store: Path, arm_id: str, seed: int, fold: str | None = None) -> "BaseFileLock":
     """A lock on one run. The system drops it when its holder dies, however that happens."""
+    return lock(store, layout.run_key(arm_id, seed, fold))
+
+
+def is_claimed(store: Path, arm_id: str, seed: int, fold: str | None = None) -> bool:
+    return is_locked(store, layout.run_key(arm_id, seed, fold))
+
+
+def _lock_file(store: Path, key: str) -> Path:
+    return store / layout.LOCAL / "claims" / f"{key}.lock"
+
+
+def lock(store: Path, key: str) -> "BaseFileLock":
     from filelock import FileLock
 
-    path = _claim_file(store, arm_id, seed)
+    path = _lock_file(store, key)
     path.parent.mkdir(parents=True, exist_ok=True)
     return FileLock(path)
 
 
-def is_claimed(store: Path, arm_id: str, seed: int) -> bool:
-    if not _claim_file(store, arm_id, seed).exists():
+def is_locked(store: Path, key: str) -> bool:
+    if not _lock_file(store, key).exists():
         return False
     try:
-        with claim(store, arm_id, seed).acquire(blocking=False):
+        with lock(store, key).acquire(blocking=False):
             return False
     except TimeoutError:
         return True

@@ -8,6 +8,7 @@ import pandas as pd
 
 from workbench.formats.tables import attribute_text, read_splits, read_table, respell
 from workbench.messages import UserError, count, note, some
+from workbench.store.record import CASE_FOLD
 from workbench.store.writing import refuse_reserved
 
 
@@ -62,6 +63,7 @@ def _load(path: Path, modified: int) -> _AttributeFile:
         raise UserError(f"{path}, line {some(nameless)}: no case is named. Fill or remove the row.")
     if "split" in keys:
         table["split"] = read_splits(table["split"], path)
+    attributes = attributes.rename(columns={"fold": CASE_FOLD})
     rows = table[keys].join(attribute_text(attributes)).drop_duplicates()
     if len(twice := rows[rows.duplicated(keys, keep=False)]):
         case = twice["case"].iloc[0]

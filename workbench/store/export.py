@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from workbench.files import file_digest, write_json
+from workbench.files import file_digest
 from workbench.messages import UserError, some
 from workbench.store.attributes import join_attributes
-from workbench.store.layout import MEMORY_FILE, arm_folder, record_folder
+from workbench.store.layout import STORE_FILE, arm_folder, record_folder
+from workbench.store.manifests import RunInfo, write_manifest
 from workbench.store.pseudonyms import Pseudonyms, Redaction
 from workbench.store.record import (
     ADDITION_FILE,
@@ -21,9 +22,8 @@ from workbench.store.record import (
     SCORES_FILE,
     Part,
     Run,
-    RunInfo,
 )
-from workbench.store.store import Store, read_parquet
+from workbench.store.store import Store
 from workbench.store.verify import file_fault
 from workbench.store.writing import write_scores
 
@@ -54,10 +54,11 @@ def export_store(
                 _export_run(store, run, copy, dropped, redaction)
             for attempt in arm.unfinished:
                 redaction.attempt(attempt).save(copy)
-        if memory := dict(store.memory):
-            if "evaluation" in memory:
-                memory["evaluation"] = redaction.digest(memory["evaluation"])
-            write_json(copy / MEMORY_FILE, memory)
+        if (store.path / STORE_FILE).exists():
+            evaluation = store.info.evaluation and redaction.digest(store.info.evaluation)
+            write_manifest(
+                copy / STORE_FILE, dataclasses.replace(store.info, evaluation=evaluation)
+            )
         copy.rename(destination)
     return dropped
 
@@ -87,7 +88,7 @@ def _shared_files(part: Part) -> list[str]:
 
 
 def _scores(store: Store, part: Part) -> pd.DataFrame:
-    scores = read_parquet(part.folder / SCORES_FILE).to_pandas()
+    scores = part.scores().to_pandas()
     return join_attributes(scores, store.attributes) if store.attributes else scores
 
 
@@ -95,14 +96,14 @@ def _export_run(
     store: Store, run: Run, copy: Path, dropped: Sequence[str], redaction: Redaction
 ) -> None:
     arm = redaction.arm(run.info.arm)
-    record = record_folder(arm_folder(copy, arm), run.seed)
+    record = record_folder(arm_folder(copy, arm), run.seed, run.fold)
     for part in run.all_parts():
         folder = record / part.folder.relative_to(run.folder)
         folder.mkdir(parents=True)
         scores = _scores(store, part).drop(columns=dropped, errors="ignore")
         if redaction.pseudonyms:
             scores = redaction.pseudonyms.scores(scores)
-        write_scores(folder, scores, arm.label, run.seed)
+        write_scores(folder, scores, arm.label, run.seed, run.fold)
         if HISTORY_FILE in part.info.files:
             shutil.copyfile(part.folder / HISTORY_FILE, folder / HISTORY_FILE)
         info = dataclasses.replace(
@@ -111,6 +112,6 @@ def _export_run(
             files={name: file_digest(folder / name) for name in _shared_files(part)},
         )
         if isinstance(info, RunInfo):
-            write_json(folder / RUN_FILE, dataclasses.asdict(dataclasses.replace(info, arm=arm)))
+            write_manifest(folder / RUN_FILE, dataclasses.replace(info, arm=arm))
         else:
-            write_json(folder / ADDITION_FILE, dataclasses.asdict(info))
+            write_manifest(folder / ADDITION_FILE, info)

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.store.arms import Arm
-from workbench.store.attempts import claim, is_claimed
-from workbench.store.layout import ID_LENGTH, LOCAL
+from workbench.store.attempts import is_locked, lock
+from workbench.store.layout import ID_LENGTH, LOCAL, key_of_folder
 from workbench.store.record import ARTIFACTS
 
 ABANDONED_AFTER = 24 * 3600  # seconds: a draft without a claim may still have a writer
@@ -21,21 +21,21 @@ _DISCARDED = "discarded-"
 @dataclass(frozen=True)
 class Removal:
     folder: Path
-    run: tuple[str, int] | None  # the arm id and seed whose claim guards it
+    run: str | None  # the key of the run whose claim guards it
 
     @property
     def size(self) -> int:
         return sum(path.stat().st_size for path in self.folder.rglob("*") if path.is_file())
 
     def is_in_use(self, store: Path) -> bool:
-        return self.run is not None and is_claimed(store, *self.run)
+        return self.run is not None and is_locked(store, self.run)
 
     def carry_out(self, store: Path) -> bool:
         """Remove the folder under its run's claim. False if another process holds that."""
         with ExitStack() as held:
             if self.run:
                 try:
-                    held.enter_context(claim(store, *self.run).acquire(blocking=False))
+                    held.enter_context(lock(store, self.run).acquire(blocking=False))
                 except TimeoutError:
                     return False
             discard(store, self.folder)
@@ -45,10 +45,10 @@ class Removal:
 def runs_of(store: Path, arms: Sequence[Arm], seeds: Sequence[int] | None = None) -> list[Removal]:
     """Records and unfinished runs, in every folder of an id: merged stores may have several."""
     return [
-        Removal(folder, (arm.id, int(match[1])))
+        Removal(folder, key_of_folder(folder))
         for arm in arms
         for folder in sorted(store.glob(f"*-{arm.id}/*"))
-        if (match := re.fullmatch(r"(?:seed|unfinished)-(-?\d+)", folder.name))
+        if (match := re.fullmatch(r"(?:seed|unfinished)-(-?\d+)(-fold-.+)?", folder.name))
         if not seeds or int(match[1]) in seeds
     ]
 
@@ -68,8 +68,8 @@ def artifacts_of(
 def dead_drafts(store: Path) -> list[Removal]:
     dead = []
     for draft in sorted((store / LOCAL / "drafts").glob("*")):
-        named = re.fullmatch(rf"([0-9a-f]{{{ID_LENGTH}}})-(\d+)", draft.name)
-        removal = Removal(draft, (named[1], int(named[2])) if named else None)
+        named = re.fullmatch(rf"[0-9a-f]{{{ID_LENGTH}}}-\d+(-fold-.+)?", draft.name)
+        removal = Removal(draft, draft.name if named else None)
         with suppress(FileNotFoundError):  # published this instant
             ownerless = named or draft.name.startswith(_DISCARDED) or _is_stale(draft)
             if ownerless and not removal.is_in_use(store):

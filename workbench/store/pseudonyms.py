@@ -11,7 +11,7 @@ import pandas as pd
 
 from workbench.store.arms import term
 from workbench.store.attempts import Attempt
-from workbench.store.record import ArmInfo
+from workbench.store.manifests import ArmInfo
 
 _FILE_TYPES = "pt|pth|ckpt|safetensors|onnx|pkl|npy|npz|h5|csv|tsv|xlsx|json|ya?ml|txt|nii|gz|png"
 _PATH = re.compile(rf"[/\\]|\.({_FILE_TYPES})$", re.IGNORECASE)
@@ -73,7 +73,7 @@ class Redaction:
         else:
             label = _ROOTED_PATH.sub(lambda match: self._path(match[0]), arm.label)
         data_digest = arm.data_digest and self.digest(arm.data_digest)
-        return replace(arm, label=label, settings=settings, data_digest=data_digest)
+        return replace(arm, label=label, settings=settings, data_digest=data_digest, arguments=[])
 
     def attempt(self, attempt: Attempt) -> Attempt:
         return replace(without_details(attempt), arm=self.arm(attempt.arm))

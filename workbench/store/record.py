@@ -1,14 +1,19 @@
-"""The record format: what a finished run leaves on disk."""
+"""A record: what a finished run leaves on disk."""
 
-from dataclasses import dataclass, field, fields
-from datetime import UTC, datetime
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING
 
-from workbench.files import read_json
 from workbench.messages import UserError
+from workbench.store.manifests import FORMAT as FORMAT
+from workbench.store.manifests import Addition as Addition
+from workbench.store.manifests import ArmInfo as ArmInfo
+from workbench.store.manifests import RunInfo as RunInfo
+from workbench.store.manifests import Training as Training
+from workbench.store.manifests import read_manifest
 
-FORMAT = 1
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 RUN_FILE = "run.json"
 ADDITION_FILE = "added.json"
@@ -17,6 +22,7 @@ HISTORY_FILE = "history.parquet"
 SOURCES_FILE = "sources.json"  # where the data lies: local, and never exported
 ARTIFACTS = "artifacts"
 WEIGHTS_FILE = f"{ARTIFACTS}/weights.safetensors"
+MASKS = f"{ARTIFACTS}/masks"
 
 SOURCE_GRID = "source"
 MODEL_GRID = "model"
@@ -25,6 +31,7 @@ MODEL_GRID = "model"
 SCORE_COLUMNS = {
     "arm": "string",
     "seed": "int64",
+    "fold": "string",  # empty without folds: pandas drops null keys from groups
     "split": "string",
     "case": "string",
     "structure": "string",
@@ -34,74 +41,15 @@ SCORE_COLUMNS = {
     "definition": "string",
     "status": "string",
     "reference": "string",
+    "reference_spacing": "string",
     "tp": "int64",
     "fp": "int64",
     "fn": "int64",
 }
+CASE_FOLD = "case_fold"  # what an attribute called `fold` is stored as
 
 # How the definition of a score starts when it was imported without one.
 UNDECLARED = "undeclared"
-
-
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="microseconds")
-
-
-@dataclass(frozen=True)
-class ArmInfo:
-    """What all the runs of an arm share."""
-
-    id: str
-    label: str  # its name when it was made; a table names arms by what sets them apart
-    kind: Literal["trained", "scored", "imported"]
-    deterministic: bool = False
-    settings: dict[str, Any] = field(default_factory=dict)  # flat: "loss", "loss.gamma"
-    overrides: list[str] = field(default_factory=list)  # the keys that left their defaults
-    data_digest: str | None = None  # the training and validation cases
-
-
-@dataclass(frozen=True)
-class Training:
-    """How a trained run went."""
-
-    code_digest: str
-    device: str
-    precision: str
-    threads: int
-    steps: int
-    epoch_steps: int
-    kept_step: int
-    kept_epoch: float
-    stop_reason: Literal["patience", "cap"]
-    seconds: float
-
-
-@dataclass(frozen=True)
-class RunInfo:
-    """The contents of run.json."""
-
-    arm: ArmInfo
-    seed: int
-    evaluation: str  # a digest of the cases that were scored
-    training: Training | None = None
-    collapsed: bool = False  # it predicted nothing, or nearly everything
-    directions: dict[str, int] = field(default_factory=dict)  # of imported, unknown metrics
-    commit: str | None = None
-    versions: dict[str, str] = field(default_factory=dict)
-    created: str = field(default_factory=now)
-    files: dict[str, str] = field(default_factory=dict)  # relative path -> SHA-256
-    format: int = FORMAT
-
-
-@dataclass(frozen=True)
-class Addition:
-    """The contents of added.json: scores that joined a record later."""
-
-    evaluation: str  # the record's own when rescored, another after a change of test set
-    versions: dict[str, str] = field(default_factory=dict)
-    created: str = field(default_factory=now)
-    files: dict[str, str] = field(default_factory=dict)
-    format: int = FORMAT
 
 
 @dataclass(frozen=True)
@@ -111,24 +59,53 @@ class Part:
     folder: Path
     info: RunInfo | Addition
 
+    @property
+    def has_masks(self) -> bool:
+        return (self.folder / MASKS).is_dir()
+
+    def scores(self) -> "pa.Table":
+        from workbench.store import format1
+
+        table = read_parquet(self.folder / SCORES_FILE)
+        return format1.scores(table, self) if self.info.format == 1 else table
+
 
 @dataclass(frozen=True)
 class Run:
+    """An arm at one seed and one fold."""
+
     folder: Path
     info: RunInfo
 
     @classmethod
     def open(cls, folder: Path) -> "Run":
-        return cls(folder, _read_manifest(folder / RUN_FILE, RunInfo))
+        return cls(folder, read_manifest(folder / RUN_FILE, RunInfo))
 
     @property
     def seed(self) -> int:
         return self.info.seed
 
+    @property
+    def fold(self) -> str | None:
+        return self.info.fold
+
+    @property
+    def has_weights(self) -> bool:
+        return (self.folder / WEIGHTS_FILE).exists()
+
+    @property
+    def has_history(self) -> bool:
+        return HISTORY_FILE in self.info.files
+
+    @property
+    def kept_masks(self) -> bool:
+        """It was recorded with masks, which may have been pruned since."""
+        return any(name.startswith(f"{MASKS}/") for name in self.info.files)
+
     def all_parts(self) -> list[Part]:
         """The record and then its additions, oldest first."""
         additions = [
-            Part(folder, _read_manifest(folder / ADDITION_FILE, Addition))
+            Part(folder, read_manifest(folder / ADDITION_FILE, Addition))
             for folder in self.folder.glob("added-*")
         ]
         additions.sort(key=lambda part: part.info.created)
@@ -142,19 +119,18 @@ class Run:
         return [part for part in parts if part.info.evaluation == chosen]
 
 
-def _read_manifest(path: Path, kind: type[RunInfo] | type[Addition]) -> Any:
+def describe_run(seed: int, fold: str | None) -> str:
+    return f"seed {seed}" if fold is None else f"seed {seed}, fold {fold}"
+
+
+def read_parquet(path: Path, columns: list[str] | None = None) -> "pa.Table":
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
     try:
-        stored = read_json(path)
-        if stored["format"] > FORMAT:
-            raise UserError(
-                f"{path} is in record format {stored['format']}, and this release reads up to "
-                f"format {FORMAT}. Upgrade workbench to read it."
-            )
-        if kind is RunInfo:
-            stored["arm"] = ArmInfo(**stored["arm"])
-            stored["training"] = stored["training"] and Training(**stored["training"])
-        return kind(**{each.name: stored[each.name] for each in fields(kind)})
-    except (OSError, ValueError, KeyError, TypeError) as error:
+        with pq.ParquetFile(path) as file:
+            return file.read(columns, use_threads=False)
+    except (OSError, pa.ArrowException) as error:
         raise UserError(
-            f"{path} is missing or damaged ({error}). Restore it, or remove {path.parent}."
+            f"{path} is missing or damaged ({error}). `workbench verify` checks the whole store."
         ) from error

@@ -1,20 +1,22 @@
 """A folder of records on one data set."""
 
 from collections.abc import Sequence
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from workbench.files import read_json, write_json
 from workbench.messages import UserError, some
 from workbench.store.arms import Arm, find_arm, name_arms, newest_versions
-from workbench.store.attempts import read_attempt
-from workbench.store.layout import MEMORY_FILE, record_folders
+from workbench.store.attempts import Attempt, read_attempt
+from workbench.store.layout import STORE_FILE, STUDY_FILES, attempt_folders, record_folders
+from workbench.store.manifests import StoreInfo, StudyInfo, read_manifest, write_manifest
 from workbench.store.record import HISTORY_FILE, SCORE_COLUMNS, SCORES_FILE, SOURCE_GRID, Run
+from workbench.store.record import read_parquet as read_parquet
 
 
 class Store:
@@ -39,19 +41,19 @@ class Store:
     def versions(self) -> list[Arm]:
         """Every arm, older versions included, in the order in which they were first recorded."""
         # Attempts first: a run that ends between the two listings then shows in the second.
-        attempts = [read_attempt(folder) for folder in self.path.glob("[!.]*/unfinished-*")]
+        attempts = [read_attempt(folder) for folder in attempt_folders(self.path)]
         runs = [Run.open(folder) for folder in record_folders(self.path)]
         arms: dict[str, Arm] = {}
+        seen: set[tuple[str, int, str | None]] = set()  # merged stores may repeat a run
         for run in sorted(runs, key=lambda run: (run.info.created, run.folder)):
-            arm = arms.setdefault(run.info.arm.id, Arm(run.info.arm))
-            if all(run.seed != other.seed for other in arm.runs):  # merged stores may repeat one
-                arm.runs.append(run)
-        for attempt in sorted(filter(None, attempts), key=lambda attempt: attempt.seed):
-            arm = arms.setdefault(attempt.arm.id, Arm(attempt.arm))
-            if all(attempt.seed != run.seed for run in arm.runs):
-                arm.unfinished.append(attempt)
+            if (key := (run.info.arm.id, run.seed, run.fold)) not in seen:
+                seen.add(key)
+                arms.setdefault(key[0], Arm(run.info.arm)).runs.append(run)
+        for attempt in sorted(filter(None, attempts), key=_in_order):
+            if (attempt.arm.id, attempt.seed, attempt.fold) not in seen:
+                arms.setdefault(attempt.arm.id, Arm(attempt.arm)).unfinished.append(attempt)
         for arm in arms.values():
-            arm.runs.sort(key=lambda run: run.seed)
+            arm.runs.sort(key=_in_order)
         return list(arms.values())
 
     @property
@@ -77,29 +79,43 @@ class Store:
             raise UserError(f"{self.path} holds no records. Make some with `workbench sweep`.")
         return list(dict.fromkeys(map(self.arm, names))) if names else self.arms
 
-    @cached_property
-    def memory(self) -> dict[str, str]:
-        path = self.path / MEMORY_FILE
-        try:
-            return read_json(path) if path.exists() else {}
-        except ValueError as error:
-            raise UserError(
-                f"{path} is damaged ({error}). Remove it: the next sweep writes it again."
-            ) from error
+    def current(self, arm_id: str | None) -> Arm | None:
+        """The version of this arm that tables read."""
+        keys = [arm.version_key for arm in self.versions if arm.id == arm_id]
+        return next((arm for arm in self.arms if arm.version_key in keys), None)
 
-    def remember(self, **facts: str) -> None:
-        self.memory.update(facts)
-        write_json(self.path / MEMORY_FILE, self.memory)
+    def newer(self, arm: Arm) -> list[Arm]:
+        """The versions of an arm that were worked on after it."""
+        versions = (each for each in self.versions if each.version_key == arm.version_key)
+        return [each for each in versions if each.age[1] > arm.age[1]]
+
+    @cached_property
+    def info(self) -> StoreInfo:
+        path = self.path / STORE_FILE
+        return read_manifest(path, StoreInfo) if path.exists() else StoreInfo()
+
+    @property
+    def memory(self) -> dict[str, str]:
+        return {k: v for k, v in asdict(self.info).items() if isinstance(v, str)}
+
+    def remember(self, **facts: Any) -> None:
+        """Change fields of store.json."""
+        self.info = replace(self.info, **facts)
+        write_manifest(self.path / STORE_FILE, self.info)
 
     @property
     def baseline(self) -> Arm | None:
-        """The newest version of the remembered baseline."""
-        lineages = [a.lineage for a in self.versions if a.id == self.memory.get("baseline")]
-        return next((arm for arm in self.arms if arm.lineage in lineages), None)
+        return self.current(self.info.baseline)
+
+    @cached_property
+    def studies(self) -> list[StudyInfo]:
+        """Oldest first. The same study under other settings or code is another entry."""
+        recorded = [read_manifest(path, StudyInfo) for path in self.path.glob(STUDY_FILES)]
+        return sorted(recorded, key=lambda study: (study.created, study.name))
 
     def evaluation(self, run: Run) -> str:
         """The digest of the set of cases on which this run is read."""
-        return run.parts(self.memory.get("evaluation"))[0].info.evaluation
+        return run.parts(self.info.evaluation)[0].info.evaluation
 
     def scores(
         self,
@@ -128,17 +144,15 @@ class Store:
     def _subjects(self) -> pd.Series:
         """What any arm knows, so that the sample size does not depend on the arms in view."""
         keys = ["split", "case", "subject"]
-        parts = (
-            arm.runs[0].parts(self.memory.get("evaluation"))[0] for arm in self.arms if arm.runs
-        )
+        parts = (arm.runs[0].parts(self.info.evaluation)[0] for arm in self.arms if arm.runs)
         tables = (read_parquet(part.folder / SCORES_FILE, keys) for part in parts)
         known = [table.to_pandas() for table in tables if "subject" in table.column_names]
         return pd.concat(known).groupby(keys[:2])["subject"].first() if known else pd.Series()
 
     def _read(self, run: Run, name: str, wanted: dict[str, str | None]) -> pa.Table:
         tables: list[pa.Table] = []
-        for part in reversed(run.parts(self.memory.get("evaluation"))):
-            table = read_parquet(part.folder / SCORES_FILE)
+        for part in reversed(run.parts(self.info.evaluation)):
+            table = part.scores()
             for column, value in wanted.items():
                 if value is not None:
                     table = table.filter(pc.equal(table[column], pa.scalar(value)))
@@ -149,33 +163,28 @@ class Store:
         return table.set_column(0, "arm", pa.repeat(pa.scalar(name), len(table)))
 
     def history(self, arms: Sequence[Arm] | None = None) -> pd.DataFrame:
-        """A row per validation of each trained run: arm, seed, step, epoch, loss, val_dice."""
+        """Each run's history: arm, seed and fold, then the columns that its trainer kept."""
         arms = self.arms if arms is None else arms
         names = self.names(arms)
         frames = [
             read_parquet(run.folder / HISTORY_FILE)
             .to_pandas()
-            .assign(arm=names[arm.id], seed=run.seed)
+            .assign(arm=names[arm.id], seed=run.seed, fold=run.fold or "")
             for arm in arms
             for run in arm.runs
-            if run.info.training
+            if run.has_history
         ]
-        columns = ["arm", "seed", "step", "epoch", "loss", "val_dice"]
-        return pd.concat(frames)[columns] if frames else pd.DataFrame(columns=columns)
+        frame = pd.concat(frames) if frames else pd.DataFrame()
+        usual = ["arm", "seed", "fold", "step", "epoch", "loss", "val_dice"]
+        return frame.reindex(columns=list(dict.fromkeys([*usual, *frame.columns])))
+
+
+def _in_order(run: Run | Attempt) -> tuple[int, int, str]:
+    return run.seed, len(run.fold or ""), run.fold or ""  # fold 10 after fold 9
 
 
 def _slots(table: pa.Table) -> pa.ChunkedArray:
     return pc.binary_join_element_wise(table["metric"], table["split"], table["grid"], "/")
-
-
-def read_parquet(path: Path, columns: list[str] | None = None) -> pa.Table:
-    try:
-        with pq.ParquetFile(path) as file:
-            return file.read(columns, use_threads=False)
-    except (OSError, pa.ArrowException) as error:
-        raise UserError(
-            f"{path} is missing or damaged ({error}). `workbench verify` checks the whole store."
-        ) from error
 
 
 def as_store(store: Store | str | Path) -> Store:

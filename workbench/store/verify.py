@@ -4,21 +4,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from workbench.files import file_digest, read_json
+from workbench.files import file_digest
 from workbench.messages import UserError
-from workbench.store.attempts import ATTEMPT_FILE, read_attempt
-from workbench.store.layout import MEMORY_FILE, record_folders
-from workbench.store.record import (
-    ADDITION_FILE,
-    ARTIFACTS,
-    FORMAT,
-    RUN_FILE,
-    SCORES_FILE,
-    Run,
+from workbench.store import layout
+from workbench.store.attempts import ATTEMPT_FILE, Attempt
+from workbench.store.manifests import (
+    Addition,
+    NewerFormatError,
+    RunInfo,
+    StoreInfo,
+    StudyInfo,
+    read_manifest,
 )
+from workbench.store.record import ADDITION_FILE, ARTIFACTS, RUN_FILE, SCORES_FILE, describe_run
 
 LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}  # what file managers leave behind
-_UNREADABLE = (OSError, ValueError, KeyError, TypeError, AttributeError)
 
 
 @dataclass(frozen=True)
@@ -28,24 +28,25 @@ class Fault:
 
 
 def store_faults(store: Path) -> Iterator[Fault]:
-    for record in record_folders(store):
+    for record in layout.record_folders(store):
         yield from record_faults(record)
-    for folder in sorted(store.glob("[!.]*/unfinished-*")):
-        try:
-            read_attempt(folder)
-        except _UNREADABLE:
-            yield Fault(folder / ATTEMPT_FILE, "damaged")
-    if (memory := store / MEMORY_FILE).exists():
-        try:
-            read_json(memory).keys()
-        except _UNREADABLE:
-            yield Fault(memory, "damaged")
+    kinds = {
+        f"[!.]*/unfinished-*/{ATTEMPT_FILE}": Attempt,
+        layout.STORE_FILE: StoreInfo,
+        layout.STUDY_FILES: StudyInfo,
+    }
+    for pattern, kind in kinds.items():
+        for path in sorted(store.glob(pattern)):
+            try:
+                read_manifest(path, kind)
+            except UserError as error:
+                yield _unreadable(path, error)
 
 
 def record_faults(record: Path) -> Iterator[Fault]:
-    yield from _part_faults(record / RUN_FILE)
+    yield from _part_faults(record / RUN_FILE, RunInfo)
     for addition in sorted(record.glob("added-*")):
-        yield from _part_faults(addition / ADDITION_FILE)
+        yield from _part_faults(addition / ADDITION_FILE, Addition)
 
 
 def file_fault(path: Path, digest: str | None) -> Fault | None:
@@ -57,21 +58,24 @@ def file_fault(path: Path, digest: str | None) -> Fault | None:
         return Fault(path, f"unreadable: {error.strerror}")
 
 
-def _part_faults(manifest: Path) -> Iterator[Fault]:
+def _unreadable(manifest: Path, error: UserError) -> Fault:
+    if isinstance(error, NewerFormatError):
+        return Fault(manifest, f"{error.problem}: upgrade workbench")
+    return Fault(manifest, "damaged" if manifest.exists() else "missing")
+
+
+def _part_faults(manifest: Path, kind: type[RunInfo | Addition]) -> Iterator[Fault]:
     folder = manifest.parent
     try:
-        stored = read_json(manifest)
-        if stored["format"] > FORMAT:
-            newer = f"in record format {stored['format']}, and this release reads up to {FORMAT}"
-            yield Fault(manifest, f"{newer}: upgrade workbench")
-            return
-        listed = {SCORES_FILE: None} | dict(stored["files"])
-        run = Run.open(folder) if manifest.name == RUN_FILE else None
-    except (*_UNREADABLE, UserError):
-        yield Fault(manifest, "damaged" if manifest.exists() else "missing")
+        info = read_manifest(manifest, kind)
+    except UserError as error:
+        yield _unreadable(manifest, error)
         return
-    if run and not folder.match(f"*-{run.info.arm.id}/seed-{run.seed}"):
-        yield Fault(manifest, f"misplaced: it is seed {run.seed} of arm {run.info.arm.id}")
+    if isinstance(info, RunInfo):
+        arm, seed, fold = info.arm.id, info.seed, info.fold
+        if layout.key_of_folder(folder) != layout.run_key(arm, seed, fold):
+            yield Fault(manifest, f"misplaced: it is {describe_run(seed, fold)} of arm {arm}")
+    listed = {SCORES_FILE: None} | info.files
     present = {
         name
         for path in folder.rglob("*")

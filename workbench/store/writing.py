@@ -12,17 +12,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from workbench.files import file_digest, flush_to_disk, replacing, write_json
+from workbench.files import file_digest, flush_to_disk, replacing
 from workbench.messages import UserError, some
-from workbench.store.layout import LOCAL, arm_folder, record_folder
+from workbench.store.layout import LOCAL, arm_folder, record_folder, study_file
+from workbench.store.manifests import Addition, RunInfo, StudyInfo, write_manifest
 from workbench.store.record import (
     ADDITION_FILE,
+    CASE_FOLD,
     RUN_FILE,
     SCORE_COLUMNS,
     SCORES_FILE,
-    Addition,
     Run,
-    RunInfo,
+    describe_run,
 )
 
 
@@ -48,17 +49,22 @@ def drafting(store: Path, name: str | None = None) -> Iterator[Path]:
 
 
 def refuse_reserved(attributes: Iterable[str], source: object) -> None:
-    if taken := [name for name in attributes if name in SCORE_COLUMNS]:
+    if taken := [name for name in attributes if name in SCORE_COLUMNS and name != "fold"]:
         raise UserError(
             f"{source}: records already use the column {some(taken)}. Give it another name."
         )
 
 
-def write_scores(draft: Path, scores: pd.DataFrame, arm: str, seed: int) -> None:
+def write_scores(
+    draft: Path, scores: pd.DataFrame, arm: str, seed: int, fold: str | None = None
+) -> None:
     """Write a run's rows. Any column that the format does not name is an attribute."""
+    if "fold" in scores and (scores["fold"].fillna("") != (fold or "")).any():
+        scores = scores.rename(columns={"fold": CASE_FOLD})
     attributes = [name for name in scores.columns if name not in SCORE_COLUMNS]
     types = SCORE_COLUMNS | dict.fromkeys(attributes, "string")
-    scores = scores.assign(arm=arm, seed=seed)
+    scores = scores.assign(arm=arm, seed=seed, fold=fold or "")
+    scores = scores.assign(**{name: None for name in SCORE_COLUMNS if name not in scores})
     columns = {
         name: pa.array(scores[name], from_pandas=True).cast(pa.type_for_alias(kind))
         for name, kind in types.items()
@@ -68,7 +74,7 @@ def write_scores(draft: Path, scores: pd.DataFrame, arm: str, seed: int) -> None
 
 def publish(store: Path, draft: Path, info: RunInfo) -> Run:
     """Turn a draft into the record of a run."""
-    folder = record_folder(arm_folder(store, info.arm), info.seed)
+    folder = record_folder(arm_folder(store, info.arm), info.seed, info.fold)
     folder.parent.mkdir(exist_ok=True)
     _seal(draft, info, RUN_FILE)
     try:
@@ -77,8 +83,9 @@ def publish(store: Path, draft: Path, info: RunInfo) -> Run:
         if not folder.exists():
             raise
         raise UserError(
-            f"{store} already holds {info.arm.label} at seed {info.seed}, and a record is never "
-            "overwritten. Choose another name or seed, or remove the arm with `workbench prune`."
+            f"{store} already holds {info.arm.label} at {describe_run(info.seed, info.fold)}, and "
+            "a record is never overwritten. Choose another name or seed, or remove the arm with "
+            "`workbench prune`."
         ) from error
     return Run.open(folder)
 
@@ -89,13 +96,17 @@ def publish_addition(run: Run, draft: Path, addition: Addition) -> None:
     draft.rename(run.folder / f"added-{uuid.uuid4().hex[:12]}")
 
 
+def publish_study(store: Path, study: StudyInfo) -> None:
+    write_manifest(study_file(store, study), study)
+
+
 def _seal(draft: Path, info: RunInfo | Addition, manifest: str) -> None:
     files = {}
     for path in sorted(draft.rglob("*")):
         if path.is_file():
             flush_to_disk(path)
             files[path.relative_to(draft).as_posix()] = file_digest(path)
-    write_json(draft / manifest, dataclasses.asdict(dataclasses.replace(info, files=files)))
+    write_manifest(draft / manifest, dataclasses.replace(info, files=files))
 
 
 def library_versions(*more: str) -> dict[str, str]:
