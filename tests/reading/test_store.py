@@ -108,7 +108,7 @@ def test_copying_folders_merges_two_stores(tmp_path):
 @pytest.mark.parametrize(
     ("file", "change", "said"),
     [
-        ("run.json", lambda text: text.replace(b'"format": 1', b'"format": 99'), "format 99"),
+        ("run.json", lambda text: text.replace(b'"format": 2', b'"format": 99'), "format 99"),
         ("run.json", lambda text: text[:40], "damaged"),
         ("scores.parquet", lambda text: text[:40], "damaged"),
         ("../../store.json", lambda text: text[:4], "damaged"),
