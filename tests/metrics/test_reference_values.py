@@ -26,8 +26,7 @@ def score_files(reference, prediction, names):
     return score_structures(*arrays, parse_metrics(names), spacing=images[0].header.get_zooms())
 
 
-def score_anatomy3(shared, case, names):
-    folder = shared / "reference/anatomy3"
+def score_anatomy3(folder, case, names):
     (structure,) = score_files(folder / f"{case}_ref.nii.gz", folder / f"{case}_seg.nii.gz", names)
     return structure
 
@@ -40,11 +39,11 @@ def rows(path):
     return list(csv.reader(path.read_text().splitlines()))[1:]
 
 
-def test_chase_second_observer(shared):
+def test_chase_second_observer(reference, shared):
     metrics = parse_metrics(
         "dice,iou,cldice(peels=12),cldice(peels=5),cldice(peels=12,erosion=square)"
     )
-    expected = rows(shared / "reference/chase_second_observer.csv")
+    expected = rows(reference / "chase_second_observer.csv")
     assert len(expected) == 14
     for case, *numbers in expected:
         paths = [shared / f"data/chase_db1/{case}_{observer}HO.png" for observer in ("1st", "2nd")]
@@ -52,11 +51,11 @@ def test_chase_second_observer(shared):
         assert values(vessel) == pytest.approx(list(map(float, numbers)), abs=1e-8), case
 
 
-def test_spine(shared):
+def test_spine(reference, shared):
     folder = shared / "data/spine"
     names = "dice,hd,hd95,assd,nsd,avg_hausdorff"
     found = score_files(folder / "reference.nii.gz", folder / "prediction.nii.gz", names)
-    expected = rows(shared / "reference/spine.csv")
+    expected = rows(reference / "spine.csv")
     assert [structure.label for structure in found] == [int(row[0]) for row in expected]
     for structure, (_, *numbers) in zip(found, expected, strict=True):
         assert values(structure) == pytest.approx(list(map(float, numbers)), abs=1e-4)
@@ -72,14 +71,14 @@ def icc_centred_like_the_tool(icc, tp, fp, fn, tn):
 
 @pytest.mark.parametrize("unit", ["voxel", "millimeter"])
 @pytest.mark.parametrize("case", ANATOMY3)
-def test_evaluate_segmentation(shared, case, unit):
-    expected = json.loads((shared / "reference/anatomy3/expected.json").read_text())[case][unit]
+def test_evaluate_segmentation(reference, anatomy3, case, unit):
+    expected = json.loads((reference / "anatomy3/expected.json").read_text())[case][unit]
     assert set(parse_metrics(expected)) == set(parse_metrics("visceral"))
     if unit == "voxel":
         units = dict.fromkeys(["HDRFDST", "AVGDIST", "bAVD"], "(unit=voxel)")
     else:
         units = dict.fromkeys(["REFVOL", "SEGVOL"], "(unit=ml)")
-    structure = score_anatomy3(shared, case, [key + units.get(key, "") for key in expected])
+    structure = score_anatomy3(anatomy3, case, [key + units.get(key, "") for key in expected])
     found = dict(zip(expected, values(structure), strict=True))
     counts = [found[key] for key in ("TP", "FP", "FN", "TN")]
     found["ICCORR"] = icc_centred_like_the_tool(found["ICCORR"], *counts)
@@ -87,8 +86,8 @@ def test_evaluate_segmentation(shared, case, unit):
     assert found == pytest.approx(expected, abs=2e-6)
 
 
-def test_surface_peers(shared):
-    peers = json.loads((shared / "reference/anatomy3/surface_peers.json").read_text())
+def test_surface_peers(reference, anatomy3):
+    peers = json.loads((reference / "anatomy3/surface_peers.json").read_text())
     theirs = {
         "dice": "monai.dice",
         "hd": "monai.hd",
@@ -100,5 +99,5 @@ def test_surface_peers(shared):
     assert list(peers["results"]) == ANATOMY3[:4]  # the peers were not run on the last pair
     for case, results in peers["results"].items():
         expected = [results[key] for key in theirs.values()]
-        found = values(score_anatomy3(shared, case, theirs))
+        found = values(score_anatomy3(anatomy3, case, theirs))
         assert found == pytest.approx(expected, abs=1e-4), case

@@ -14,16 +14,16 @@ from workbench.metrics.catalogue import parse_metric
 OUR_OWN = {"ICCORR", "PROBDST", "REFVOL", "SEGVOL"}
 
 
-def test_spine(shared):
-    expected = pd.read_csv(shared / "reference/spine.csv", dtype={"structure": str})
+def test_spine(reference, shared):
+    expected = pd.read_csv(reference / "spine.csv", dtype={"structure": str})
     expected = expected.rename(columns={"nsd_1": "nsd"}).set_index("structure")
     pair = [shared / f"data/spine/{name}.nii.gz" for name in ("reference", "prediction")]
     ours = values(score(*pair, metrics=",".join(expected)), "structure", "metric")
     assert ours == pytest.approx(expected.stack().to_dict(), abs=1e-4)
 
 
-def test_chase_second_observer(shared):
-    expected = pd.read_csv(shared / "reference/chase_second_observer.csv", index_col="case")
+def test_chase_second_observer(reference, shared):
+    expected = pd.read_csv(reference / "chase_second_observer.csv", index_col="case")
     expected.columns = [
         *("dice", "iou", "cldice(peels=12)", "cldice(peels=5)"),
         parse_metric("cldice(peels=12,erosion=square)").name,
@@ -36,10 +36,9 @@ def test_chase_second_observer(shared):
 
 
 @pytest.mark.parametrize(("column", "unit"), [("voxel", "voxel"), ("millimeter", "mm")])
-def test_anatomy3(shared, column, unit):
-    folder = shared / "reference/anatomy3"
-    for name, case in json.loads((folder / "expected.json").read_text()).items():
-        pair = folder / case["reference"], folder / case["segmentation"]
+def test_anatomy3(reference, anatomy3, column, unit):
+    for name, case in json.loads((reference / "anatomy3/expected.json").read_text()).items():
+        pair = anatomy3 / case["reference"], anatomy3 / case["segmentation"]
         frame = score(*pair, metrics=f"visceral(unit={unit})").frame
         symbols = [parse_metric(metric).formula.symbol for metric in frame["metric"]]
         ours = dict(zip(symbols, frame["value"], strict=True))
