@@ -11,10 +11,10 @@ from support import cli, write_arm
 
 from workbench.formats.masks import read_mask
 from workbench.metrics.structures import score_structures
-from workbench.scoring import replay
+from workbench.scoring import replay, sources
+from workbench.scoring.case_files import FilePair
+from workbench.scoring.from_files import Destination, record_files
 from workbench.scoring.pairs import Settings
-from workbench.scoring.recording import Destination, record_cases
-from workbench.scoring.sources import CaseFiles
 from workbench.store.store import Store
 
 CASES = {"a": disc(28), "b": disc(30), "c": disc(32), "d": disc(36)}
@@ -136,8 +136,8 @@ def test_rescoring_gives_what_scoring_would_have(tmp_path, store, write):
 def test_rescoring_reads_each_reference_once(record, store, monkeypatch):
     for arm in "abc":
         record(arm)
-    read, original = [], replay.read_raster
-    monkeypatch.setattr(replay, "read_raster", lambda *a: read.append(a[0].stem) or original(*a))
+    read, original = [], sources.read_raster
+    monkeypatch.setattr(sources, "read_raster", lambda *a: read.append(a[0].stem) or original(*a))
     assert "3 runs" in cli("rescore", store, "--metrics", "hd").out
     assert sorted(read) == list(CASES)
 
@@ -167,8 +167,8 @@ def test_rescoring_says_why_masks_are_lacking(record, tmp_path, store):
 
 def test_a_file_for_each_structure_is_recorded_and_replayed(tmp_path, store):
     truth, guess = save(tmp_path / "r.png", TRUTH), save(tmp_path / "p.png", GUESS)
-    cases = [CaseFiles("a", "liver", truth, guess), CaseFiles("a", "spleen", truth, None)]
-    run, _ = record_cases(cases, Settings(), Destination(store, "entry", deterministic=True))
+    cases = [FilePair("a", "liver", truth, guess), FilePair("a", "spleen", truth, None)]
+    run, _ = record_files(cases, Settings(), Destination(store, "entry", deterministic=True))
     liver, spleen = replay.Replay(Store(store)).arrays(run, "a")
     assert np.array_equal(liver.reference, TRUTH) and np.array_equal(liver.prediction, GUESS)
     assert liver.image is None and not spleen.prediction.any()

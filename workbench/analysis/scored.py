@@ -23,7 +23,7 @@ def scored_table(scored: Scored, for_reading: bool = False) -> Table:
     if frame["case"].nunique() > 1:
         subjects = {files.case: files.attributes.get("subject") for files, _ in scored.cases}
         frame["subject"] = frame["case"].map(subjects)
-        splits = frame["case"].map(scored.splits)
+        splits = frame["case"].map({files.case: files.split for files, _ in scored.cases})
         names = "(" + splits + " mean)" if splits.nunique() > 1 else "(mean)"
         frame = pd.concat([frame, _means(frame.assign(mean=names))])
         if len(known := list(filter(None, subjects.values()))) > len(set(known)):

@@ -58,7 +58,7 @@ def command(
       workbench import 2d/seed*/summary.json --into records/liver --arm 2d --seed 1,2,3
     """
     from workbench.importing.recording import gather_scores, record_scores
-    from workbench.importing.score_table import ROLES, Reading
+    from workbench.importing.score_table import ROLES, TableOptions
     from workbench.metrics.formula import DIRECTIONS
 
     ways = _pairs("--direction", [text.rpartition("=") for text in direction or []])
@@ -74,7 +74,7 @@ def command(
         "deterministic": ["true"] * deterministic,
     }
     scores = gather_scores(
-        files, options, Reading(columns, ways, as_attribute or [], sheet, percent, into)
+        files, options, TableOptions(columns, ways, as_attribute or [], sheet, percent, into)
     )
     record_scores(into, scores)
     for name, rows in scores.groupby("arm", sort=False):

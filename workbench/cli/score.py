@@ -80,9 +80,9 @@ def command(
         raise UserError(f"--threshold {threshold} is no level. Give a number, such as 0.5.")
 
     from workbench.metrics.catalogue import DEFAULT_METRICS, parse_metrics
+    from workbench.scoring.case_files import find_cases
     from workbench.scoring.cases import score_cases
     from workbench.scoring.pairs import Settings
-    from workbench.scoring.sources import find_cases
 
     chosen = parse_metrics(metrics or DEFAULT_METRICS)
     settings = Settings(
@@ -94,13 +94,13 @@ def command(
     if into is None or arm is None:
         scored = score_cases(cases, settings)
     else:
+        from workbench.scoring.from_files import Destination, record_files
         from workbench.scoring.outside import default_seed
-        from workbench.scoring.recording import Destination, record_cases
 
         seed = default_seed(into, arm) if seed is None else seed
         place = Destination(into, arm, seed, deterministic, split and split.value)
-        run, scored = record_cases(cases, settings, place)
-        empty = " It predicts nothing on any case." if run.info.collapsed else ""
+        run, scored = record_files(cases, settings, place)
+        empty = " It predicts nothing, or nearly everything." if run.info.collapsed else ""
         scored.notes.append(f"Recorded {count(len(scored.cases), 'case')} in {run.folder}.{empty}")
 
     from workbench.analysis.scored import scored_table

@@ -8,25 +8,26 @@ import pandas as pd
 
 from workbench.files import value_digest
 from workbench.formats.tables import respell
-from workbench.importing.score_table import Reading, read_scores
+from workbench.importing.score_table import TableOptions, read_scores
 from workbench.messages import UserError, some
 from workbench.scoring.copies import refuse_copies
 from workbench.scoring.outside import outside_arm
+from workbench.scoring.recording import ScoredRun
 from workbench.store.arms import Arm
 from workbench.store.layout import find_record
 from workbench.store.prune import discard
-from workbench.store.record import SCORES_FILE, UNDECLARED, ArmInfo, Run, RunInfo
+from workbench.store.record import SCORES_FILE, UNDECLARED, Run
 from workbench.store.store import Store, read_parquet
-from workbench.store.writing import drafting, library_versions, publish, write_scores
+from workbench.store.writing import drafting, library_versions, publish
 
 KEYS = ["arm", "seed", "split", "case", "structure", "metric", "grid"]
 
 
 def gather_scores(
-    files: Sequence[Path], options: Mapping[str, Sequence[str]], reading: Reading
+    files: Sequence[Path], given: Mapping[str, Sequence[str]], options: TableOptions
 ) -> pd.DataFrame:
     """The checked rows of one import. An option has one value for all files, or one for each."""
-    for name, values in options.items():
+    for name, values in given.items():
         if len(values) not in (0, 1, len(files)):
             raise UserError(
                 f"--{name} has {len(values)} values for {len(files)} files. "
@@ -34,8 +35,8 @@ def gather_scores(
             )
     frames: list[pd.DataFrame] = []
     for place, path in enumerate(files):
-        given = {name: values[place % len(values)] for name, values in options.items() if values}
-        frame = read_scores(path, given, reading)
+        own = {name: values[place % len(values)] for name, values in given.items() if values}
+        frame = read_scores(path, own, options)
         frames.append(respell(frame, frames[0].columns) if frames else frame)
     scores = pd.concat(frames)
     _refuse_repeats(scores)
@@ -67,11 +68,14 @@ def record_scores(store: Path, scores: pd.DataFrame) -> list[Run]:
         runs, new = [], []
         for (label, seed), rows in scores.groupby(["arm", "seed"], sort=False):
             draft = drafts.enter_context(drafting(store))
-            write_scores(draft, rows.drop(columns=["deterministic", "direction"]), label, seed)
+            directions = rows.groupby("metric")["direction"].first().dropna().astype(int).to_dict()
+            info = ScoredRun(rows.drop(columns=["deterministic", "direction"])).write(
+                draft, arms[label].info, int(seed), directions=directions, versions=versions
+            )
             if folder := find_record(store, arms[label].id, seed):
                 runs.append(_same_run(Run.open(folder), draft))
             else:
-                new.append((draft, _run_info(arms[label].info, int(seed), rows, versions)))
+                new.append((draft, info))
         for arm in arms.values():
             if own := {info.seed: draft for draft, info in new if info.arm == arm.info}:
                 refuse_copies(arm.info.label, arm.runs, own)
@@ -92,20 +96,6 @@ def _arm(label: str, rows: pd.DataFrame, store: Store | Path) -> Arm:
             "Drop the declaration, or mark only the other arms, in a column `deterministic`."
         )
     return arm
-
-
-def _run_info(arm: ArmInfo, seed: int, rows: pd.DataFrame, versions: dict[str, str]) -> RunInfo:
-    cases = sorted(set(zip(rows["split"], rows["case"], strict=True)))
-    directions = rows.groupby("metric")["direction"].first().dropna().astype(int).to_dict()
-    predicted = (rows["tp"] + rows["fp"]).fillna(1)
-    return RunInfo(
-        arm,
-        seed,
-        value_digest(cases),
-        collapsed=not predicted.any(),
-        directions=directions,
-        versions=versions,
-    )
 
 
 def _same_run(run: Run, draft: Path) -> Run:

@@ -32,7 +32,7 @@ _UNIT = re.compile(r"\s*[(\[]?(%|(?<=[ (\[])mm)[)\]]?$")
 
 
 @dataclass(frozen=True)
-class Reading:
+class TableOptions:
     """What the user says about the files' layout."""
 
     columns: Mapping[str, str] = field(default_factory=dict)  # role -> the file's heading
@@ -43,10 +43,10 @@ class Reading:
     into: Path | None = None  # the store, which decides whether a seed may go unsaid
 
 
-def read_scores(path: Path, given: Mapping[str, str | None], reading: Reading) -> pd.DataFrame:
+def read_scores(path: Path, given: Mapping[str, str | None], options: TableOptions) -> pd.DataFrame:
     """A row per score, indexed by file and line. `given` holds the options named after columns."""
-    table = without_summaries(_table(path, reading), path)
-    table = _with_given(table, path, given, reading.into)
+    table = without_summaries(_table(path, options), path)
+    table = _with_given(table, path, given, options.into)
     for name, choices in CHOICES.items():
         table[name] = table[name].str.lower()
         if len(wrong := table.loc[~table[name].isin(["", *choices]), name]):
@@ -54,7 +54,7 @@ def read_scores(path: Path, given: Mapping[str, str | None], reading: Reading) -
                 f"{path}, line {wrong.index[0]}: {name} is '{wrong.iloc[0]}'. "
                 f"Use {some(choices)}, or rename the column."
             )
-    metrics = ["value"] if "metric" in table else _metric_columns(table, path, reading)
+    metrics = ["value"] if "metric" in table else _metric_columns(table, path, options)
     attributes = [name for name in table if name not in [*ROLES, *metrics]]
     rows = table.drop(columns=[*attributes, *metrics]).assign(
         split=read_splits(table["split"], path),
@@ -66,17 +66,17 @@ def read_scores(path: Path, given: Mapping[str, str | None], reading: Reading) -
         _scores(rows if name == "value" else rows.assign(metric=name), table[name], path, marks)
         for name in metrics
     ).sort_index(kind="stable")
-    scores = _with_status(_with_metrics(scores, path, reading), path)
+    scores = _with_status(_with_metrics(scores, path, options), path)
     refuse_unnamed_summary(scores, path)
     _refuse_perfect_misses(scores, path)
     return pd.concat({str(path): scores.drop(columns=["n_ref", "n_pred"])})
 
 
-def _table(path: Path, reading: Reading) -> pd.DataFrame:
+def _table(path: Path, options: TableOptions) -> pd.DataFrame:
     if path.suffix.lower() == ".json":
         return read_summary(path)
-    headings = {"case": "case", **reading.columns}
-    table = read_table(path, list(headings.values()), reading.sheet)
+    headings = {"case": "case", **options.columns}
+    table = read_table(path, list(headings.values()), options.sheet)
     table = respell(table.rename(columns={v: role for role, v in headings.items()}), ROLES)
     if len(twice := table.columns[table.columns.duplicated()]):
         raise UserError(f"{path} has a column {some(twice)} already. Drop that --column.")
@@ -121,9 +121,9 @@ def _metric_name(heading: str) -> str:
     return known.name if known else name
 
 
-def _metric_columns(table: pd.DataFrame, path: Path, reading: Reading) -> list[str]:
+def _metric_columns(table: pd.DataFrame, path: Path, options: TableOptions) -> list[str]:
     """In a wide table: the metrics we know, those given a direction, and other fractions."""
-    attributes = {"subject", *(name.lower() for name in reading.attributes)}
+    attributes = {"subject", *(name.lower() for name in options.attributes)}
     others = [name for name in table if name not in ROLES]
     metrics = [
         name
@@ -131,7 +131,7 @@ def _metric_columns(table: pd.DataFrame, path: Path, reading: Reading) -> list[s
         if name.lower() not in attributes
         and (
             find_metric(_metric_name(name))
-            or _metric_name(name).lower() in reading.directions
+            or _metric_name(name).lower() in options.directions
             or numbers.holds_fractions(table[name])
         )
     ]
@@ -148,20 +148,20 @@ def _scores(rows: pd.DataFrame, cells: pd.Series, path: Path, marks: set[str]) -
     return rows.assign(value=values.to_numpy(), _scaled=cells.str.endswith("%").to_numpy())
 
 
-def _with_metrics(scores: pd.DataFrame, path: Path, reading: Reading) -> pd.DataFrame:
+def _with_metrics(scores: pd.DataFrame, path: Path, options: TableOptions) -> pd.DataFrame:
     """Spell metrics our way, bring percentages to fractions, and settle directions."""
     headings = scores["metric"]
     metrics = headings.map({heading: _metric_name(heading) for heading in headings.unique()})
     known = {name: metric for name in metrics.unique() if (metric := find_metric(name))}
     fraction = metrics.isin([name for name, metric in known.items() if metric.key in FRACTIONS])
-    percent = headings.str.contains("%") | (fraction & reading.percent)
+    percent = headings.str.contains("%") | (fraction & options.percent)
     values = scores["value"] / np.where(percent & ~scores["_scaled"], 100, 1)
     if (outside := fraction & ((values < 0) | (values > 1 + 1e-6))).any():
         raise UserError(
             f"{path}, line {some(scores.index[outside].unique())}: {metrics[outside].iloc[0]} "
             f"is {values[outside].iloc[0]:g}, outside 0 to 1. For percentages, pass --percent."
         )
-    declared = metrics.str.lower().map(dict(reading.directions)).astype(object)
+    declared = metrics.str.lower().map(dict(options.directions)).astype(object)
     directions = declared.where(declared.notna(), scores["direction"]).mask(
         metrics.isin(list(known)), None
     )

@@ -61,6 +61,12 @@ class Metric:
         return self.name
 
 
+def unit_of(definition: str) -> str | None:
+    """`mm`, `ml` or `pixels`, where a definition states one."""
+    stated = re.search(r" in (\w+), v", definition)
+    return stated[1] if stated else None
+
+
 def formulas() -> list[Formula]:
     """Every formula, a family at a time, with the counts and volumes last."""
     modules = [family.__name__ for family in FAMILIES]

@@ -7,7 +7,7 @@ for which that was wrong are scored again.
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,19 +19,18 @@ from workbench.formats.masks import Mask, as_mask
 from workbench.formats.rasters import Raster, read_raster
 from workbench.messages import UserError, some
 from workbench.scoring.aligning import align
-from workbench.scoring.pairs import ScoredPair, Settings, score_pair, spacing_of
-from workbench.scoring.sources import CaseFiles
+from workbench.scoring.case_files import FilePair
+from workbench.scoring.pairs import ScoredPair, Settings, Spacing, score_pair, spacing_of
 from workbench.scoring.whole_set import check_set, probability_scales, set_notes
 from workbench.scoring.workers import job_count, map_cases
 
-Keep = Callable[[CaseFiles, np.ndarray, Labels, Geometry | None], None]
+Keep = Callable[[str, np.ndarray, Labels, Geometry | None], None]
 
 
 @dataclass(frozen=True)
 class Scored:
-    cases: list[tuple[CaseFiles, ScoredPair]]
+    cases: list[tuple[FilePair, ScoredPair]]
     notes: list[str]
-    splits: Mapping[str, str] = field(default_factory=dict)  # by case, once they are recorded
 
     def rows(self) -> list[dict[str, Any]]:
         return [
@@ -50,8 +49,8 @@ class _Unsettled:
     reference_values: tuple[int, ...]
 
 
-def score_cases(cases: Sequence[CaseFiles], settings: Settings, keep: Keep | None = None) -> Scored:
-    """Score every case. `keep` is handed each prediction as it was scored, from any thread."""
+def score_cases(cases: Sequence[FilePair], settings: Settings, keep: Keep | None = None) -> Scored:
+    """Score every case. `keep` is handed each key and prediction as scored, from any thread."""
     scorer = _Scorer(settings, keep, spare_core=len(cases) < job_count(settings.jobs))
     first = map_cases(scorer.alone, cases, settings.jobs)
     shared = [pair for files, pair in zip(cases, first, strict=True) if files.structure is None]
@@ -64,7 +63,7 @@ def score_cases(cases: Sequence[CaseFiles], settings: Settings, keep: Keep | Non
         if isinstance(pair, ScoredPair) and pair.holds_for(own[place])
     }
 
-    def settle(scales: Mapping[int, int | None]) -> list[tuple[CaseFiles, ScoredPair]]:
+    def settle(scales: Mapping[int, int | None]) -> list[tuple[FilePair, ScoredPair]]:
         """Score the cases at these places again, and return all."""
         again = map_cases(
             lambda at: scorer.among(cases[at], own[at], scales[at]), list(scales), settings.jobs
@@ -85,7 +84,7 @@ class _Scorer:
     keep: Keep | None
     spare_core: bool
 
-    def alone(self, files: CaseFiles) -> ScoredPair | _Unsettled:
+    def alone(self, files: FilePair) -> ScoredPair | _Unsettled:
         loaded = self._load(files)
         present = loaded[0].present
         if own := _own_labels(files):
@@ -99,15 +98,15 @@ class _Scorer:
         except UserError:  # raised again if the set's labels do not help
             return _Unsettled(present)
 
-    def among(self, files: CaseFiles, labels: Labels, scale: int | None = None) -> ScoredPair:
+    def among(self, files: FilePair, labels: Labels, scale: int | None = None) -> ScoredPair:
         return self._score(files, *self._load(files), labels, scale)
 
     def _score(
         self,
-        files: CaseFiles,
+        files: FilePair,
         reference: Mask,
         prediction: Raster,
-        spacing: tuple[float, ...] | None,
+        spacing: Spacing,
         labels: Labels,
         scale: int | None = None,
     ) -> ScoredPair:
@@ -115,10 +114,10 @@ class _Scorer:
             prediction = _one_structure(files, reference, prediction)
         pair, drawn = score_pair(reference, prediction, labels, self.settings, spacing, scale)
         if self.keep:
-            self.keep(files, drawn, labels, reference.geometry)
+            self.keep(files.key, drawn, labels, reference.geometry)
         return pair
 
-    def _load(self, files: CaseFiles) -> tuple[Mask, Raster, tuple[float, ...] | None]:
+    def _load(self, files: FilePair) -> tuple[Mask, Raster, Spacing]:
         settings = self.settings
         paths = filter(None, (files.reference, files.prediction))
         with ThreadPoolExecutor(2) as pool:
@@ -132,11 +131,11 @@ class _Scorer:
         return mask, prediction, spacing_of(reference, settings.spacing)
 
 
-def _own_labels(files: CaseFiles) -> Labels | None:
+def _own_labels(files: FilePair) -> Labels | None:
     return None if files.structure is None else Labels({1: files.structure}, binary=True)
 
 
-def _one_structure(files: CaseFiles, reference: Mask, prediction: Raster) -> Raster:
+def _one_structure(files: FilePair, reference: Mask, prediction: Raster) -> Raster:
     """In a file of one structure, any one value is the foreground."""
     if len(reference.present) > 1:
         raise UserError(

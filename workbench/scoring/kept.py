@@ -1,6 +1,7 @@
 """The predicted masks that a record keeps."""
 
 from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
 
@@ -10,26 +11,34 @@ from workbench.formats.masks import write_mask
 from workbench.formats.rasters import read_raster
 from workbench.formats.volumes import write_volume
 from workbench.messages import UserError
-from workbench.scoring.rows import kept_mask
-from workbench.scoring.sources import CaseFiles
+from workbench.store.record import ARTIFACTS
 
 SUFFIXES = (".png", ".nii.gz")
+
+
+def kept_mask(record: Path, split: str, key: str, suffix: str = ".png") -> Path:
+    """Where a record keeps a case's predicted mask. No case name can lead out of the folder."""
+    return record / ARTIFACTS / "masks" / split / (quote(key, safe="") + suffix)
+
+
+def save_mask(path: Path, values: np.ndarray, white: bool) -> None:
+    """A binary picture is saved in white, so that it can be looked at."""
+    write_mask(path, values.astype(np.uint8, copy=False) * np.uint8(255) if white else values)
 
 
 def keep_prediction(
     record: Path,
     split: str,
-    files: CaseFiles,
+    key: str,
     values: np.ndarray,
     labels: Labels,
     geometry: Geometry | None,
 ) -> None:
-    """Keep labels as they were scored. A binary picture is white, so that it can be looked at."""
-    picture, volume = (kept_mask(record, split, files.key, suffix) for suffix in SUFFIXES)
+    """Keep labels as they were scored."""
+    picture, volume = (kept_mask(record, split, key, suffix) for suffix in SUFFIXES)
     picture.unlink(missing_ok=True)  # of an earlier reading
     if values.ndim == 2 and values.min() >= 0 and values.max() < 2**16:
-        white = labels.binary and values.max() == 1
-        write_mask(picture, values.astype(np.uint8) * np.uint8(255) if white else values)
+        save_mask(picture, values, white=labels.binary and values.max() == 1)
     else:
         write_volume(volume, values, geometry)
 

@@ -13,9 +13,9 @@ from workbench.formats.masks import as_mask
 from workbench.formats.rasters import Raster
 from workbench.messages import UserError
 from workbench.metrics.catalogue import parse_metrics
+from workbench.scoring.case_files import FilePair
 from workbench.scoring.cases import Scored
 from workbench.scoring.pairs import Settings, score_pair
-from workbench.scoring.sources import CaseFiles
 from workbench.scoring.whole_set import check_set, set_notes
 
 
@@ -45,9 +45,9 @@ def measure(
     found = infer_labels([mask.present], labels)
     sizes = None if spacing is None else tuple(map(float, spacing))
     pair, _ = score_pair(mask, drawn, found, settings, sizes)
-    files = CaseFiles("the array", None, Path("the array"), Path("The prediction"))
+    files = FilePair("the array", None, Path("the array"), Path("The prediction"))
     cases = [(files, pair.completed(found, settings.metrics))]
-    if pair.reading.scale:  # other labels than the reference's are a plain result for one array
+    if pair.decoding.scale:  # other labels than the reference's are a plain result for one array
         check_set(cases, settings)
     if pair.reference_cut:
         warnings.warn(set_notes(cases, settings)[0], stacklevel=2)

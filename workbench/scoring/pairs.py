@@ -1,6 +1,6 @@
 """Scoring one prediction against its reference, before or after the whole set is known."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,7 +12,9 @@ from workbench.messages import UserError
 from workbench.metrics.catalogue import DEFAULT_METRICS, Metric, parse_metrics
 from workbench.metrics.structures import StructureScores, absent_structure, score_structures
 from workbench.scoring.aligning import resized
-from workbench.scoring.predictions import Reading, read_prediction
+from workbench.scoring.predictions import Decoding, read_prediction
+
+Spacing = tuple[float, ...] | None  # in millimetres, for each axis of the array
 
 
 @dataclass(frozen=True)
@@ -37,39 +39,52 @@ class ScoredPair:
     labels: Labels
     reference_values: tuple[int, ...]
     reference_cut: bool
-    reading: Reading
+    decoding: Decoding
     shape: tuple[int, ...]
-    spacing: tuple[float, ...] | None
+    spacing: Spacing
     structures: tuple[StructureScores, ...]
 
     def holds_for(self, labels: Labels) -> bool:
         """Whether the set's labels would have given the same scores as those assumed."""
         if (labels.binary, list(labels.names)) == (self.labels.binary, list(self.labels.names)):
             return True
-        if self.labels.binary and not labels.binary and self.reading.labels == (1,):
+        if self.labels.binary and not labels.binary and self.decoding.labels == (1,):
             return False  # its kept mask is white
         renumbered = self.labels.binary and self.reference_values not in ((), (1,))
-        known = set(self.reading.stored) <= set(labels.names)
-        as_stored = not self.reading.cut and self.reading.stored == self.reading.labels
+        known = set(self.decoding.stored) <= set(labels.names)
+        as_stored = not self.decoding.cut and self.decoding.stored == self.decoding.labels
         return known and as_stored and not renumbered
 
     def completed(self, labels: Labels, metrics: Sequence[Metric]) -> "ScoredPair":
         """With the structures that only other cases hold."""
-        found = {structure.label: structure for structure in self.structures}
-        structures = tuple(
-            found.get(label) or absent_structure(label, metrics, self.shape, self.spacing)
-            for label in sorted({*labels.names, *self.reading.labels})
-        )
+        own = {*labels.names, *self.decoding.labels}
+        found = (each for each in self.structures if each.label in own)
+        structures = with_absent(found, labels, metrics, self.shape, self.spacing)
         return replace(self, labels=labels, structures=structures)
 
     @property
     def strays(self) -> list[int]:
         """The predicted labels that no reference has."""
-        return [label for label in self.reading.labels if label not in self.labels.names]
+        return [label for label in self.decoding.labels if label not in self.labels.names]
 
     @property
     def names(self) -> dict[int, str]:
         return structure_names(self.labels, self.structures)
+
+
+def with_absent(
+    structures: Iterable[StructureScores],
+    labels: Labels,
+    metrics: Sequence[Metric],
+    shape: tuple[int, ...],
+    spacing: Spacing = None,
+) -> tuple[StructureScores, ...]:
+    """In the order of their labels, with the structures that neither mask holds."""
+    found = {structure.label: structure for structure in structures}
+    return tuple(
+        found.get(label) or absent_structure(label, metrics, shape, spacing)
+        for label in sorted({*found, *labels.names})
+    )
 
 
 def structure_names(labels: Labels, structures: Sequence[StructureScores]) -> dict[int, str]:
@@ -86,19 +101,19 @@ def score_pair(
     prediction: Raster,
     labels: Labels,
     settings: Settings,
-    spacing: tuple[float, ...] | None,
+    spacing: Spacing,
     scale: int | None = None,
 ) -> tuple[ScoredPair, np.ndarray]:
     """The scores, and the prediction as the labels that were scored."""
     truth = reference.values if reference.present == (1,) else labels.apply(reference.values)
-    drawn, reading = read_prediction(prediction, labels, settings.threshold, scale)
+    drawn, decoding = read_prediction(prediction, labels, settings.threshold, scale)
     drawn = resized(drawn, truth.shape)
     structures = score_structures(truth, drawn, settings.metrics, None, spacing)
-    facts = reference.present, reference.cut, reading, truth.shape, spacing
+    facts = reference.present, reference.cut, decoding, truth.shape, spacing
     return ScoredPair(labels, *facts, tuple(structures)), drawn
 
 
-def spacing_of(reference: Raster, given: Sequence[float] | None) -> tuple[float, ...] | None:
+def spacing_of(reference: Raster, given: Sequence[float] | None) -> Spacing:
     """One value for each axis of the array: a picture's rows run along y."""
     if given is None:
         return reference.geometry.spacing if reference.geometry else None

@@ -13,7 +13,7 @@ from workbench.messages import UserError, some
 
 
 @dataclass(frozen=True)
-class Reading:
+class Decoding:
     """How a prediction was read."""
 
     stored: tuple[int, ...] = ()  # the whole numbers that its file holds; none for fractions
@@ -24,7 +24,7 @@ class Reading:
 
 def read_prediction(
     raster: Raster, labels: Labels, threshold: float | None = None, scale: int | None = None
-) -> tuple[np.ndarray, Reading]:
+) -> tuple[np.ndarray, Decoding]:
     """The prediction as labels. `scale` says that its integers are known to be probabilities."""
     values = whole_numbers(raster)
     if len(labels.names) > 1:
@@ -34,14 +34,14 @@ def read_prediction(
         return _cut(raster, label, _level_of_fractions(raster, threshold))
     stored = present_values(values)
     if not stored or (stored == (label,) and not scale and not raster.lossy):
-        return values, Reading(stored, stored)
+        return values, Decoding(stored, stored)
     if not scale and _is_foreground(stored, labels) and not raster.lossy:
-        return _paint(values != 0, label), Reading(stored, (label,))
+        return _paint(values != 0, label), Decoding(stored, (label,))
     if scale or _are_probabilities(raster, values, stored, labels, threshold):
         scale = scale or full_scale(stored[-1])
         share = 0.5 if threshold is None else threshold
-        values, reading = _cut(raster, label, share * scale if share < 1 else share)
-        return values, Reading(stored, reading.labels, True, scale)
+        values, decoding = _cut(raster, label, share * scale if share < 1 else share)
+        return values, Decoding(stored, decoding.labels, True, scale)
     if labels.binary and 255 in stored:
         if 1 in stored:
             raise UserError(
@@ -49,8 +49,8 @@ def read_prediction(
                 "binary reference. Save it as a binary mask, or name both with --labels."
             )
         drawn = tuple(sorted({1, *stored} - {255}))
-        return np.where(values == 255, 1, values), Reading(stored, drawn)
-    return values, Reading(stored, stored)
+        return np.where(values == 255, 1, values), Decoding(stored, drawn)
+    return values, Decoding(stored, stored)
 
 
 def _is_foreground(stored: tuple[int, ...], labels: Labels) -> bool:
@@ -78,9 +78,9 @@ def _level_of_fractions(raster: Raster, threshold: float | None) -> float:
     return threshold * 255 if eight_bit else threshold
 
 
-def _cut(raster: Raster, label: int, level: float) -> tuple[np.ndarray, Reading]:
+def _cut(raster: Raster, label: int, level: float) -> tuple[np.ndarray, Decoding]:
     above = raster.values > level
-    return _paint(above, label), Reading((), (label,) if above.any() else (), cut=True)
+    return _paint(above, label), Decoding((), (label,) if above.any() else (), cut=True)
 
 
 def _paint(foreground: np.ndarray, label: int) -> np.ndarray:
@@ -90,7 +90,7 @@ def _paint(foreground: np.ndarray, label: int) -> np.ndarray:
 
 def _as_labels(
     raster: Raster, values: np.ndarray | None, labels: Labels, threshold: float | None
-) -> tuple[np.ndarray, Reading]:
+) -> tuple[np.ndarray, Decoding]:
     several = f"the references hold several structures ({some(labels.names.values())})"
     if threshold is not None:
         raise UserError(f"--threshold cuts the probabilities of one structure, but {several}.")
@@ -100,7 +100,7 @@ def _as_labels(
         if known or not (
             raster.lossy or stored[-1] >= UNMAPPED or looks_antialiased(values, stored)
         ):
-            return values, Reading(stored, stored)
+            return values, Decoding(stored, stored)
     raise UserError(
         f"{raster.source} holds probabilities, colours or blurred labels, but {several}. Save "
         "each pixel's label as a whole number, in PNG or NIfTI, or map colours with --colours."

@@ -1,51 +1,33 @@
 """A stored run's cases as arrays again: the image, the reference and the kept prediction."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from workbench.data.labels import Labels
-from workbench.files import read_json, value_digest
-from workbench.formats.masks import as_mask
-from workbench.formats.rasters import read_raster
 from workbench.messages import UserError
 from workbench.metrics.catalogue import Metric
-from workbench.metrics.structures import StructureScores, absent_structure, score_structures
+from workbench.metrics.structures import StructureScores, score_structures
 from workbench.scoring.kept import read_kept
-from workbench.scoring.pairs import spacing_of, structure_names
+from workbench.scoring.pairs import Spacing, structure_names, with_absent
+from workbench.scoring.sources import Reference, Sources
 from workbench.store.record import (
     ARTIFACTS,
     SCORE_COLUMNS,
     SCORES_FILE,
     SOURCE_GRID,
-    SOURCES_FILE,
     Part,
     Run,
 )
 from workbench.store.store import Store, read_parquet
 
-Spacing = tuple[float, ...] | None
-
-
-@dataclass(frozen=True, eq=False)
-class Reference:
-    """A case's reference mask, not yet read."""
-
-    split: str
-    case: str
-    structure: str | None  # named where each structure has a file of its own
-    labels: Labels
-    read: Callable[[], tuple[np.ndarray, Spacing]]
-    read_image: Callable[[], np.ndarray] | None = None
-
-    @property
-    def key(self) -> str:
-        return self.case if self.structure is None else f"{self.case}/{self.structure}"
+if TYPE_CHECKING:
+    from workbench.data.dataset import Dataset
 
 
 @dataclass(frozen=True)
@@ -54,12 +36,13 @@ class CaseArrays:
     reference: np.ndarray
     prediction: np.ndarray
     labels: Labels
+    spacing: Spacing = None
 
 
 class Replay:
     """Opens the runs of a store. `data` says where their references lie now, if they have moved."""
 
-    def __init__(self, store: Store, data: Path | None = None) -> None:
+    def __init__(self, store: Store, data: "Path | Dataset | None" = None) -> None:
         self.store, self.data = store, data
         self._references: dict[str, list[Reference]] = {}
         self._runs: dict[Path, KeptRun] = {}
@@ -70,13 +53,11 @@ class Replay:
 
     def references(self, kept: "KeptRun") -> list[Reference]:
         """Those of the run's cases. Runs on the same data get the very same objects."""
-        if obstacle := kept.obstacle:
-            raise UserError(f"{kept.name}: {obstacle}.")
-        sources = read_json(kept.sources_file)
-        if (digest := value_digest(sources)) not in self._references:
-            find = _trained_references if "data" in sources else _scored_references
-            self._references[digest] = list(find(sources, self.data))
-        found = [each for each in self._references[digest] if (each.split, each.case) in kept.cases]
+        if kept.obstacle or not kept.sources:
+            raise UserError(f"{kept.name}: {kept.obstacle}.")
+        if (text := kept.sources.model_dump_json()) not in self._references:
+            self._references[text] = list(kept.sources.find(self.data))
+        found = [each for each in self._references[text] if (each.split, each.case) in kept.cases]
         if lost := kept.cases.keys() - {(each.split, each.case) for each in found}:
             raise _changed(kept, *min(lost), "is no longer in the data")
         return found
@@ -91,7 +72,7 @@ class Replay:
             truth, spacing = reference.read()
             drawn, _ = kept.score(reference, truth, spacing, [])
             image = reference.read_image() if reference.read_image else None
-            yield CaseArrays(image, truth, drawn, reference.labels)
+            yield CaseArrays(image, truth, drawn, reference.labels, spacing)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,18 +84,18 @@ class KeptRun:
     def name(self) -> str:
         return f"{self.run.info.arm.label} (seed {self.run.seed})"
 
-    @property
-    def sources_file(self) -> Path:
-        own = self.parts[0].folder / SOURCES_FILE
-        return own if own.exists() else self.run.folder / SOURCES_FILE
+    @cached_property
+    def sources(self) -> Sources | None:
+        return Sources.of(self.parts[0].folder) or Sources.of(self.run.folder)
 
     @property
     def obstacle(self) -> str | None:
         """Why its masks cannot be had, and what to do."""
-        if self.run.info.arm.kind == "imported":
-            return "it was imported as scores, without masks; `workbench score --into` keeps them"
-        if not self.sources_file.exists():
-            return "it is an exported copy, without masks; use the store that it came from"
+        if not self.sources:
+            return (
+                "it was imported or exported, without masks; use the store that it came from, or "
+                "record its masks with `workbench score --into`"
+            )
         if not (self.parts[0].folder / ARTIFACTS / "masks").is_dir():
             return "its predicted masks were pruned; remove the arm, and train or score it again"
         return None
@@ -146,11 +127,8 @@ class KeptRun:
         if drawn.squeeze().shape != truth.squeeze().shape:
             raise _changed(self, split, case, "has another reference mask now")
         drawn = drawn.reshape(truth.shape)
-        found = {s.label: s for s in score_structures(truth, drawn, metrics, None, spacing)}
-        structures = [
-            found.get(label) or absent_structure(label, metrics, truth.shape, spacing)
-            for label in sorted({*found, *labels.names})
-        ]
+        found = score_structures(truth, drawn, metrics, None, spacing)
+        structures = with_absent(found, labels, metrics, truth.shape, spacing)
         names, stored = structure_names(labels, structures), self.cases[split, case]
         for each in structures:
             row = stored.get(names[each.label])
@@ -171,42 +149,3 @@ def _changed(kept: KeptRun, split: str, case: str, what: str) -> UserError:
         f"{kept.name}: the {split} case {case} {what}, so new scores would not match the old. "
         "Point --data at the data that the run was scored on, or repeat the sweep or `score`."
     )
-
-
-def _trained_references(sources: dict[str, Any], data: Path | None) -> Iterator[Reference]:
-    from workbench.data.dataset import DataSpec, load_dataset
-
-    def read(case: Any) -> tuple[np.ndarray, Spacing]:
-        return case.read_reference(), None
-
-    dataset = load_dataset(DataSpec(**sources["data"]).moved_to(data))
-    for split in ("val", "test"):
-        for case in dataset.split(split):
-            reader = partial(read, case)
-            yield Reference(split, case.name, None, dataset.labels, reader, case.read_image)
-
-
-def _scored_references(sources: dict[str, Any], data: Path | None) -> Iterator[Reference]:
-    root = Path(sources["root"]) if data is None else data
-    shared = Labels(
-        {int(value): name for value, name in sources["names"].items()}, sources["binary"]
-    )
-
-    def read(path: Path, labels: Labels, scored_at: Spacing) -> tuple[np.ndarray, Spacing]:
-        raster = read_raster(path, sources["colours"])
-        mask = as_mask(raster, sources["known"])
-        spacing = spacing_of(raster, sources["spacing"])
-        if not np.allclose(spacing or 0, scored_at or 0, rtol=1e-6, atol=0):
-            raise UserError(
-                f"{path} has the spacing {spacing}, but was scored at {scored_at}. "
-                "Point --data at the references that the run was scored on."
-            )
-        return labels.apply(mask.values), spacing
-
-    for entry in sources["references"]:
-        path, structure = root if root.is_file() else root / entry["file"], entry["structure"]
-        if not path.exists():
-            raise UserError(f"{path} is not there. Give the references' folder with --data.")
-        labels = shared if structure is None else Labels({1: structure}, binary=True)
-        reader = partial(read, path, labels, entry["spacing"])
-        yield Reference(entry["split"], entry["case"], structure, labels, reader)

@@ -3,28 +3,29 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from workbench.messages import UserError, note, some
 from workbench.metrics.catalogue import Metric
-from workbench.scoring.pairs import structure_names
+from workbench.scoring.recording import ScoredRun, record_addition
 from workbench.scoring.replay import KeptRun, Reference, Replay
-from workbench.scoring.rows import case_rows
+from workbench.scoring.rows import Rows, case_rows
 from workbench.scoring.workers import map_cases
-from workbench.store.record import Addition, Run
+from workbench.store.record import Run
 from workbench.store.store import Store
-from workbench.store.writing import drafting, library_versions, publish_addition, write_scores
+from workbench.store.writing import drafting, library_versions
 
-Rows = list[dict[str, Any]]
+if TYPE_CHECKING:
+    from workbench.data.dataset import Dataset
 
 
 def rescore(
     store: Store,
     metrics: Sequence[Metric],
     arms: Sequence[str] | None = None,
-    data: Path | None = None,
+    data: "Path | Dataset | None" = None,
     jobs: int | None = None,
 ) -> list[tuple[Run, list[Metric]]]:
     """Add what each run lacks, and return that. Nothing is written unless every case checks out."""
@@ -41,18 +42,18 @@ def rescore(
         truth, spacing = reference.read()
         rows = {}
         for kept in readers[reference]:
-            _, structures = kept.score(reference, truth, spacing, wanted[kept])
-            names, facts = structure_names(reference.labels, structures), kept.attributes(reference)
-            rows[kept] = case_rows(reference.split, reference.case, facts, structures, names)
+            _, found = kept.score(reference, truth, spacing, wanted[kept])
+            case = reference.split, reference.case, kept.attributes(reference)
+            rows[kept] = case_rows(*case, found, reference.labels, spacing)
         return rows
 
     scored, versions = map_cases(score, list(readers), jobs), library_versions()
     for kept in wanted:
         rows = pd.DataFrame(row for case in scored for row in case.get(kept, []))
         with drafting(store.path) as draft:
-            write_scores(draft, rows, kept.run.info.arm.label, kept.run.seed)
-            publish_addition(kept.run, draft, Addition(kept.parts[0].info.evaluation, versions))
-    return [(kept.run, added) for kept, added in wanted.items()]
+            added = ScoredRun(rows, evaluation=kept.parts[0].info.evaluation)
+            record_addition(kept.run, draft, added, versions)
+    return [(kept.run, metrics) for kept, metrics in wanted.items()]
 
 
 def _lacking(kept: KeptRun, metrics: Sequence[Metric]) -> list[Metric]:

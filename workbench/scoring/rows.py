@@ -1,33 +1,36 @@
 """A scored case as rows of a record."""
 
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
-from urllib.parse import quote
 
+from workbench.data.labels import Labels
+from workbench.formats.geometry import spell_sides
 from workbench.metrics.structures import StructureScores
-from workbench.store.record import ARTIFACTS, SOURCE_GRID
+from workbench.scoring.pairs import Spacing, structure_names
+from workbench.store.record import SOURCE_GRID
+
+Rows = list[dict[str, Any]]
 
 
 def case_rows(
     split: str,
     case: str,
     attributes: Mapping[str, str],
-    structures: Iterable[StructureScores],
-    names: Mapping[int, str],
+    structures: Sequence[StructureScores],
+    labels: Labels,
+    spacing: Spacing = None,
     grid: str = SOURCE_GRID,
-) -> list[dict[str, Any]]:
+) -> Rows:
+    names = structure_names(labels, structures)
     return [
         {
             "split": split,
             "case": case,
             "structure": names[structure.label],
-            "metric": score.metric,
             "grid": grid,
-            "value": score.value,
-            "definition": score.definition,
-            "status": score.status,
+            **vars(score),
             "reference": structure.reference,
+            "reference_spacing": spacing and spell_sides(spacing),
             "tp": structure.tp,
             "fp": structure.fp,
             "fn": structure.fn,
@@ -36,8 +39,3 @@ def case_rows(
         for structure in structures
         for score in structure.scores
     ]
-
-
-def kept_mask(record: Path, split: str, case: str, suffix: str = ".png") -> Path:
-    """Where a record keeps a case's predicted mask. No case name can lead out of the folder."""
-    return record / ARTIFACTS / "masks" / split / (quote(case, safe="") + suffix)

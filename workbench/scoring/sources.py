@@ -1,134 +1,108 @@
-"""Which files make up each case."""
+"""A record's sources.json: where its references lie and how they were read."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Self
 
-from workbench.data.pairing import list_files, match_names, name_files, refuse_orphans
-from workbench.formats.extensions import stem
-from workbench.messages import UserError, count, note, some
-from workbench.scoring.anatomy3 import Slot, StructureFile, is_anatomy3, structure_files
+import numpy as np
+from pydantic import BaseModel
 
-CHOOSE_ANNOTATOR = "Say whose to use with --annotator, which is the end of the name."
+from workbench.data.labels import Labels
+from workbench.data.spec import DataSpec
+from workbench.files import read_json, write_json
+from workbench.formats.masks import as_mask
+from workbench.formats.rasters import read_raster
+from workbench.messages import UserError
+from workbench.scoring.case_files import mask_key
+from workbench.scoring.pairs import Spacing, spacing_of
+from workbench.store.record import SOURCES_FILE
+
+if TYPE_CHECKING:
+    from workbench.data.dataset import Case, Dataset
 
 
-@dataclass(frozen=True)
-class CaseFiles:
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """A case's reference mask, not yet read."""
+
+    split: str
     case: str
-    structure: str | None  # named where the files are binary masks of this structure alone
-    reference: Path
-    prediction: Path | None  # None is scored as an empty prediction
-    attributes: Mapping[str, str] = field(default_factory=dict)
+    structure: str | None  # named where each structure has a file of its own
+    labels: Labels
+    read: Callable[[], tuple[np.ndarray, Spacing]]
+    read_image: Callable[[], np.ndarray] | None = None
 
     @property
     def key(self) -> str:
-        return self.case if self.structure is None else f"{self.case}/{self.structure}"
+        return mask_key(self.case, self.structure)
 
 
-def find_cases(
-    reference: Path,
-    predictions: Sequence[Path],
-    reference_pattern: str | None = None,
-    prediction_pattern: str | None = None,
-    annotator: str | None = None,
-    partial: bool = False,
-) -> list[CaseFiles]:
-    """Pair two files, or a folder of references with folders that hold each case once.
-
-    In a `partial` entry to a challenge, a case without a file counts as missed.
-    """
-    for path in (reference, *predictions):
-        if not path.exists():
-            raise UserError(f"{path} does not exist. Check the path.")
-    if reference.is_file() and len(predictions) == 1 and predictions[0].is_file():
-        return [_single(reference, predictions[0])]
-    if not all(path.is_dir() for path in (reference, *predictions)):
-        raise UserError(
-            f"{some([reference, *predictions], 3)}: give two files, or a folder of references and "
-            "then one or more folders of predictions."
-        )
-    if not (reference_pattern or prediction_pattern) and is_anatomy3(list_files(reference)):
-        return _anatomy3_cases(reference, predictions, annotator, partial)
-    truths = name_files(reference, reference_pattern)
-    drawn = _join_folds([name_files(folder, prediction_pattern) for folder in predictions])
-    both = set(truths.values()) & set(drawn.values())
-    if both and (reference_pattern or prediction_pattern or _mixes_kinds(truths)):
-        raise UserError(
-            f"{min(both)} would be both a reference and a prediction. Tell them apart by their "
-            "names, as in --reference-pattern '*_1stHO' --prediction-pattern '*_2ndHO'."
-        )
-    truths, drawn = match_names(truths, drawn)
-    if not partial:
-        refuse_orphans(truths, drawn, some(predictions))
-    refuse_orphans(drawn, truths, reference)
-    return [CaseFiles(name, None, truths[name], drawn.get(name)) for name in sorted(truths)]
+@dataclass(frozen=True)
+class ReferenceFile:
+    split: str
+    case: str
+    structure: str | None
+    file: str  # below the root
+    spacing: Spacing
 
 
-def entered_cases(
-    truths: Mapping[Slot, StructureFile], drawn: Mapping[Slot, StructureFile]
-) -> list[CaseFiles]:
-    """Every reference of the structures and modalities for which something was delivered."""
-    entered = {file.cell for file in drawn.values()}
-    return [
-        CaseFiles(
-            truth.case,
-            truth.structure,
-            truth.path,
-            drawn[slot].path if slot in drawn else None,
-            {"subject": truth.patient, "modality": truth.modality},
-        )
-        for slot, truth in truths.items()
-        if truth.cell in entered
-    ]
+class Sources(BaseModel, frozen=True, defer_build=True):
+    """The references are the cases of `data`, or the files in `references`."""
 
+    data: DataSpec | None = None
+    config_dir: str | None = None  # so that a suggested command can name it
+    references: list[ReferenceFile] = []
+    root: str = ""
+    names: dict[int, str] = {}
+    binary: bool = False
+    known: list[int] = []  # values that are labels, however much they look like grey levels
+    colours: dict[str, int] = {}
+    spacing: Spacing = None  # as given with --spacing
 
-def _anatomy3_cases(
-    reference: Path, predictions: Sequence[Path], annotator: str | None, partial: bool
-) -> list[CaseFiles]:
-    truths = structure_files(list_files(reference), annotator, CHOOSE_ANNOTATOR)
-    drawn = structure_files(path for folder in predictions for path in name_files(folder).values())
-    if truths.keys().isdisjoint(drawn):
-        raise UserError(
-            f"No file in {some(predictions)} names a volume and structure that {reference} has. "
-            "Check both paths."
-        )
-    lacking = [truth.path.name for slot, truth in truths.items() if slot not in drawn]
-    if lacking and not partial:
-        raise UserError(
-            f"{some(predictions)} has no partner for {count(len(lacking), 'reference')}: "
-            f"{some(lacking, 3)}. Add what is missing, or pass --partial to score a challenge's "
-            "entry on the structures and modalities that it delivers."
-        )
-    if spare := [file.path.name for slot, file in drawn.items() if slot not in truths]:
-        note(f"Not scored, for want of a reference: {some(spare, 3)}.")
-    return entered_cases(truths, drawn)
+    @classmethod
+    def of(cls, folder: Path) -> Self | None:
+        """Those of a record or an addition. Imports and exports have none."""
+        path = folder / SOURCES_FILE
+        try:
+            return cls.model_validate(read_json(path)) if path.exists() else None
+        except ValueError as error:
+            raise UserError(f"{path} is damaged. `workbench verify` checks the store.") from error
 
+    def save(self, folder: Path) -> None:
+        write_json(folder / SOURCES_FILE, self.model_dump(mode="json", exclude_unset=True))
 
-def _mixes_kinds(files: Mapping[str, Path]) -> bool:
-    """Whether some files are named as another plus a suffix, like a mask beside its image."""
-    return any(name.rpartition("_")[0] in files for name in files)
+    def find(self, data: "Path | Dataset | None" = None) -> Iterator[Reference]:
+        """`data` is where the references lie now, or the data set where it is already loaded."""
+        place = data if isinstance(data, Path) else None
+        if self.data:
+            from workbench.data.dataset import Dataset, load_dataset
 
+            dataset = data if isinstance(data, Dataset) else load_dataset(self.data.moved_to(place))
+            yield from (_of_case(case) for case in dataset.cases if case.split != "train")
+        root, shared = place or Path(self.root), Labels(self.names, self.binary)
+        for each in self.references:
+            path = root if root.is_file() else root / each.file
+            if not path.exists():
+                raise UserError(f"{path} is not there. Give the references' folder with --data.")
+            labels = shared if each.structure is None else Labels({1: each.structure}, binary=True)
+            read = partial(self._read, path, labels, each.spacing)
+            yield Reference(each.split, each.case, each.structure, labels, read)
 
-def _single(reference: Path, prediction: Path) -> CaseFiles:
-    if is_anatomy3([reference]) and is_anatomy3([prediction]):
-        truths, drawn = structure_files([reference]), structure_files([prediction])
-        if truths.keys() != drawn.keys():
+    def _read(self, path: Path, labels: Labels, scored_at: Spacing) -> tuple[np.ndarray, Spacing]:
+        raster = read_raster(path, self.colours)
+        mask, spacing = as_mask(raster, self.known), spacing_of(raster, self.spacing)
+        if not np.allclose(spacing or 0, scored_at or 0, rtol=1e-6, atol=0):
             raise UserError(
-                f"{reference} and {prediction} name different volumes or structures. "
-                "Give the matching prediction, or rename it."
+                f"{path} has the spacing {spacing}, but was scored at {scored_at}. "
+                "Point --data at the references that the run was scored on."
             )
-        return entered_cases(truths, drawn)[0]
-    truth, _ = match_names({stem(reference): reference}, {stem(prediction): prediction})
-    return CaseFiles(next(iter(truth)), None, reference, prediction)
+        return labels.apply(mask.values), spacing
 
 
-def _join_folds(folds: Sequence[Mapping[str, Path]]) -> dict[str, Path]:
-    joined: dict[str, Path] = {}
-    for fold in folds:
-        if repeated := sorted(joined.keys() & fold.keys()):
-            raise UserError(
-                f"{joined[repeated[0]]} and {fold[repeated[0]]} predict the same case, and folds "
-                "share none. If the folders are seeds, score each with its own --seed."
-            )
-        joined |= fold
-    return joined
+def _of_case(case: "Case") -> Reference:
+    def read() -> tuple[np.ndarray, Spacing]:
+        return case.read_reference(), None
+
+    return Reference(case.split, case.name, None, case.labels, read, case.read_image)

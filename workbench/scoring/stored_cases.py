@@ -6,38 +6,32 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from workbench.messages import UserError, count, note, some
+from workbench.scoring.case_files import FilePair
 from workbench.scoring.pairs import ScoredPair, Settings
-from workbench.scoring.sources import CaseFiles
+from workbench.scoring.whole_set import Cases
 from workbench.store.record import SCORE_COLUMNS
 from workbench.store.store import Store
 
-Cases = Sequence[tuple[CaseFiles, ScoredPair]]
-
-
-@dataclass(frozen=True)
-class Placed:
-    """A scored case under the name, split and attributes that it will have in the record."""
-
-    split: str
-    files: CaseFiles
-    pair: ScoredPair
-    scored_as: CaseFiles
-
 
 @dataclass
-class _Held:
+class _StoredCase:
     split: str
     case: str
     attributes: dict[str, str] = field(default_factory=dict)
     structures: dict[str, str] = field(default_factory=dict)  # reference digest -> name
 
 
-def place_cases(store: Store, cases: Cases, settings: Settings, split: str | None) -> list[Placed]:
-    """Give each case what the store knows of it. Trained arms decide which cases count."""
+def as_stored(
+    store: Store, cases: Cases, settings: Settings, split: str | None
+) -> dict[str, tuple[FilePair, ScoredPair]]:
+    """Each case with the name, split and attributes that the store gives it, by its former key.
+
+    Trained arms decide which cases count.
+    """
     trained = [arm for arm in store.arms if arm.info.kind == "trained" and arm.runs]
-    held = _held_cases(store, bool(trained), split)
-    twins = [_twin(files, pair, held) for files, pair in cases]
-    names = _structure_names(cases, twins)
+    held = _stored_cases(store, bool(trained), split)
+    matches = [_find_match(files, pair, held) for files, pair in cases]
+    names = _structure_names(cases, matches)
     given = next((pair.labels.names for files, pair in cases if files.structure is None), {})
     if settings.names and (clash := [n for n, name in names.items() if given[n] != name]):
         raise UserError(
@@ -46,20 +40,21 @@ def place_cases(store: Store, cases: Cases, settings: Settings, split: str | Non
             "compare. Drop --labels to take the store's names. To change those, score every run "
             "again: into a new store, or after `workbench prune --arms ARM --remove`."
         )
-    placed, left_out, changed = [], [], []
-    for (files, pair), twin in zip(cases, twins, strict=True):
-        if not twin and len(namesakes := held.get(files.case, [])) == 1:
-            twin = namesakes[0]
-            if files.structure in (None, *twin.structures.values()):  # or it is a further one
+    stored, left_out, changed = {}, [], []
+    for (files, pair), match in zip(cases, matches, strict=True):
+        if not match and len(namesakes := held.get(files.case, [])) == 1:
+            match = namesakes[0]
+            if files.structure in (None, *match.structures.values()):  # or it is a further one
                 changed.append(files.case)
-        if not twin and trained and any(twins):
+        if not match and trained and any(matches):
             left_out.append(files.case)
             continue
-        twin = twin or _Held(split or "test", files.case)
+        match = match or _StoredCase(split or "test", files.case)
         if files.structure is None and names:
             pair = replace(pair, labels=replace(pair.labels, names=names))
-        known = replace(files, case=twin.case, attributes={**twin.attributes, **files.attributes})
-        placed.append(Placed(twin.split, known, pair, files))
+        attributes = {**match.attributes, **files.attributes}
+        known = replace(files, case=match.case, split=match.split, attributes=attributes)
+        stored[files.key] = known, pair
     if left_out:
         note(
             f"Left out of the record: {count(len(set(left_out)), 'case')} that the store's trained "
@@ -70,18 +65,18 @@ def place_cases(store: Store, cases: Cases, settings: Settings, split: str | Non
             f"The store holds other reference masks for {some(dict.fromkeys(changed), 3)}, so "
             "this arm cannot be compared with its others."
         )
-    elif held and not any(twins) and cases[0][0].structure is None:  # entries may be partial
+    elif held and not any(matches) and cases[0][0].structure is None:  # entries may be partial
         note(f"None of these cases is among the store's: {some(held, 3)}.")
-    return placed
+    return stored
 
 
-def _held_cases(store: Store, trained: bool, split: str | None) -> dict[str, list[_Held]]:
+def _stored_cases(store: Store, trained: bool, split: str | None) -> dict[str, list[_StoredCase]]:
     arms = [arm for arm in store.arms if (arm.info.kind == "trained") == trained]
     scores = store.scores([replace(arm, runs=arm.runs[:1]) for arm in arms], split=split)
     rows = scores.dropna(subset="reference").drop_duplicates(["split", "case", "reference"])
-    cases: dict[tuple[str, str], _Held] = {}
+    cases: dict[tuple[str, str], _StoredCase] = {}
     for row in rows.to_dict("records"):
-        case = cases.setdefault((row["split"], row["case"]), _Held(row["split"], row["case"]))
+        case = cases.setdefault((row["split"], row["case"]), _StoredCase(row["split"], row["case"]))
         case.structures[row["reference"]] = row["structure"]
         case.attributes |= {
             key: text
@@ -94,7 +89,9 @@ def _held_cases(store: Store, trained: bool, split: str | None) -> dict[str, lis
     return dict(by_name)
 
 
-def _twin(files: CaseFiles, pair: ScoredPair, held: dict[str, list[_Held]]) -> _Held | None:
+def _find_match(
+    files: FilePair, pair: ScoredPair, held: dict[str, list[_StoredCase]]
+) -> _StoredCase | None:
     """The stored case with this reference and this name, give or take a suffix."""
     shown = [each for each in pair.structures if each.tp + each.fn] or pair.structures
     bare = re.sub(r"[-_. ](0000|\d*[A-Za-z]+\d*)$", "", files.case)
@@ -104,14 +101,14 @@ def _twin(files: CaseFiles, pair: ScoredPair, held: dict[str, list[_Held]]) -> _
     return None
 
 
-def _structure_names(cases: Cases, twins: Sequence[_Held | None]) -> dict[int, str]:
+def _structure_names(cases: Cases, matches: Sequence[_StoredCase | None]) -> dict[int, str]:
     """The set's names, with the store's own for the labels whose masks it knows."""
     names: dict[int, str] = {}
     votes: Counter[tuple[int, str]] = Counter()
-    for (files, pair), twin in zip(cases, twins, strict=True):
-        if twin and files.structure is None:
+    for (files, pair), match in zip(cases, matches, strict=True):
+        if match and files.structure is None:
             names = dict(pair.labels.names)
             shown = [each for each in pair.structures if each.tp + each.fn]
-            votes.update((each.label, twin.structures[each.reference]) for each in shown)
+            votes.update((each.label, match.structures[each.reference]) for each in shown)
     names |= dict(choice for choice, _ in reversed(votes.most_common()))
     return names if len(set(names.values())) == len(names) else {}

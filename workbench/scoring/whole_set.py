@@ -6,31 +6,31 @@ from pathlib import Path
 
 from workbench.formats.extensions import extension
 from workbench.messages import UserError, count, some
+from workbench.scoring.case_files import FilePair
 from workbench.scoring.pairs import ScoredPair, Settings
-from workbench.scoring.sources import CaseFiles
 
-Cases = Sequence[tuple[CaseFiles, ScoredPair]]
+Cases = Sequence[tuple[FilePair, ScoredPair]]
 
 
 def probability_scales(cases: Cases, settings: Settings) -> dict[int, int]:
     """The places of faint probability maps that passed for labels, with their true full scale."""
 
-    def kind(files: CaseFiles) -> str:
+    def kind(files: FilePair) -> str:
         return extension(files.prediction or Path())
 
-    brightest: dict[str, tuple[int, CaseFiles]] = {}
+    brightest: dict[str, tuple[int, FilePair]] = {}
     for files, pair in cases:
-        if (scale := pair.reading.scale or 0) > brightest.get(kind(files), (0,))[0]:
+        if (scale := pair.decoding.scale or 0) > brightest.get(kind(files), (0,))[0]:
             brightest[kind(files)] = scale, files
     scales = {}
     for place, (files, pair) in enumerate(cases):
         scale, witness = brightest.get(kind(files), (0, files))
-        if not scale or pair.reading.scale == scale or pair.reading.stored in ((), (scale,)):
+        if not scale or pair.decoding.scale == scale or pair.decoding.stored in ((), (scale,)):
             continue
-        if len(pair.reading.stored) == 1 and pair.reading.labels and settings.threshold is None:
+        if len(pair.decoding.stored) == 1 and pair.decoding.labels and settings.threshold is None:
             raise UserError(
                 f"{witness.prediction} holds probabilities up to {scale}, so the value "
-                f"{pair.reading.stored[0]} in {files.prediction} could be the foreground or a low "
+                f"{pair.decoding.stored[0]} in {files.prediction} could be the foreground or a low "
                 "probability. Save all predictions alike, or pass --threshold 0.5 to cut them all."
             )
         scales[place] = scale
@@ -46,7 +46,7 @@ def check_set(cases: Cases, settings: Settings) -> None:
                 f"{some(pair.labels.names)}. Save it again as whole labels, without smoothing."
             )
     pairs = [pair for _, pair in cases]
-    drawn = {label for pair in pairs for label in pair.reading.labels}
+    drawn = {label for pair in pairs for label in pair.decoding.labels}
     wanted = {label for pair in pairs for label in pair.labels.names}
     if drawn and drawn.isdisjoint(wanted) and any(pair.reference_values for pair in pairs):
         stored = sorted({value for pair in pairs for value in pair.reference_values})
@@ -55,13 +55,13 @@ def check_set(cases: Cases, settings: Settings) -> None:
             f"{some(stored)}, so every score would be 0. Number them alike or, if that is the true "
             "result, name them all with --labels."
         )
-    maps = [(files, pair.reading) for files, pair in cases if pair.reading.scale]
-    if maps and settings.threshold is None and not any(reading.labels for _, reading in maps):
-        files, reading = max(maps, key=lambda each: each[1].stored[-1])
-        if not drawn or reading.scale != 255:
+    maps = [(files, pair.decoding) for files, pair in cases if pair.decoding.scale]
+    if maps and settings.threshold is None and not any(decoding.labels for _, decoding in maps):
+        files, decoding = max(maps, key=lambda each: each[1].stored[-1])
+        if not drawn or decoding.scale != 255:
             raise UserError(
                 f"{files.prediction or 'The prediction'} looks like probabilities, but none passes "
-                f"{reading.stored[-1]} of {reading.scale}. Say where to cut with --threshold: a "
+                f"{decoding.stored[-1]} of {decoding.scale}. Say where to cut with --threshold: a "
                 "share such as 0.5, or a value such as 50."
             )
 
@@ -71,13 +71,13 @@ def set_notes(cases: Cases, settings: Settings) -> list[str]:
     notes = []
     if cut := [files.reference.name for files, pair in cases if pair.reference_cut]:
         notes.append(
-            f"{count(len(cut), 'reference mask')} with shades of grey, from JPEG or anti-aliasing, "
+            f"{count(len(cut), 'reference mask')} with grey levels, from JPEG or anti-aliasing, "
             f"cut at mid-range: {some(cut, 3)}."
         )
-    if cut := [files.key for files, pair in cases if pair.reading.cut]:
+    if cut := [files.key for files, pair in cases if pair.decoding.cut]:
         level = "mid-range" if settings.threshold is None else f"{settings.threshold:g}"
         notes.append(
-            f"{count(len(cut), 'prediction')} with probabilities or shades of grey, cut at "
+            f"{count(len(cut), 'prediction')} with probabilities or grey levels, cut at "
             f"{level}: {some(cut, 3)}. --threshold sets the level."
         )
     strays = defaultdict(list)

@@ -2,8 +2,9 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -41,3 +42,16 @@ def map_cases(
             return list(results)
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def map_arrivals(
+    work: Callable[[Item], Result], items: Iterable[Item], jobs: int
+) -> Iterator[Result]:
+    """Results in order, each worked out while the next item is made. Items do not pile up."""
+    with ThreadPoolExecutor(jobs) as pool:
+        running: deque[Future[Result]] = deque()
+        for item in items:
+            if len(running) == jobs:
+                yield running.popleft().result()
+            running.append(pool.submit(work, item))
+        yield from (each.result() for each in running)

@@ -26,7 +26,7 @@ from workbench.formats.rasters import Raster, read_raster
 from workbench.messages import UserError, count, some
 from workbench.scoring.aligning import align
 from workbench.scoring.anatomy3 import structure_files
-from workbench.scoring.sources import CaseFiles, entered_cases
+from workbench.scoring.case_files import FilePair, entered_cases
 from workbench.scoring.workers import map_cases
 from workbench.tables.escaping import one_line
 
@@ -41,7 +41,7 @@ Grids = dict[Path, Path]  # for each submitted file, a reference on its case's g
 @contextmanager
 def checked_cases(
     challenge: Challenge, submission: Path, jobs: int | None = None
-) -> Iterator[list[CaseFiles]]:
+) -> Iterator[list[FilePair]]:
     """Yield the cases to score, or refuse with the faults that were found."""
     private, given = challenge.private.resolve(), submission.resolve()
     if given.is_relative_to(private) or private.is_relative_to(given):
@@ -59,7 +59,7 @@ def checked_cases(
         yield cases
 
 
-def _check(challenge: Challenge, files: Sequence[Path], jobs: int | None) -> list[CaseFiles]:
+def _check(challenge: Challenge, files: Sequence[Path], jobs: int | None) -> list[FilePair]:
     if not files:
         raise UserError("It holds no masks. Submit NIfTI or PNG files.")
     if wrong := [f for f in files if f.is_symlink() or extension(f) not in (*NIFTI, *PICTURES)]:
@@ -87,13 +87,13 @@ def _check(challenge: Challenge, files: Sequence[Path], jobs: int | None) -> lis
     return cases
 
 
-def _label_maps(references: Path, files: Sequence[Path]) -> tuple[list[CaseFiles], Grids]:
+def _label_maps(references: Path, files: Sequence[Path]) -> tuple[list[FilePair], Grids]:
     truths, drawn = match_names(name_files(references), named_by_stem(files))
-    cases = [CaseFiles(stem(path), None, path, drawn.get(name)) for name, path in truths.items()]
+    cases = [FilePair(stem(path), None, path, drawn.get(name)) for name, path in truths.items()]
     return cases, {path: truths[name] for name, path in drawn.items() if name in truths}
 
 
-def _structure_masks(references: Path, files: Sequence[Path]) -> tuple[list[CaseFiles], Grids]:
+def _structure_masks(references: Path, files: Sequence[Path]) -> tuple[list[FilePair], Grids]:
     """A structure that a volume has no reference for is checked like any other."""
     truths, drawn = structure_files(list_files(references)), structure_files(files)
     volumes = {volume: file.path for (volume, _), file in truths.items()}

@@ -11,8 +11,8 @@ from workbench.challenges.hosting.checking import checked_cases
 from workbench.challenges.hosting.folder import Challenge
 from workbench.files import read_json, value_digest, write_json
 from workbench.messages import UserError, some
+from workbench.scoring.from_files import Destination, record_files
 from workbench.scoring.pairs import Settings
-from workbench.scoring.recording import Destination, record_cases
 from workbench.store.arms import Arm
 from workbench.store.store import Store
 
@@ -82,7 +82,7 @@ def submit(challenge: Challenge, name: str, submission: Path, jobs: int | None =
         settings = Settings(challenge.metrics, labels.names if labels else {}, jobs=jobs)
         with checked_cases(challenge, submission, jobs) as cases:
             try:
-                run, _ = record_cases(cases, settings, place)
+                run, _ = record_files(cases, settings, place)
             except UserError as error:
                 raise challenge.failure(submission, error) from error
     return Entry(participant, number, Arm(run.info.arm, [run]))

@@ -15,9 +15,9 @@ from workbench.formats.volumes import read_volume, write_volume
 from workbench.messages import UserError
 from workbench.metrics.catalogue import Metric, parse_metrics
 from workbench.scoring.anatomy3 import is_anatomy3, structure_files
+from workbench.scoring.case_files import CHOOSE_ANNOTATOR, FilePair, entered_cases
 from workbench.scoring.cases import score_cases
 from workbench.scoring.pairs import Settings
-from workbench.scoring.sources import CHOOSE_ANNOTATOR, CaseFiles, entered_cases
 from workbench.store.writing import create_store
 
 TERMS_FILE = "challenge.json"
@@ -123,12 +123,12 @@ def create_challenge(
     return challenge, len({case.case for case in cases})
 
 
-def _reference_cases(folder: Path, annotator: str | None) -> list[CaseFiles]:
+def _reference_cases(folder: Path, annotator: str | None) -> list[FilePair]:
     """Each reference as its own prediction, so that scoring them finds what is wrong with them."""
     if is_anatomy3(files := list_files(folder)):
         truths = structure_files(files, annotator, CHOOSE_ANNOTATOR)
         return entered_cases(truths, truths)
-    return [CaseFiles(name, None, file, file) for name, file in name_files(folder).items()]
+    return [FilePair(name, None, file, file) for name, file in name_files(folder).items()]
 
 
 def _copy_reference(file: Path, folder: Path) -> None:

@@ -7,10 +7,10 @@ import pandas as pd
 
 from workbench.challenges.xpress.scoring import Evaluation
 from workbench.files import array_digest, value_digest
-from workbench.scoring.copies import refuse_copies
 from workbench.scoring.outside import arm_of_new_run, default_seed
-from workbench.store.record import SOURCE_GRID, Run, RunInfo
-from workbench.store.writing import drafting, library_versions, publish, write_scores
+from workbench.scoring.recording import ScoredRun, record_run
+from workbench.store.record import SOURCE_GRID, Run
+from workbench.store.writing import drafting, library_versions
 
 
 def record(
@@ -18,14 +18,10 @@ def record(
 ) -> Run:
     seed = default_seed(store, name) if seed is None else seed
     arm = arm_of_new_run(store, name, seed, deterministic)
-    reference = _reference_digest(evaluation)
-    scores = _scores(evaluation).assign(reference=reference)
-    directions = dict.fromkeys(scores["metric"], 1)
-    info = RunInfo(arm.info, seed, reference, directions=directions, versions=library_versions())
+    scored = ScoredRun(_scores(evaluation).assign(reference=_reference_digest(evaluation)))
+    facts = {"directions": dict.fromkeys(scored.rows["metric"], 1), "versions": library_versions()}
     with drafting(store) as draft:
-        write_scores(draft, scores, arm.info.label, info.seed)
-        refuse_copies(arm.info.label, arm.runs, {seed: draft})
-        return publish(store, draft, info)
+        return record_run(store, draft, scored, arm.info, seed, arm.runs, **facts)
 
 
 def _scores(evaluation: Evaluation) -> pd.DataFrame:
