@@ -9,7 +9,7 @@ from mask_files import refusal, save
 from PIL import Image
 from support import cli, write_arm
 
-from workbench.scoring.rows import kept_mask
+from workbench.scoring.kept import kept_mask
 from workbench.store.record import WEIGHTS_FILE
 from workbench.store.store import Store
 

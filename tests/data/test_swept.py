@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from workbench.scoring.rows import kept_mask
+from workbench.scoring.kept import kept_mask
 from workbench.store.store import Store
 
 

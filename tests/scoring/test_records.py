@@ -203,3 +203,15 @@ def test_a_store_has_one_spacing_for_a_case(record, store):
     assert "0.5" in refusal(record("other", "--spacing", "1"))
     assert record("other", "--spacing", "0.5").status == 0
     assert record("in pixels").status == 0  # its definitions keep it apart
+
+
+def test_merged_stores_compare_dice_but_no_distances_at_other_spacings(record, tmp_path, store):
+    for arm, spacing in {"one": "1,2", "rounded": "1.00001,2", "swapped": "2,1"}.items():
+        record(arm, "--deterministic", "--spacing", spacing)
+        cli("rescore", store, "--metrics", "hd95")
+        shutil.copytree(store, tmp_path / "merged", dirs_exist_ok=True)
+        shutil.rmtree(store)
+    compare = ["compare", tmp_path / "merged", "--baseline", "one", "--metric"]
+    assert cli(*compare, "dice").status == 0
+    assert cli(*compare, "hd95", "--arms", "rounded").status == 0
+    assert "1 x 2 mm for swapped" in refusal(cli(*compare, "hd95"))

@@ -16,8 +16,8 @@ from workbench.scoring.recording import ScoredRun
 from workbench.store.arms import Arm
 from workbench.store.layout import find_record
 from workbench.store.prune import discard
-from workbench.store.record import SCORES_FILE, UNDECLARED, Run
-from workbench.store.store import Store, read_parquet
+from workbench.store.record import SCORES_FILE, UNDECLARED, Run, read_parquet
+from workbench.store.store import Store
 from workbench.store.writing import drafting, library_versions, publish
 
 KEYS = ["arm", "seed", "split", "case", "structure", "metric", "grid"]
@@ -99,7 +99,7 @@ def _arm(label: str, rows: pd.DataFrame, store: Store | Path) -> Arm:
 
 
 def _same_run(run: Run, draft: Path) -> Run:
-    if not read_parquet(run.folder / SCORES_FILE).equals(read_parquet(draft / SCORES_FILE)):
+    if not run.all_parts()[0].scores().equals(read_parquet(draft / SCORES_FILE)):
         raise UserError(
             f"The store already holds {run.info.arm.label} at seed {run.seed}, and a record is "
             "never overwritten, so nothing was imported. Choose another --arm or --seed, or "

@@ -20,6 +20,7 @@ from workbench.store.record import MODEL_GRID, SCORE_COLUMNS, SOURCE_GRID
 
 COUNTS = ["tp", "fp", "fn", "n_ref", "n_pred"]
 ROLES = [*SCORE_COLUMNS, "n_ref", "n_pred", "deterministic", "direction"]
+ROLES.remove("fold")  # in a table it describes the case, and all folds make one run
 FRACTIONS = ("dice", "iou", "precision", "recall", "cldice", "nsd")
 CHOICES = {
     "status": ["ok", "missed", "absent", "undefined"],
@@ -105,7 +106,9 @@ def _with_given(
     if into and "seed" not in table:
         seeds = {arm: str(default_seed(into, arm)) for arm in table["arm"].unique()}
         table = table.assign(seed=table["arm"].map(seeds))
-    defaults = dict.fromkeys([*COUNTS, *CHOICES, "definition", "reference"], "")
+    defaults = dict.fromkeys(
+        [*COUNTS, *CHOICES, "definition", "reference", "reference_spacing"], ""
+    )
     defaults |= {"seed": "1", "split": "test", "structure": "1"}
     table = table.assign(**{name: text for name, text in defaults.items() if name not in table})
     for name in table.columns.intersection(["case", "arm", "seed", "structure", "metric"]):
@@ -195,7 +198,10 @@ def _with_status(scores: pd.DataFrame, path: Path) -> pd.DataFrame:
         status=status,
         value=scores["value"].mask(valueless),
         grid=scores["grid"].replace("", SOURCE_GRID),
-        reference=scores["reference"].mask(scores["reference"] == "", None),
+        **{
+            key: scores[key].mask(scores[key] == "", None)
+            for key in ("reference", "reference_spacing")
+        },
     )
 
 

@@ -8,8 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from workbench.messages import UserError
-from workbench.store.record import SCORES_FILE, Run
-from workbench.store.store import read_parquet
+from workbench.store.record import SCORES_FILE, Run, read_parquet
 
 PLACE = ["split", "case", "grid"]
 COUNTS = ["tp", "fp", "fn"]
@@ -18,10 +17,10 @@ FEWEST_SCORES = 3  # without counts, one or two rounded scores may agree by chan
 
 def refuse_copies(arm: str, held: Sequence[Run], drafts: Mapping[int, Path]) -> None:
     """Check an arm's drafts, by seed, against its records and each other."""
-    folders = {run.seed: run.folder for run in held} | dict(drafts)
-    if len(folders) < 2:
+    if len(held) + len(drafts) < 2:
         return
-    runs = {seed: read_parquet(f / SCORES_FILE).to_pandas() for seed, f in folders.items()}
+    runs = {run.seed: run.all_parts()[0].scores().to_pandas() for run in held}
+    runs |= {seed: read_parquet(draft / SCORES_FILE).to_pandas() for seed, draft in drafts.items()}
     means = {
         s: rows.groupby("metric")["value"].mean().dropna().to_dict() for s, rows in runs.items()
     }

@@ -89,9 +89,7 @@ def _scored_run(cases: Cases, settings: Settings) -> ScoredRun:
     shared = next((pair.labels for files, pair in cases if files.structure is None), None)
     sources = Sources(
         references=[
-            ReferenceFile(
-                f.split, f.case, f.structure, path.relative_to(root).as_posix(), p.spacing
-            )
+            ReferenceFile(f.split, f.case, f.structure, at.relative_to(root).as_posix(), p.spacing)
             for (f, p), at in zip(cases, paths, strict=True)
         ],
         root=str(root),

@@ -11,14 +11,14 @@ from workbench.formats.masks import write_mask
 from workbench.formats.rasters import read_raster
 from workbench.formats.volumes import write_volume
 from workbench.messages import UserError
-from workbench.store.record import ARTIFACTS
+from workbench.store.record import MASKS
 
 SUFFIXES = (".png", ".nii.gz")
 
 
 def kept_mask(record: Path, split: str, key: str, suffix: str = ".png") -> Path:
     """Where a record keeps a case's predicted mask. No case name can lead out of the folder."""
-    return record / ARTIFACTS / "masks" / split / (quote(key, safe="") + suffix)
+    return record / MASKS / split / (quote(key, safe="") + suffix)
 
 
 def save_mask(path: Path, values: np.ndarray, white: bool) -> None:

@@ -7,7 +7,7 @@ from workbench.files import value_digest
 from workbench.messages import UserError, some
 from workbench.store.arms import Arm
 from workbench.store.layout import ID_LENGTH
-from workbench.store.record import ArmInfo
+from workbench.store.manifests import ArmInfo
 from workbench.store.store import Store
 
 
@@ -42,7 +42,7 @@ def default_seed(store: Path, name: str) -> int:
     """1, unless that would add a run to an arm whose seeds were named."""
     for arm in Store(store).versions if store.is_dir() else []:
         seeds = [run.seed for run in arm.runs]
-        if arm.info.label == name.strip() and arm.info.kind != "trained" and 1 not in seeds:
+        if arm.info.label == name.strip() and not arm.trainer and 1 not in seeds:
             raise UserError(
                 f"{store} already holds '{arm.info.label}' at seed {some(seeds, 10)}. "
                 "Say which seed this run is, with --seed."

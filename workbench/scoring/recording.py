@@ -9,7 +9,8 @@ import pandas as pd
 
 from workbench.files import value_digest
 from workbench.scoring.copies import refuse_copies
-from workbench.store.record import SOURCE_GRID, Addition, ArmInfo, Run, RunInfo
+from workbench.store.manifests import Addition, ArmInfo, RunInfo
+from workbench.store.record import SOURCE_GRID, Run
 from workbench.store.writing import publish, publish_addition, write_scores
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ class ScoredRun:
 
     def write(self, draft: Path, arm: ArmInfo, seed: int, **facts: Any) -> RunInfo:
         """Fill the draft, and return what will describe it. `facts` are further fields of that."""
-        write_scores(draft, self.rows, arm.label, seed)
+        write_scores(draft, self.rows, arm.label, seed, facts.get("fold"))
         if self.sources:
             self.sources.save(draft)
         return RunInfo(
@@ -66,5 +67,5 @@ def record_run(
 
 def record_addition(run: Run, draft: Path, scored: ScoredRun, versions: dict[str, str]) -> None:
     """Set further metrics, or the scores of a changed test set, beside a record."""
-    info = scored.write(draft, run.info.arm, run.seed)
+    info = scored.write(draft, run.info.arm, run.seed, fold=run.fold)
     publish_addition(run, draft, Addition(evaluation=info.evaluation, versions=versions))

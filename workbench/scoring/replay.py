@@ -16,15 +16,8 @@ from workbench.metrics.structures import StructureScores, score_structures
 from workbench.scoring.kept import read_kept
 from workbench.scoring.pairs import Spacing, structure_names, with_absent
 from workbench.scoring.sources import Reference, Sources
-from workbench.store.record import (
-    ARTIFACTS,
-    SCORE_COLUMNS,
-    SCORES_FILE,
-    SOURCE_GRID,
-    Part,
-    Run,
-)
-from workbench.store.store import Store, read_parquet
+from workbench.store.record import SCORE_COLUMNS, SOURCE_GRID, Part, Run, describe_run
+from workbench.store.store import Store
 
 if TYPE_CHECKING:
     from workbench.data.dataset import Dataset
@@ -82,7 +75,7 @@ class KeptRun:
 
     @property
     def name(self) -> str:
-        return f"{self.run.info.arm.label} (seed {self.run.seed})"
+        return f"{self.run.info.arm.label} ({describe_run(self.run.seed, self.run.fold)})"
 
     @cached_property
     def sources(self) -> Sources | None:
@@ -96,14 +89,13 @@ class KeptRun:
                 "it was imported or exported, without masks; use the store that it came from, or "
                 "record its masks with `workbench score --into`"
             )
-        if not (self.parts[0].folder / ARTIFACTS / "masks").is_dir():
+        if not self.parts[0].has_masks:
             return "its predicted masks were pruned; remove the arm, and train or score it again"
         return None
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        frames = [read_parquet(part.folder / SCORES_FILE).to_pandas() for part in self.parts]
-        scores = pd.concat(frames)
+        scores = pd.concat(part.scores().to_pandas() for part in self.parts)
         return scores[scores["grid"] == SOURCE_GRID]
 
     @cached_property

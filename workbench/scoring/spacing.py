@@ -22,7 +22,8 @@ def require_one_spacing(scores: pd.DataFrame) -> None:
     for _, rows in known[known.duplicated(PLACE, keep=False)].groupby(PLACE):
         first, *others = rows.itertuples()
         for other in others:
-            ours, theirs = (np.array(r.reference_spacing.split("x"), float) for r in (first, other))
+            sides = (row.reference_spacing.split(" x ") for row in (first, other))
+            ours, theirs = (pd.to_numeric(each, errors="coerce") for each in sides)
             if ours.shape != theirs.shape or not np.allclose(ours, theirs, SLACK, 0):
                 raise UserError(
                     f"{first.case} has the spacing {first.reference_spacing} mm for {first.arm} "

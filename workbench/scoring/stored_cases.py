@@ -28,7 +28,7 @@ def as_stored(
 
     Trained arms decide which cases count.
     """
-    trained = [arm for arm in store.arms if arm.info.kind == "trained" and arm.runs]
+    trained = [arm for arm in store.arms if arm.trainer and arm.runs]
     held = _stored_cases(store, bool(trained), split)
     matches = [_find_match(files, pair, held) for files, pair in cases]
     names = _structure_names(cases, matches)
@@ -71,7 +71,7 @@ def as_stored(
 
 
 def _stored_cases(store: Store, trained: bool, split: str | None) -> dict[str, list[_StoredCase]]:
-    arms = [arm for arm in store.arms if (arm.info.kind == "trained") == trained]
+    arms = [arm for arm in store.arms if bool(arm.trainer) == trained]
     scores = store.scores([replace(arm, runs=arm.runs[:1]) for arm in arms], split=split)
     rows = scores.dropna(subset="reference").drop_duplicates(["split", "case", "reference"])
     cases: dict[tuple[str, str], _StoredCase] = {}

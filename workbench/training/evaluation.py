@@ -12,7 +12,8 @@ from workbench.data.dataset import Case
 from workbench.formats.masks import write_mask
 from workbench.metrics.catalogue import DEFAULT_METRICS, parse_metrics
 from workbench.metrics.structures import score_structures
-from workbench.scoring.rows import case_rows, kept_mask
+from workbench.scoring.kept import kept_mask
+from workbench.scoring.rows import case_rows
 from workbench.store.record import MODEL_GRID, SOURCE_GRID
 from workbench.training.grids import likeliest, mask_for_model, to_source
 from workbench.training.prediction import ModelInput, Predictor
@@ -61,5 +62,7 @@ def _score(
         else:
             reference = mask_for_model(reference, settings)
         structures = score_structures(reference, prediction, parse_metrics(DEFAULT_METRICS), names)
-        rows += case_rows(case.split, case.name, case.attributes, structures, names, grid)
+        rows += case_rows(
+            case.split, case.name, case.attributes, structures, case.labels, None, grid
+        )
     return rows

@@ -17,7 +17,7 @@ from workbench.analysis.panel import (
 )
 from workbench.challenges.leaderboard.means import GROUP, Means, cell_name
 from workbench.messages import UserError, some
-from workbench.metrics.catalogue import find_metric
+from workbench.metrics.catalogue import find_metric, unit_of
 from workbench.store.arms import Arm
 from workbench.store.record import SCORE_COLUMNS
 from workbench.store.store import Store
@@ -96,7 +96,7 @@ class Entries:
         shown = [cell for cell in pd.unique(counted) if delivered.loc[cell].any()]
         shown.sort(key=lambda cell: (cells[cell][:-1], cell))
         subsets = [panel.subset(cell_name(cells[at]), panel.rows[counted == at]) for at in shown]
-        unit = next(iter(scores["definition"].str.extract(r" in (mm|pixels),")[0].dropna()), "")
+        unit = unit_of(" ".join(scores["definition"].dropna().unique())) or ""
 
         def frame(counts: pd.DataFrame) -> pd.DataFrame:
             names = [panel.names[each] for each in ids]
@@ -110,7 +110,7 @@ class Entries:
         names = self.store.names(self.arms)
         held = self.scores[self.scores["metric"] == metric]
         runs = pd.DataFrame(
-            {"arm": names[arm.id], "seed": run.seed, "id": arm.id, "kind": arm.info.kind}
+            {"arm": names[arm.id], "seed": run.seed, "id": arm.id, "trained": bool(arm.trainer)}
             for arm in self.arms
             for run in arm.runs
         )
@@ -133,7 +133,7 @@ class Entries:
             status=status,
             definition=scores.groupby("run")["definition"].transform(lambda d: d.ffill().bfill()),
             # A network that predicts nothing has failed, and has not stayed away.
-            delivered=drawn | (scores["kind"] == "trained"),
+            delivered=drawn | scores["trained"],
             missed=~drawn & (status != "absent"),
         )
 
@@ -149,7 +149,7 @@ def _missed_values(scores: pd.DataFrame, metric: str) -> pd.Series | float:
 def _refuse_gaps(scores: pd.DataFrame, lacks: pd.Series) -> None:
     """An entry may leave cases out. A trained arm, or one seed of an arm, was never given them."""
     in_every_seed = lacks.groupby([scores["id"], scores["row"]]).transform("all")
-    gaps = scores[lacks & ~scores["absent"] & (~in_every_seed | (scores["kind"] == "trained"))]
+    gaps = scores[lacks & ~scores["absent"] & (~in_every_seed | scores["trained"])]
     if len(gaps):
         own = gaps[gaps["run"] == gaps["run"].iloc[0]]
         raise UserError(
