@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from support import write_arm
+from support import write_arm, write_study
 
 LOSSES = "cce dice focal iou tversky focal_tversky combo lovasz generalized_dice".split()  # noqa: SIM905
 CASES = 12
@@ -37,14 +37,18 @@ def write_study_arm(store, settings, shift, attributes=GROUPS, **keywords):
 
 def write_studies(store, attributes=GROUPS, extra=None):
     def arm(settings, shift, **keywords):
-        write_study_arm(store, settings | (extra or {}), shift, attributes, **keywords)
+        return write_study_arm(store, settings | (extra or {}), shift, attributes, **keywords)
 
-    arm({"loss": "cce_dice"}, 0.0)
+    losses = {"cce_dice": (baseline := arm({"loss": "cce_dice"}, 0.0))}
     for place, loss in enumerate(LOSSES):
         capped = {"stop_reason": "cap", "kept_step": 30} if loss == "iou" else None
-        arm({"loss": loss}, 0.01 * (place - 4.5), training=capped)
-    arm({"loss": "boundary", "loss.surface_share": 0.1}, -0.02 - 0.03 * FLAGGED)
-    arm({"loss": "boundary", "loss.surface_share": 0.3}, -0.06)
-    arm({"grid": "resized"}, np.where(FLAGGED, 0.04, -0.02))
-    arm({"grid": "resized", "train.epoch_steps": 10}, 0.004)
+        losses[loss] = arm({"loss": loss}, 0.01 * (place - 4.5), training=capped)
+    low = arm({"loss": "boundary", "loss.surface_share": 0.1}, -0.02 - 0.03 * FLAGGED)
+    high = arm({"loss": "boundary", "loss.surface_share": 0.3}, -0.06)
+    capped = arm({"grid": "resized"}, np.where(FLAGGED, 0.04, -0.02))
+    matched = arm({"grid": "resized", "train.epoch_steps": 10}, 0.004)
+    write_study(store, "losses", losses | {"boundary 0.1": low, "boundary 0.3": high})
+    write_study(store, "boundary", {"share 0": baseline, "share 0.1": low, "share 0.3": high})
+    tiling = {"tiled": baseline, "resized, same cap": capped, "resized, matched steps": matched}
+    write_study(store, "tiling", tiling)
     return store

@@ -9,8 +9,9 @@ import pandas as pd
 
 from workbench.cli import main
 from workbench.files import value_digest
-from workbench.store.record import HISTORY_FILE, ArmInfo, RunInfo, Training
-from workbench.store.writing import drafting, publish, write_scores
+from workbench.store.manifests import BUILT_IN, ArmInfo, RunInfo, StudyInfo, Training
+from workbench.store.record import HISTORY_FILE
+from workbench.store.writing import drafting, publish, publish_study, write_scores
 
 DEFAULTS = {"loss": "cce_dice", "model": "unet", "grid": "tiled", "data": "synthetic"}
 
@@ -52,7 +53,12 @@ def write_arm(store, settings, values, *, code="code", training=None, evaluation
     else:
         overrides = [key for key, value in settings.items() if DEFAULTS.get(key) != value]
         label = " ".join(f"{key}={value}" for key, value in settings.items())
-        arm = ArmInfo(arm_id, label, "trained", False, DEFAULTS | settings, overrides, "data")
+        settings = DEFAULTS | settings
+        arguments = [f"data={settings['data']}"]
+        arguments += ["++" * ("." in k) + f"{k}={settings[k]}" for k in overrides if k != "data"]
+        arm = ArmInfo(
+            arm_id, label, "trained", False, settings, overrides, "data", BUILT_IN, arguments
+        )
     facts = {"code_digest": code, "device": "cpu", "precision": "float32", "threads": 1}
     facts |= {"steps": 30, "epoch_steps": 10, "kept_step": 20, "kept_epoch": 2.0}
     facts |= {"stop_reason": "patience", "seconds": 60.0} | (training or {})
@@ -64,10 +70,19 @@ def write_arm(store, settings, values, *, code="code", training=None, evaluation
         scores |= {"tp": 8, "fp": 1, "fn": 1} | columns
         with drafting(store) as draft:
             write_scores(draft, pd.DataFrame(scores), arm.label, seed)
-            trained = Training(**facts) if arm.kind == "trained" else None
+            trained = Training(**facts) if arm.trainer else None
             if trained:
                 history = {"step": [10, 20, 30], "epoch": [1.0, 2.0, 3.0], "loss": [0.6, 0.4, 0.3]}
                 history["val_dice"] = row.mean() * np.array([0.8, 1.0, 0.95])
                 pd.DataFrame(history).to_parquet(draft / HISTORY_FILE)
             runs.append(publish(store, draft, RunInfo(arm, seed, evaluation, trained)))
     return runs
+
+
+def write_study(store, name, arms, reader=None):
+    """Record a study of `arms`, which maps each label to what `write_arm` returned."""
+    infos = {label: runs[0].info.arm for label, runs in arms.items()}
+    ids = {label: arm.id for label, arm in infos.items()}
+    lines = {label: arm.label for label, arm in infos.items()}
+    command = [*next(iter(infos.values())).arguments, f"study={name}"]
+    publish_study(store, StudyInfo(name, reader or name, ids, lines, command))

@@ -46,7 +46,9 @@ def workbench(command, status=0):
 
 
 def ball(shape, centre, radius):
-    return sum((axis - c) ** 2 for axis, c in zip(np.indices(shape), centre, strict=True)) < radius**2
+    return (
+        sum((axis - c) ** 2 for axis, c in zip(np.indices(shape), centre, strict=True)) < radius**2
+    )
 
 
 def made(path):

@@ -76,7 +76,7 @@ def test_a_name_means_the_newest_version_unless_it_says_otherwise(tmp_path, caps
     frame = compare(tmp_path, arms=["loss=mine", older], baseline="loss=cce_dice").frame
     assert list(frame["arm"][1:]) == ["loss=mine", older]
     assert list(frame["verdict"][1:]) == ["better", "worse"]
-    assert "means its newest version" in capsys.readouterr().err
+    assert "means its version" in capsys.readouterr().err
 
 
 def test_an_outside_arm_named_like_a_trained_one_stays_apart(tmp_path):

@@ -40,7 +40,7 @@ def command(
     chosen = records.select(arms) if arms else records.versions
     names = records.names(list(dict.fromkeys([*records.arms, *chosen])))
     find, what = (runs_of, "whole runs") if remove else (artifacts_of, "weights and masks")
-    held = {each.run[1] for each in runs_of(store, chosen) if each.run}
+    held = {each.seed for each in runs_of(store, chosen) if each.seed is not None}
     if unknown := set(seed or []) - held:
         raise UserError(f"No run has seed {some(unknown)}. Choose from {some(sorted(held), 12)}.")
     groups = [(names[arm.id], what, find(store, [arm], seed)) for arm in chosen]
@@ -52,7 +52,7 @@ def command(
     rows, removals = [], []
     for name, kind, found in groups:
         if free := [each for each in found if not each.is_in_use(store)]:
-            seeds = some(sorted({each.run[1] for each in free if each.run and name}), 10)
+            seeds = some(sorted({each.seed for each in free if each.seed is not None}), 10)
             rows.append((name, seeds, kind, sum(each.size for each in free)))
             removals += free
     if not removals:

@@ -37,8 +37,8 @@ class Arm:
     @property
     def arguments(self) -> list[str]:
         """What `workbench sweep` last took to make it, but for the seeds and the store."""
-        made: list[RunInfo | Attempt] = [*(run.info for run in self.runs), *self.unfinished]
-        return max(made, key=lambda each: each.created).arm.arguments if made else []
+        made: Sequence[RunInfo | Attempt] = [run.info for run in self.runs] or self.unfinished
+        return (max(made, key=lambda each: each.created).arm if made else self.info).arguments
 
     @property
     def seeds(self) -> list[int]:
@@ -61,10 +61,14 @@ class Arm:
         return self.settings.get("grid.kind", self.settings.get("grid")) == "resized"
 
     @property
+    def last_worked_on(self) -> str:
+        times = [run.info.created for run in self.runs] or [a.created for a in self.unfinished]
+        return max(times, default="")
+
+    @property
     def age(self) -> tuple[bool, str]:
         """Sorts versions: the newest with a record comes last."""
-        times = [run.info.created for run in self.runs] or [a.created for a in self.unfinished]
-        return bool(self.runs), max(times, default="")
+        return bool(self.runs), self.last_worked_on
 
     @cached_property
     def version_key(self) -> str:
@@ -121,9 +125,49 @@ def _same(value: object, text: str) -> bool:
         return False
 
 
-def newest_versions(arms: Sequence[Arm]) -> list[Arm]:
-    newest = {arm.version_key: arm for arm in sorted(arms, key=lambda arm: arm.age)}
-    return [arm for arm in arms if newest[arm.version_key] is arm]
+def current_versions(arms: Sequence[Arm]) -> list[Arm]:
+    """One version of each arm: those that belong together and hold the most runs, or the newest.
+
+    So a few runs on new code or data hide no finished comparison.
+    """
+    versions = defaultdict(list)
+    for arm in arms:
+        versions[arm.version_key].append(arm)
+    if len(versions) == len(arms):
+        return list(arms)
+    basis = {arm: _basis(arm) for arm in arms}
+
+    def agree(one: Arm, other: Arm) -> bool:
+        return all(basis[other].get(key, value) == value for key, value in basis[one].items())
+
+    def around(anchor: Arm) -> list[Arm]:
+        def merit(arm: Arm) -> tuple[bool, bool, int, str]:
+            return bool(arm.runs), agree(anchor, arm), len(arm.runs), arm.last_worked_on
+
+        return [max(each, key=merit) for each in versions.values()]
+
+    def weight(anchor: Arm) -> tuple[int, str]:
+        runs = sum(len(arm.runs) for arm in around(anchor) if agree(anchor, arm))
+        return runs, anchor.last_worked_on
+
+    anchors = [arm for each in versions.values() if len(each) > 1 for arm in each]
+    chosen = around(max(anchors, key=weight))
+    return [arm for arm in arms if arm in chosen]
+
+
+newest_versions = current_versions
+
+
+def _basis(arm: Arm) -> dict[str, str | None]:
+    """The digests of its data and code, each under the settings that choose that data or code."""
+    data = [item for item in sorted(arm.settings.items()) if item[0].partition(".")[0] == "data"]
+    targets = {str(value) for key, value in arm.settings.items() if key.endswith("_target_")}
+    own_code = sorted(target for target in targets if not target.startswith("workbench."))
+    training = arm.runs[0].info.training if arm.runs else None
+    return {
+        str([item for item in data if item[1] is not None]): arm.info.data_digest,
+        str([arm.trainer, own_code]): training.code_digest if training else None,
+    }
 
 
 def unnamed_differences(arms: Sequence[Arm]) -> list[str]:
@@ -142,7 +186,7 @@ def unnamed_differences(arms: Sequence[Arm]) -> list[str]:
 def name_arms(arms: Sequence[Arm], versions: Sequence[Arm] = ()) -> dict[str, str]:
     """Name each arm, by id, with the settings that tell it from the others in view.
 
-    One that is not the newest among `versions` carries the start of its id.
+    One that is not the current one among `versions` carries the start of its id.
     """
     trained = [arm for arm in arms if arm.trainer]
     chosen = list(dict.fromkeys([*GROUPS, *sorted({k for a in trained for k in a.info.overrides})]))
@@ -156,10 +200,11 @@ def name_arms(arms: Sequence[Arm], versions: Sequence[Arm] = ()) -> dict[str, st
             names |= {
                 id: f"{name} {more}".strip() for id, more in _by_settings(group, keys).items()
             }
-    newest = {arm.id for arm in newest_versions([*arms, *versions])}
+    known = {arm.id: arm for arm in [*arms, *versions]}
+    current = {arm.id for arm in current_versions(list(known.values()))}
     for arm in arms:
         name = names[arm.id] or term("loss", arm.settings.get("loss"))
-        names[arm.id] = name if arm.id in newest else f"{name}@{arm.id[:4]}"
+        names[arm.id] = name if arm.id in current else f"{name}@{arm.id[:4]}"
     bearers = Counter(names.values())
     for arm in trained:  # an outside arm may be called `loss=focal` too, and keeps its name
         if bearers[names[arm.id]] > 1:
@@ -192,7 +237,7 @@ def _by_settings(arms: Sequence[Arm], keys: Sequence[str]) -> dict[str, str]:
 
 
 def find_arm(name: str, arms: Sequence[Arm]) -> Arm | None:
-    """The arm that a name means: the plainest that fits, in its newest version."""
+    """The arm that a name means: the plainest that fits, in its current version."""
     fitting = [arm for arm in arms if arm.id == name] or _fitting(name, arms)
     if not fitting and "@" in name:
         name, _, version = name.rpartition("@")
@@ -200,17 +245,18 @@ def find_arm(name: str, arms: Sequence[Arm]) -> Arm | None:
         fitting = _fitting(name, versions) if name else versions
     if not fitting:
         return None
-    newest = newest_versions(fitting)
-    plainest = [a for a in newest if all(a.changes <= other.changes for other in newest)]
+    current = current_versions(arms)
+    by_merit = sorted(fitting, key=lambda arm: (arm in current, arm.last_worked_on))
+    meant = [arm for arm in fitting if arm in {a.version_key: a for a in by_merit}.values()]
+    plainest = [a for a in meant if all(a.changes <= other.changes for other in meant)]
     if len(plainest) != 1:
         names = name_arms(arms)
-        choices = some((f"'{names[arm.id]}'" for arm in newest), 8)
+        choices = some((f"'{names[arm.id]}'" for arm in meant), 8)
         raise UserError(f"'{name}' fits several arms: {choices}. Name one of them.")
     (arm,) = plainest
-    if older := [
-        f"@{a.id[:4]}" for a in fitting if a.version_key == arm.version_key and a is not arm
-    ]:
-        note(f"'{name}' means its newest version, @{arm.id[:4]}; older: {some(older)}.")
+    if others := [a for a in fitting if a.version_key == arm.version_key and a is not arm]:
+        versions = some(f"@{other.id[:4]}" for other in others)
+        note(f"'{name}' means its version @{arm.id[:4]}. It also has {versions}.")
     return arm
 
 

@@ -1,12 +1,12 @@
 """A copy of a store that is fit to share. It is built from what is known to be harmless."""
 
 import dataclasses
-import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
+import pyarrow.parquet as pq
 
 from workbench.files import file_digest
 from workbench.messages import UserError, some
@@ -16,16 +16,18 @@ from workbench.store.manifests import RunInfo, write_manifest
 from workbench.store.pseudonyms import Pseudonyms, Redaction
 from workbench.store.record import (
     ADDITION_FILE,
+    HISTORY_COLUMNS,
     HISTORY_FILE,
     RUN_FILE,
     SCORE_COLUMNS,
     SCORES_FILE,
     Part,
     Run,
+    read_parquet,
 )
 from workbench.store.store import Store
 from workbench.store.verify import file_fault
-from workbench.store.writing import write_scores
+from workbench.store.writing import publish_study, write_scores
 
 
 def export_store(
@@ -44,7 +46,9 @@ def export_store(
             f"They have {some(held, 20) or 'none'}."
         )
     dropped = [name for name in held if name not in ("subject", *attributes)]
-    redaction = Redaction(None if keep_names else Pseudonyms(cases, subjects))
+    folds = {run.fold for arm in arms for run in arm.runs if run.fold}
+    folds |= {attempt.fold for arm in arms for attempt in arm.unfinished if attempt.fold}
+    redaction = Redaction(None if keep_names else Pseudonyms(cases, subjects, folds))
     destination.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".export-") as scratch:
         copy = Path(scratch) / "store"
@@ -54,6 +58,8 @@ def export_store(
                 _export_run(store, run, copy, dropped, redaction)
             for attempt in arm.unfinished:
                 redaction.attempt(attempt).save(copy)
+        for study in store.studies:
+            publish_study(copy, redaction.study(study))
         if (store.path / STORE_FILE).exists():
             evaluation = store.info.evaluation and redaction.digest(store.info.evaluation)
             write_manifest(
@@ -95,23 +101,26 @@ def _scores(store: Store, part: Part) -> pd.DataFrame:
 def _export_run(
     store: Store, run: Run, copy: Path, dropped: Sequence[str], redaction: Redaction
 ) -> None:
-    arm = redaction.arm(run.info.arm)
-    record = record_folder(arm_folder(copy, arm), run.seed, run.fold)
+    arm, fold = redaction.arm(run.info.arm), redaction.fold(run.fold)
+    record = record_folder(arm_folder(copy, arm), run.seed, fold)
     for part in run.all_parts():
         folder = record / part.folder.relative_to(run.folder)
         folder.mkdir(parents=True)
-        scores = _scores(store, part).drop(columns=dropped, errors="ignore")
+        scores = _scores(store, part).drop(columns=["fold", *dropped], errors="ignore")
         if redaction.pseudonyms:
             scores = redaction.pseudonyms.scores(scores)
-        write_scores(folder, scores, arm.label, run.seed, run.fold)
+        write_scores(folder, scores, arm.label, run.seed, fold)
         if HISTORY_FILE in part.info.files:
-            shutil.copyfile(part.folder / HISTORY_FILE, folder / HISTORY_FILE)
+            # A trainer's own columns may name cases or files.
+            history = read_parquet(part.folder / HISTORY_FILE).replace_schema_metadata()
+            usual = [name for name in history.column_names if name in HISTORY_COLUMNS]
+            pq.write_table(history.select(usual), folder / HISTORY_FILE)
         info = dataclasses.replace(
             part.info,
             evaluation=redaction.digest(part.info.evaluation),
             files={name: file_digest(folder / name) for name in _shared_files(part)},
         )
         if isinstance(info, RunInfo):
-            write_manifest(folder / RUN_FILE, dataclasses.replace(info, arm=arm))
+            write_manifest(folder / RUN_FILE, dataclasses.replace(info, arm=arm, fold=fold))
         else:
             write_manifest(folder / ADDITION_FILE, info)

@@ -11,6 +11,7 @@ from workbench.messages import UserError
 
 FORMAT = 2
 BUILT_IN = "builtin"  # the default trainer
+UNKNOWN_PATH = "PATH"  # in the arguments of an export, for the user to fill in
 
 T = TypeVar("T")
 
@@ -127,7 +128,9 @@ def read_manifest(path: Path, kind: type[T]) -> T:
         stored = read_json(path)
         if (format := stored.get("format", 1)) > FORMAT:
             raise NewerFormatError(path, format)
-        return _adapter(kind).validate_python(format1.manifest(stored) if format == 1 else stored)
+        if format == 1:
+            stored = format1.manifest(stored, path.parent)
+        return _adapter(kind).validate_python(stored)
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         cause = " ".join(str(error).splitlines()[:2])
         raise UserError(

@@ -22,6 +22,7 @@ _DISCARDED = "discarded-"
 class Removal:
     folder: Path
     run: str | None  # the key of the run whose claim guards it
+    seed: int | None = None
 
     @property
     def size(self) -> int:
@@ -45,7 +46,7 @@ class Removal:
 def runs_of(store: Path, arms: Sequence[Arm], seeds: Sequence[int] | None = None) -> list[Removal]:
     """Records and unfinished runs, in every folder of an id: merged stores may have several."""
     return [
-        Removal(folder, key_of_folder(folder))
+        Removal(folder, key_of_folder(folder), int(match[1]))
         for arm in arms
         for folder in sorted(store.glob(f"*-{arm.id}/*"))
         if (match := re.fullmatch(r"(?:seed|unfinished)-(-?\d+)(-fold-.+)?", folder.name))
@@ -57,7 +58,7 @@ def artifacts_of(
     store: Path, arms: Sequence[Arm], seeds: Sequence[int] | None = None
 ) -> list[Removal]:
     return [
-        Removal(folder, record.run)
+        Removal(folder, record.run, record.seed)
         for record in runs_of(store, arms, seeds)
         if record.folder.name.startswith("seed-")
         for pattern in (ARTIFACTS, f"added-*/{ARTIFACTS}")

@@ -9,22 +9,25 @@ from typing import Any
 
 import pandas as pd
 
-from workbench.store.arms import term
+from workbench.store.arms import key_of, term
 from workbench.store.attempts import Attempt
-from workbench.store.manifests import ArmInfo
+from workbench.store.manifests import UNKNOWN_PATH, ArmInfo, StudyInfo
 
 _FILE_TYPES = "pt|pth|ckpt|safetensors|onnx|pkl|npy|npz|h5|csv|tsv|xlsx|json|ya?ml|txt|nii|gz|png"
-_PATH = re.compile(rf"[/\\]|\.({_FILE_TYPES})$", re.IGNORECASE)
+_PATH = re.compile(rf"[/\\]|\.({_FILE_TYPES})(?![\w.])", re.IGNORECASE)
 _ROOTED_PATH = re.compile(r"(?<![^\s=(])(~|\.{1,2}|[A-Za-z]:)?[/\\]\S.*")
+_DATA_PATHS = ("data.root", "data.manifest")
+_OF_THIS_SITE = re.compile(r"-|(records|baseline|hydra|cluster|data\.name)\b")
 
 
 class Pseudonyms:
     """Names drawn by lot, and digests under a key that is never stored: no guess can be checked."""
 
-    def __init__(self, cases: Iterable[str], subjects: Iterable[str]) -> None:
+    def __init__(self, cases: Iterable[str], subjects: Iterable[str], folds: Iterable[str]) -> None:
         self._key = secrets.token_bytes(32)
         self.cases = _draw("case", cases)
         self.subjects = _draw("subject", subjects)
+        self.folds = _draw("held-out", (fold for fold in folds if not fold.isdigit()))
 
     def digest(self, digest: str) -> str:
         return hmac.digest(self._key, digest.encode(), "sha256").hex()[:16]
@@ -68,15 +71,56 @@ class Redaction:
 
     def arm(self, arm: ArmInfo) -> ArmInfo:
         settings = {key: self._setting(value) for key, value in arm.settings.items()}
-        if arm.kind == "trained" and settings != arm.settings:
+        if arm.trainer and settings != arm.settings:
             label = " ".join(term(key, settings.get(key)) for key in arm.overrides) or "default"
         else:
-            label = _ROOTED_PATH.sub(lambda match: self._path(match[0]), arm.label)
-        data_digest = arm.data_digest and self.digest(arm.data_digest)
-        return replace(arm, label=label, settings=settings, data_digest=data_digest, arguments=[])
+            label = self._label(arm.label)
+        return replace(
+            arm,
+            label=label,
+            settings=settings,
+            data_digest=arm.data_digest and self.digest(arm.data_digest),
+            arguments=self._arguments(arm.arguments),
+        )
+
+    def fold(self, fold: str | None) -> str | None:
+        """A fold may be named after the site or the person that it holds out."""
+        return self.pseudonyms.folds.get(fold, fold) if self.pseudonyms and fold else fold
 
     def attempt(self, attempt: Attempt) -> Attempt:
-        return replace(without_details(attempt), arm=self.arm(attempt.arm))
+        arm, fold = self.arm(attempt.arm), self.fold(attempt.fold)
+        return replace(without_details(attempt), arm=arm, fold=fold)
+
+    def study(self, study: StudyInfo) -> StudyInfo:
+        def line(text: str) -> str:
+            return text if self._arguments(text.split()) == text.split() else self._path(text)
+
+        def label(text: str) -> str:
+            return line(text) if "=" in text else self._label(text)
+
+        return replace(
+            study,
+            reader=study.reader if (study.reader or "").isidentifier() else None,
+            arms={label(name): id for name, id in study.arms.items()},
+            lines={label(name): line(text) for name, text in study.lines.items()},
+            command=self._arguments(study.command),
+        )
+
+    def _label(self, label: str) -> str:
+        return _ROOTED_PATH.sub(lambda match: self._path(match[0]), label)
+
+    def _arguments(self, words: Iterable[str]) -> list[str]:
+        """A sweep's arguments, less those about this machine, with a blank for what is private."""
+        names = [*self.pseudonyms.cases, *self.pseudonyms.subjects] if self.pseudonyms else []
+        kept = []
+        for word in words:
+            key, equals, value = word.partition("=")
+            if not equals or _OF_THIS_SITE.match(key_of(key)) or _PATH.search(key):
+                continue
+            lists_names = "[" in value and any(name in value for name in names)
+            private = key_of(key) in _DATA_PATHS or _PATH.search(value) or lists_names
+            kept.append(f"{key}={UNKNOWN_PATH}" if private else word)
+        return kept
 
     def _path(self, path: str) -> str:
         """Different paths stay different, so that the arms they tell apart do too."""

@@ -46,6 +46,7 @@ SCORE_COLUMNS = {
     "fp": "int64",
     "fn": "int64",
 }
+HISTORY_COLUMNS = ("step", "epoch", "loss", "val_dice")  # a trainer may keep others too
 CASE_FOLD = "case_fold"  # what an attribute called `fold` is stored as
 
 # How the definition of a score starts when it was imported without one.

@@ -11,11 +11,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from workbench.messages import UserError, some
-from workbench.store.arms import Arm, find_arm, name_arms, newest_versions
+from workbench.store import format1
+from workbench.store.arms import Arm, current_versions, find_arm, name_arms
 from workbench.store.attempts import Attempt, read_attempt
 from workbench.store.layout import STORE_FILE, STUDY_FILES, attempt_folders, record_folders
 from workbench.store.manifests import StoreInfo, StudyInfo, read_manifest, write_manifest
-from workbench.store.record import HISTORY_FILE, SCORE_COLUMNS, SCORES_FILE, SOURCE_GRID, Run
+from workbench.store.record import (
+    HISTORY_COLUMNS,
+    HISTORY_FILE,
+    SCORE_COLUMNS,
+    SCORES_FILE,
+    SOURCE_GRID,
+    Run,
+)
 from workbench.store.record import read_parquet as read_parquet
 
 
@@ -56,10 +64,10 @@ class Store:
             arm.runs.sort(key=_in_order)
         return list(arms.values())
 
-    @property
+    @cached_property
     def arms(self) -> list[Arm]:
-        """The newest version of each arm."""
-        return newest_versions(self.versions)
+        """The version of each arm that tables read."""
+        return current_versions(self.versions)
 
     def arm(self, name: str | Arm) -> Arm:
         if isinstance(name, Arm):
@@ -87,7 +95,7 @@ class Store:
     def newer(self, arm: Arm) -> list[Arm]:
         """The versions of an arm that were worked on after it."""
         versions = (each for each in self.versions if each.version_key == arm.version_key)
-        return [each for each in versions if each.age[1] > arm.age[1]]
+        return [each for each in versions if each.last_worked_on > arm.last_worked_on]
 
     @cached_property
     def info(self) -> StoreInfo:
@@ -111,7 +119,11 @@ class Store:
     def studies(self) -> list[StudyInfo]:
         """Oldest first. The same study under other settings or code is another entry."""
         recorded = [read_manifest(path, StudyInfo) for path in self.path.glob(STUDY_FILES)]
-        return sorted(recorded, key=lambda study: (study.created, study.name))
+        recorded.sort(key=lambda study: (study.created, study.name))
+        known = [(study.name, study.arms) for study in recorded]
+        old = [arm for arm in self.versions if any(run.info.format == 1 for run in arm.runs)]
+        found = format1.studies(current_versions(old))
+        return [study for study in found if (study.name, study.arms) not in known] + recorded
 
     def evaluation(self, run: Run) -> str:
         """The digest of the set of cases on which this run is read."""
@@ -175,7 +187,7 @@ class Store:
             if run.has_history
         ]
         frame = pd.concat(frames) if frames else pd.DataFrame()
-        usual = ["arm", "seed", "fold", "step", "epoch", "loss", "val_dice"]
+        usual = ["arm", "seed", "fold", *HISTORY_COLUMNS]
         return frame.reindex(columns=list(dict.fromkeys([*usual, *frame.columns])))
 
 
