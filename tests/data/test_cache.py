@@ -2,6 +2,9 @@ import os
 import shutil
 import subprocess
 import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +12,9 @@ from data_sets import digests, load, photograph, refused, write_folder
 from mask_files import TRUTH, save
 from support import cli
 
-from workbench.data.cache import Decoded, cache_folder, cached, decode_image
+from workbench.data import decoding
+from workbench.data.cache import cache_folder, cached, trim_cache
+from workbench.data.decoding import Decoded, decode_image
 from workbench.files import array_digest
 from workbench.formats import masks, pictures
 from workbench.messages import UserError
@@ -62,7 +67,7 @@ def test_each_digest_follows_only_its_own_cases(tmp_path):
 def test_an_image_is_mapped_from_disk_in_its_own_depth(tmp_path, dtype):
     image = (photograph(1, TRUTH.shape, np.uint16) / 1.5).astype(np.uint32).astype(dtype)
     stored = decode_image(save(tmp_path / "x.tif", image)).read()
-    assert isinstance(stored, np.memmap) and stored.dtype == dtype
+    assert isinstance(stored, np.memmap) and stored.dtype == dtype and stored.mode == "r"
     assert np.array_equal(stored[..., 0], image)
 
 
@@ -108,7 +113,7 @@ print(*(array_digest(case.read_image()) for case in cases))
 """
 
 
-def test_processes_that_fill_the_cache_at_once_all_read_the_right_pixels(tmp_path):
+def test_processes_that_fill_a_cache_while_it_is_cleared_all_read_the_right_pixels(tmp_path):
     cases = {"train": "abcdefghijklmnop", "val": "q", "test": "r"}
     command = [sys.executable, "-c", RACER, write_folder(tmp_path / "data", cases=cases)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -116,18 +121,99 @@ def test_processes_that_fill_the_cache_at_once_all_read_the_right_pixels(tmp_pat
     assert [racer.stdout.readline() for racer in racers] == ["ready\n"] * 3
     for racer in racers:
         racer.stdin.close()
+    while any(racer.poll() is None for racer in racers):
+        trim_cache(0)
+        time.sleep(0.005)
     expected = [array_digest(photograph(name)) for name in "".join(cases.values())]
     for racer in racers:
         with racer:
             assert racer.stdout.read().split() == expected
-    assert len(list(cache_folder().glob("*.npy"))) == len(expected) + 1  # they share one mask
-    assert not list(cache_folder().glob(".*"))
 
 
-def test_the_command_shows_the_cache_and_clears_nothing_else(tmp_path):
-    decode_image(save(tmp_path / "x.png", photograph(1, (1000, 1000))))
+def test_an_edited_decoder_decodes_again_and_moves_no_id(tmp_path, monkeypatch):
+    before = load(write_folder(tmp_path / "data"))
+    monkeypatch.setattr(decoding, "DECODING_DIGEST", "with a new comment")
+    after = load(tmp_path / "data")
+    assert after.cases[0].image.key != before.cases[0].image.key
+    assert digests(after) == digests(before)
+
+
+def megabyte(draft):
+    draft.write_bytes(bytes(10**6))
+
+
+def entries():
+    return "".join(sorted(path.name for path in cache_folder().glob("?")))
+
+
+def left_by_earlier_sweeps(names):
+    for age, name in enumerate(reversed(names), 1):
+        megabyte(cache_folder() / name)
+        os.utime(cache_folder() / name, (1e9 - age, 1e9 - age))
+
+
+USER = """
+import sys
+from workbench.data.cache import cached
+
+def wait(draft):
+    draft.write_text("half")
+    print("ready", flush=True)
+    sys.stdin.read()
+
+for name in sys.argv[1]:
+    cached(name, lambda draft: draft.write_bytes(bytes(10**6)))
+cached("unfinished", wait)
+"""
+
+
+@contextmanager
+def another_process_using(names):
+    """It is killed at the end, in the middle of a write."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", USER, names], **pipes) as process:
+        try:
+            assert process.stdout.readline() == "ready\n"
+            yield
+        finally:
+            process.kill()
+
+
+def test_clearing_spares_what_a_process_uses_until_it_is_killed(tmp_path):
+    left_by_earlier_sweeps("abc")
     (tmp_path / "cache/thesis.tex").write_text("mine")
-    assert cli("cache").out == f"{cache_folder()}: 1.0 MB\n"
-    assert cli("cache", "--clear").out == f"{cache_folder()}: 1.0 MB freed\n"
-    assert cli("cache").out == f"{cache_folder()}: 0 bytes\n"
+    assert cli("cache").out == f"{cache_folder()}: 3.0 MB of 30.0 GB\n"
+    with another_process_using("bd"):
+        assert "2.0 MB freed, 2.0 MB kept for running sweeps" in cli("cache", "--clear").out
+        assert entries() == "bd" and list(cache_folder().rglob("*draft*"))
+    assert cli("cache", "--clear").out == f"{cache_folder()}: 2.0 MB freed\n"
+    assert {path.name for path in cache_folder().rglob("*")} <= {"leases", "lock"}
     assert (tmp_path / "cache/thesis.tex").read_text() == "mine"
+
+
+def test_the_limit_removes_the_least_recently_used_and_nothing_in_use(monkeypatch):
+    left_by_earlier_sweeps("abcd")
+    with another_process_using("a"):
+        pass
+    monkeypatch.setenv("WORKBENCH_CACHE_GB", "0.004")
+    cached("e", megabyte)
+    assert entries() == "acde"
+    monkeypatch.setenv("WORKBENCH_CACHE_GB", "0")
+    with another_process_using("c"):
+        cached("f", megabyte)
+        assert entries() == "cef"
+
+
+@pytest.mark.parametrize("limit", ["50GB", "-1", "nan"])
+def test_a_limit_that_is_no_size_is_named(monkeypatch, limit):
+    monkeypatch.setenv("WORKBENCH_CACHE_GB", limit)
+    assert f"WORKBENCH_CACHE_GB is '{limit}'" in cli("cache").err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_entries_in_use_hold_no_file_open():
+    cached("first", megabyte)
+    before = len(list(Path("/proc/self/fd").iterdir()))
+    for name in range(20):
+        cached(str(name), Path.touch)
+    assert len(list(Path("/proc/self/fd").iterdir())) <= before

@@ -48,23 +48,24 @@ def test_two_columns_that_could_be_the_subject_are_not_guessed_between(tmp_path)
 )
 def test_an_identical_image_on_two_sides_is_refused_in_any_form(tmp_path, split, suffix, saved):
     write_folder(tmp_path)
-    grey = photograph("twin", TRUTH.shape)
+    grey = photograph("copy", TRUTH.shape)
     save(tmp_path / "train/images/a.png", grey)
-    save(tmp_path / split / f"images/twin{suffix}", saved(grey))
-    save(tmp_path / split / "masks/twin.png", TRUTH)
+    save(tmp_path / split / f"images/copy{suffix}", saved(grey))
+    save(tmp_path / split / "masks/copy.png", TRUTH)
     message = refused(tmp_path)
     assert "same image" in message and "a.png (train)" in message
-    assert f"twin{suffix} ({split})" in message
+    assert f"copy{suffix} ({split})" in message
 
 
 def test_the_draw_never_parts_a_repeated_image(tmp_path):
     manifest = write_manifest(tmp_path, [(str(n),) for n in range(24)], "")
     for n in range(24):
-        save(tmp_path / f"images/{n}.png", photograph(n % 12, (8, 8)))
-    dataset = load(manifest, test_cases=4)
+        save(tmp_path / f"images/{n}.png", photograph(n % 16, (8, 8)))
+    dataset = load(manifest, test_cases=8)
     sides = {(case.image.digest, case.split) for case in dataset.cases}
-    assert len(sides) == len({digest for digest, _ in sides}) == 12
-    assert [len(names(dataset)[split]) for split in ("val", "test")] == [4, 4]
+    assert len(sides) == len({digest for digest, _ in sides}) == 16
+    assert len(names(dataset)["val"]) == 3 and "Left out of the test cases" in dataset.notes[-1]
+    assert names(load(manifest, test_cases=8, train_cases=1))["test"] == names(dataset)["test"]
 
 
 def test_validation_is_drawn_by_subject(tmp_path):

@@ -62,7 +62,7 @@ def test_a_blurred_mask_is_refused_among_several_classes(tmp_path, mask, name, s
     assert "blurred" in message and name in message and "PNG" in message
 
 
-def test_named_labels_are_never_taken_for_shades(tmp_path):
+def test_named_labels_are_never_taken_for_soft_edges(tmp_path):
     write_folder(tmp_path, SOFT)
     assert load(tmp_path).classes == 2
     dataset = load(tmp_path, structures={str(n): f"layer {n}" for n in np.unique(SOFT)})

@@ -4,11 +4,14 @@ from typer import Option
 
 
 def command(
-    clear: Annotated[bool, Option("--clear", help="Empty it. Not while a sweep runs.")] = False,
+    clear: Annotated[
+        bool, Option("--clear", help="Remove everything that no running sweep uses.")
+    ] = False,
 ) -> None:
     """Show where decoded images and tiles are cached, and how much space they take.
 
-    The next sweep rebuilds what it needs. WORKBENCH_CACHE names another place.
+    The next sweep rebuilds what it needs. WORKBENCH_CACHE names another place, and
+    WORKBENCH_CACHE_GB another size limit.
 
     \b
     Example:
@@ -17,9 +20,11 @@ def command(
     """
     from rich.filesize import decimal
 
-    from workbench.data.cache import cache_folder, cache_size, clear_cache
+    from workbench.data.cache import cache_folder, cache_limit, cache_size, trim_cache
 
-    size = decimal(cache_size())
     if clear:
-        clear_cache()
-    print(f"{cache_folder()}: {size}" + " freed" * clear)
+        freed, left = trim_cache(0)
+        kept = f", {decimal(left)} kept for running sweeps" * bool(left)
+        print(f"{cache_folder()}: {decimal(freed)} freed{kept}")
+    else:
+        print(f"{cache_folder()}: {decimal(cache_size())} of {decimal(cache_limit())}")

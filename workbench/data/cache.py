@@ -1,19 +1,28 @@
-"""Decoded images on disk: keyed by content, memory-mapped, and shared by all of a user's runs."""
+"""Files that are costly to make, shared by all of a user's runs and kept within a size limit.
 
-import json
+Each process lists the entries that it uses in a lease, which it keeps locked until it ends. Nothing
+on a locked lease is removed. The system unlocks it however the process dies, on whichever node.
+"""
+
+import math
 import os
-from collections.abc import Callable, Collection
-from contextlib import suppress
-from dataclasses import asdict, dataclass
-from functools import cache
+import shutil
+import threading
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
-from workbench.files import array_digest, file_digest, replacing, value_digest
+from workbench.files import file_digest, replacing, value_digest
 from workbench.messages import UserError
+
+DEFAULT_GB = 30
+TRIM_EVERY = 0.02  # share of the limit that a process writes before it measures the cache again
+LEASES = "leases"
 
 
 def cache_folder() -> Path:
@@ -32,135 +41,125 @@ def cache_folder() -> Path:
     return folder
 
 
+def cache_limit() -> int:
+    """In bytes."""
+    given = os.environ.get("WORKBENCH_CACHE_GB") or DEFAULT_GB
+    with suppress(ValueError):
+        if 0 <= float(given) < math.inf:
+            return round(float(given) * 1e9)
+    raise UserError(f"WORKBENCH_CACHE_GB is '{given}'. It must be a number of GB, such as 100.")
+
+
 def cache_size() -> int:
     """In bytes."""
-    size = 0
-    for path in cache_folder().iterdir():
-        with suppress(FileNotFoundError):  # a running sweep's draft
-            size += path.stat().st_size
-    return size
-
-
-def clear_cache() -> None:
-    for path in cache_folder().iterdir():
-        path.unlink(missing_ok=True)
+    return sum(size for _, size, _ in _entries(cache_folder()))
 
 
 def cached(name: str, write: Callable[[Path], object]) -> Path:
-    """The path of a cached file. Of all who ask at once, one writes it and the rest wait."""
+    """The path of a cached file, which stays while this process runs.
+
+    Of all who ask at once, one writes it and the rest wait.
+    """
     path = cache_folder() / name
+    lease = _lease(path)
     if not path.exists():
         with FileLock(path.with_name(f"{name}.lock")):
             if not path.exists():
-                with replacing(path) as draft:
+                with replacing(lease.folder / name) as draft:  # so a kill's draft goes with it
                     write(draft)
+                (lease.folder / name).replace(path)
+                lease.count_written(path.stat().st_size)
     return path
 
 
 def map_array(path: Path) -> np.ndarray:
-    # Copy-on-write, which torch accepts without a copy; nothing writes to it.
-    return np.load(path, mmap_mode="c")
+    """Read-only: a copy-on-write map is refused for a file larger than memory."""
+    return np.load(path, mmap_mode="r")
 
 
-@dataclass(frozen=True)
-class Decoded:
-    """What is known of a decoded file without touching its pixels."""
-
-    key: str
-    digest: str  # of the pixels, whatever the file's format
-    plain_digest: str  # the same for a grey image saved in colour, or a mask in any white
-    shape: list[int]
-    dtype: str
-    present: list[int]  # a mask's non-zero values
-    cut: bool  # a mask that was soft
-
-    def read(self) -> np.ndarray:
-        return map_array(cache_folder() / f"{self.key}.npy")
-
-
-@cache
 def source_digest(*modules: str) -> str:
-    """Part of a key, so that mending a decoder never leaves its old output in use."""
+    """For an entry's name, so that mending its code never leaves the old output in use."""
     package = Path(__file__).parents[1]
     return value_digest([file_digest(package / f"{m}.py") for m in modules])
 
 
-# Taken on import, so that it describes the code that is loaded, not a later edit.
-DECODING_DIGEST = source_digest(
-    "data/cache",
-    *(f"formats/{m}" for m in ("pictures", "masks", "rasters", "grey_levels", "colours")),
-)
+def trim_cache(limit: int) -> tuple[int, int]:
+    """Remove the least recently used of what no process uses. Returns bytes freed and left."""
+    folder = cache_folder()
+    with _alone(folder):
+        used, entries = _names_in_use(folder), sorted(_entries(folder))
+        before = left = sum(size for _, size, _ in entries)
+        for _, size, path in entries:
+            if (left > limit or not size) and path.name.removesuffix(".lock") not in used:
+                path.unlink(missing_ok=True)
+                left -= size
+    return before - left, left
 
 
-@dataclass(frozen=True)
-class _Pixels:
-    array: np.ndarray
-    plain: np.ndarray
-    present: tuple[int, ...] = ()
-    cut: bool = False
+class _Lease:
+    def __init__(self, cache: Path) -> None:
+        self.folder = cache / LEASES / uuid.uuid4().hex
+        self.folder.mkdir(parents=True)
+        self.lock = FileLock(self.folder / "lock", thread_local=False)
+        self.lock.acquire()
+        self.names: set[str] = set()
+        self.until_trim = 0.0  # bytes
+
+    def add(self, path: Path) -> None:
+        with (self.folder / "names").open("a", encoding="utf-8") as names:
+            names.write(f"{path.name}\n")
+        self.names.add(path.name)
+        with suppress(FileNotFoundError):
+            os.utime(path)  # its time of last use
+
+    def count_written(self, size: int) -> None:
+        self.until_trim -= size
+        if self.until_trim < 0:
+            _, left = trim_cache(cache_limit())
+            self.until_trim = TRIM_EVERY * max(cache_limit(), left)
 
 
-def decode_image(path: Path) -> Decoded:
-    def decode() -> _Pixels:
-        from workbench.formats.pictures import read_image
-
-        image = read_image(path)
-        return _Pixels(image, plainest(image))
-
-    return _decoded(path, "image", decode)
+_leases: dict[tuple[int, Path], _Lease] = {}
+_threads = threading.Lock()
 
 
-def decode_mask(
-    path: Path, colours: dict[str, int] | None = None, known: Collection[int] = ()
-) -> Decoded:
-    def decode() -> _Pixels:
-        from workbench.formats.masks import read_mask
-
-        mask = read_mask(path, colours, known)
-        if min(mask.present, default=0) < 0:
-            raise UserError(
-                f"{path} holds the label {mask.present[0]}. Training takes no negative labels, "
-                "and ignores no pixels: make them 0, the background, or a structure of their own."
-            )
-        compact = mask.values.astype(np.min_scalar_type(max(mask.present, default=0)))
-        return _Pixels(compact, (compact != 0).view(np.uint8), mask.present, mask.cut)
-
-    return _decoded(path, ["mask", colours, sorted(known)], decode)
+def _lease(path: Path) -> _Lease:
+    """This process's lease, with an entry on it."""
+    key = os.getpid(), path.parent
+    lease = _leases.get(key)
+    if not (lease and path.name in lease.names and lease.folder.exists()):
+        with _alone(path.parent):
+            if not ((lease := _leases.get(key)) and lease.folder.exists()):
+                _names_in_use(path.parent)  # or a cache that is only read would gather old leases
+                lease = _leases[key] = _Lease(path.parent)
+            lease.add(path)
+    return lease
 
 
-def plainest(image: np.ndarray) -> np.ndarray:
-    """An image without the channels or the depth that only repeat what it holds."""
-    if all(np.array_equal(image[..., 0], image[..., n]) for n in range(1, image.shape[2])):
-        image = image[..., :1]
-    if image.dtype == np.uint16 and not (image % 257).any():
-        image = (image // 257).astype(np.uint8)
-    return image
+@contextmanager
+def _alone(cache: Path) -> Iterator[None]:
+    """Keeps an entry from being leased between the decision to remove it and its removal."""
+    with _threads, FileLock(cache / LEASES / "lock").acquire(poll_interval=0.002):
+        yield
 
 
-def _decoded(path: Path, options: object, decode: Callable[[], _Pixels]) -> Decoded:
-    content = file_digest(path)
-    key = value_digest([content, options, DECODING_DIGEST])
+def _names_in_use(cache: Path) -> set[str]:
+    """Also removes the leases of processes that have ended."""
+    names = set()
+    for lease in filter(Path.is_dir, (cache / LEASES).iterdir()):
+        try:
+            FileLock(lease / "lock", blocking=False).acquire().lock.release()
+            shutil.rmtree(lease, ignore_errors=True)
+        except Timeout:
+            with suppress(FileNotFoundError):  # a full disk kept it from listing any
+                names.update((lease / "names").read_text("utf-8").splitlines())
+    return names
 
-    @cache
-    def pixels() -> _Pixels:
-        decoded = decode()
-        if file_digest(path) != content:  # or its old key would lead to its new pixels for good
-            raise UserError(f"{path} changed while it was read. Repeat the command.")
-        return decoded
 
-    def describe(draft: Path) -> None:
-        array, plain = pixels().array, pixels().plain
-        digest = array_digest(array)
-        facts = Decoded(
-            key=key,
-            digest=digest,
-            plain_digest=digest if plain is array else array_digest(plain),
-            shape=list(array.shape),
-            dtype=array.dtype.name,
-            present=list(pixels().present),
-            cut=pixels().cut,
-        )
-        draft.write_text(json.dumps(asdict(facts)))
-
-    cached(f"{key}.npy", lambda draft: np.save(draft, np.ascontiguousarray(pixels().array)))
-    return Decoded(**json.loads(cached(f"{key}.json", describe).read_bytes()))
+def _entries(cache: Path) -> Iterator[tuple[int, int, Path]]:
+    """Each one's time of last use, size and path."""
+    for path in cache.iterdir():
+        with suppress(FileNotFoundError):
+            if path.name != LEASES:
+                status = path.stat()
+                yield status.st_mtime_ns, status.st_size, path

@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.data.cache import Decoded, decode_image, decode_mask
+from workbench.data.decoding import DecodedImage, DecodedMask, decode_image, decode_mask
 from workbench.data.labels import Labels, infer_labels
 from workbench.data.layouts import list_cases
 from workbench.data.pixels import PixelFormat
-from workbench.data.spec import COLOURS_EXAMPLE, SPLITS, DataSpec, ListedCase
-from workbench.data.splits import WORDS, choose_cases, drawn_apart, refuse_leaks
-from workbench.files import value_digest
-from workbench.formats.colours import REMEDY
+from workbench.data.spec import SPLITS, DataSpec, ListedCase
+from workbench.data.splits import WORDS, choose_cases, refuse_leaks
+from workbench.files import file_digest, value_digest
+from workbench.formats.colours import REMEDY, UNMAPPED, spell
 from workbench.formats.extensions import PICTURES, extension
 from workbench.messages import UserError, count, note, some
 
@@ -32,8 +32,8 @@ class Case:
     name: str
     split: str
     attributes: dict[str, str]
-    image: Decoded
-    mask: Decoded
+    image: DecodedImage
+    mask: DecodedMask
     labels: Labels
     pixels: PixelFormat
 
@@ -54,8 +54,10 @@ class Case:
     @property
     def content(self) -> list[str]:
         """Digests that stay the same however the files are saved."""
+        deeper = np.dtype(self.image.dtype).itemsize > np.dtype(self.pixels.dtype).itemsize
+        reduced = deeper or self.image.shape[2] > self.pixels.channels
         return [
-            self.image.digest,
+            self.image.plain_digest if reduced else self.image.digest,
             self.mask.plain_digest if self.labels.binary else self.mask.digest,
         ]
 
@@ -90,18 +92,19 @@ class Dataset:
 
 class _DecodedCase(NamedTuple):
     files: ListedCase
-    image: Decoded
-    mask: Decoded
+    image: DecodedImage
+    mask: DecodedMask
 
 
 def load_dataset(spec: DataSpec) -> Dataset:
-    try:
-        decoded, notes = _choose_and_decode(spec)
-        labels = _labels(decoded, spec)
-    except UserError as error:  # the readers of masks speak of `score`'s option
-        remedy = f"Give each colour a label, as in {COLOURS_EXAMPLE}."
-        raise UserError(str(error).replace(REMEDY, remedy)) from error
-    pixels = _pixel_format(decoded)
+    """The training and validation cases set the labels and the pixel format. Test cases obey."""
+    decoded, notes = _choose_and_decode(spec)
+    _refuse_blank_splits(decoded)
+    pool = [case for case in decoded if case.files.split != "test"]
+    labels, pixels = _labels(pool, spec), _pixel_format(pool)
+    for case in decoded:
+        pixels.require_room(PixelFormat(**case.image.smallest), case.files.image)
+    _refuse_other_labels(decoded, pool, labels, spec)
     cases = [
         Case(files.name, files.split, files.attributes, image, mask, labels, pixels)
         for files, image, mask in decoded
@@ -116,27 +119,53 @@ def _choose_and_decode(spec: DataSpec) -> tuple[list[_DecodedCase], list[str]]:
     while True:
         chosen, notes = choose_cases(listed, spec, barred)
         decoded = _decode_all(chosen, decode)
-        images = [(case.image.plain_digest, case.files) for case in decoded]
-        refuse_leaks("image", images)
-        if not (repeats := drawn_apart(images)):
+        refuse_leaks("image", [(case.image.plain_digest, case.files) for case in decoded])
+        val = {case.image.plain_digest for case in decoded if case.files.split == "val"}
+        train = [case for case in decoded if case.files.split == "train"]
+        if not (repeats := [case.files.name for case in train if case.image.plain_digest in val]):
             break
         barred += repeats
     if barred:
-        notes.append(f"Left out, as repeats of images that were drawn: {some(barred)}.")
-    return decoded, notes
+        notes.append(f"Left out, as repeats of validation images: {some(barred)}.")
+    if repeats := _drawn_test_repeats(decoded, listed):
+        notes.append(f"Left out of the test cases, as repeats of other images: {some(repeats)}.")
+    return [c for c in decoded if c.files.split != "test" or c.files.name not in repeats], notes
+
+
+def _drawn_test_repeats(decoded: Sequence[_DecodedCase], listed: Sequence[ListedCase]) -> list[str]:
+    """The test case gives way, since what is trained on must not depend on it."""
+    drawn = [case for case in decoded if case.files.drawn and case.files.split == "test"]
+    if not drawn:
+        return []
+    pixels = {case.image.plain_digest for case in decoded if case.files.split != "test"}
+    # Copies among the unused cases count too, so that data.train_cases moves no test case.
+    used = {case.files.image for case in decoded}
+    sizes = {case.files.image.stat().st_size for case in drawn}
+    unused = (case.image for case in listed if case.image not in used)
+    files = {file_digest(path) for path in unused if path.stat().st_size in sizes}
+    repeats = [
+        case.files.name
+        for case in drawn
+        if case.image.plain_digest in pixels or (files and file_digest(case.files.image) in files)
+    ]
+    if len(repeats) == len(drawn):
+        raise UserError(
+            f"Every drawn test case repeats another image: {some(repeats)}. Remove the copies."
+        )
+    return repeats
 
 
 def _decode_all(
-    chosen: Sequence[ListedCase], decode: Callable[[Path, Path], tuple[Decoded, Decoded]]
+    chosen: Sequence[ListedCase], decode: Callable[[Path, Path], tuple[DecodedImage, DecodedMask]]
 ) -> list[_DecodedCase]:
-    patience = Timer(QUIET_SECONDS, note, [f"Reading {len(chosen):,} cases into the image cache."])
-    patience.start()
+    notice = Timer(QUIET_SECONDS, note, [f"Reading {len(chosen):,} cases into the image cache."])
+    notice.start()
     try:
         with ThreadPoolExecutor(DECODERS) as pool:
             return list(pool.map(lambda f: _DecodedCase(f, *decode(f.image, f.mask)), chosen))
     finally:
-        patience.cancel()
-        patience.join()
+        notice.cancel()
+        notice.join()
 
 
 def refuse_volume(path: Path) -> None:
@@ -146,7 +175,7 @@ def refuse_volume(path: Path) -> None:
         )
 
 
-def _decode(spec: DataSpec, image_path: Path, mask_path: Path) -> tuple[Decoded, Decoded]:
+def _decode(spec: DataSpec, image_path: Path, mask_path: Path) -> tuple[DecodedImage, DecodedMask]:
     refuse_volume(image_path)
     refuse_volume(mask_path)
     image, mask = decode_image(image_path), decode_mask(mask_path, spec.colours, spec.names)
@@ -159,14 +188,17 @@ def _decode(spec: DataSpec, image_path: Path, mask_path: Path) -> tuple[Decoded,
     return image, mask
 
 
-def _labels(decoded: Sequence[_DecodedCase], spec: DataSpec) -> Labels:
+def _refuse_blank_splits(decoded: Sequence[_DecodedCase]) -> None:
     for split in SPLITS:
         cases = [case for case in decoded if case.files.split == split]
         if not any(case.mask.present for case in cases):
             remedy = f"Raise data.{split}_cases" if cases[0].files.drawn else "Check the masks"
             masks = some((case.files.mask for case in cases), 3)
             raise UserError(f"No {WORDS[split]} mask marks anything: {masks}. {remedy}.")
-    exact = [case for case in decoded if not _is_blurred(case)]
+
+
+def _labels(pool: Sequence[_DecodedCase], spec: DataSpec) -> Labels:
+    exact = [case for case in pool if not _is_blurred(case)]
     try:
         labels = infer_labels([tuple(case.mask.present) for case in exact], spec.names)
     except UserError as error:
@@ -177,12 +209,6 @@ def _labels(decoded: Sequence[_DecodedCase], spec: DataSpec) -> Labels:
         raise UserError(
             f"data.structures: {error}" + f" See {some(odd, 3)}." * bool(odd)
         ) from error
-    if not labels.binary and len(exact) < len(decoded):
-        raise UserError(
-            f"The masks hold the labels {some(labels.names)}, but JPEG or anti-aliasing has "
-            f"blurred {some((case.files.mask for case in decoded if _is_blurred(case)), 3)}. "
-            "Save those as PNG, and resize them only by nearest neighbour."
-        )
     if len(labels.names) > MOST_STRUCTURES or max(labels.names) > HIGHEST_LABEL:
         raise UserError(
             f"The masks hold {count(len(labels.names), 'label')}, up to {max(labels.names)}. "
@@ -190,6 +216,36 @@ def _labels(decoded: Sequence[_DecodedCase], spec: DataSpec) -> Labels:
             "from 1, with one label for all the objects of a class."
         )
     return labels
+
+
+def _refuse_other_labels(
+    decoded: Sequence[_DecodedCase], pool: Sequence[_DecodedCase], labels: Labels, spec: DataSpec
+) -> None:
+    """Refuse blurred classes, and a test mask that would have changed the labels."""
+    if not labels.binary and (blurred := [c.files.mask for c in decoded if _is_blurred(c)]):
+        raise UserError(
+            f"The masks hold the labels {some(labels.names)}, but JPEG or anti-aliasing has "
+            f"blurred {some(blurred, 3)}. Save those as PNG, and resize them only by nearest "
+            "neighbour."
+        )
+    taught = {tuple(case.mask.present) for case in pool if not _is_blurred(case)}
+
+    @cache
+    def fits(*present: int) -> bool:
+        try:
+            return infer_labels([*taught, present], spec.names) == labels
+        except UserError:
+            return False
+
+    if odd := [case for case in decoded if not (_is_blurred(case) or fits(*case.mask.present))]:
+        found = {label for case in odd for label in case.mask.present}
+        strays = sorted(found.difference(*taught, spec.names) or found)
+        raise UserError(
+            f"{some((case.files.mask for case in odd), 3)}: a test mask holds "
+            f"{some(spell(n) if n >= UNMAPPED else n for n in strays)}, unlike any training or "
+            "validation mask. Correct it or, if that is a real structure, name it with the others "
+            "in data.structures."
+        )
 
 
 def _is_blurred(case: _DecodedCase) -> bool:
@@ -212,9 +268,9 @@ def _mask_notes(decoded: Sequence[_DecodedCase], labels: Labels, spec: DataSpec)
     return notes
 
 
-def _pixel_format(decoded: Sequence[_DecodedCase]) -> PixelFormat:
-    depths = {case.image.dtype: case.files.image for case in decoded}
+def _pixel_format(pool: Sequence[_DecodedCase]) -> PixelFormat:
+    depths = {case.image.dtype: case.files.image for case in pool}
     if len(depths) > 1 and "float32" in depths:
         kinds = some(f"{path} is {dtype}" for dtype, path in depths.items())
         raise UserError(f"The images have no common scale: {kinds}. Save them all alike.")
-    return PixelFormat(max(case.image.shape[2] for case in decoded), np.result_type(*depths).name)
+    return PixelFormat(max(case.image.shape[2] for case in pool), np.result_type(*depths).name)

@@ -37,13 +37,13 @@ class PixelFormat:
 
     def conform(self, image: np.ndarray) -> np.ndarray:
         """An image for which there is room, in this format."""
-        image = image[..., : self.channels]
+        if image.shape[2] > self.channels:
+            image = np.ascontiguousarray(image[..., :1])
         if (image.dtype.name, self.dtype) == ("uint8", "uint16"):
             image = image.astype(np.uint16) * STRETCH
         elif (image.dtype.name, self.dtype) == ("uint16", "uint8"):
             image = (image // STRETCH).astype(np.uint8)
-        image = image.repeat(self.channels, axis=2) if image.shape[2] < self.channels else image
-        return np.require(image, requirements="C")
+        return image.repeat(self.channels, axis=2) if image.shape[2] < self.channels else image
 
     def convert(
         self, image: np.ndarray, source: object, any_depth: bool, tell: Callable[[str], None]

@@ -75,6 +75,13 @@ class DataSpec:
     def names(self) -> dict[int, str]:
         return {int(label): name for label, name in (self.structures or {}).items()}
 
+    def folder(self) -> Path:
+        if self.root is None:
+            raise UserError(f"data={self.layout} needs data.root=PATH, the folder that holds it.")
+        if not Path(self.root).is_dir():
+            raise UserError(f"data.root: {self.root} is not a folder. Give the one with the data.")
+        return Path(self.root)
+
     def moved_to(self, path: Path | None) -> "DataSpec":
         """The same data at another place: a folder, or a manifest."""
         if path is None or self.layout == "synthetic":

@@ -31,9 +31,10 @@ def choose_cases(
         raise UserError(_no_test_split(listed, spec))
     wanted = {"train": spec.train_cases, "val": spec.val_cases, "test": spec.test_cases}
     chosen, notes, spare = {}, [], len(listed["train"])
-    listed["train"] = [case for case in listed["train"] if case.name not in barred]
     for split in reversed(SPLITS):  # train last, so that its size moves no other case
-        if listed[split]:
+        if split == "train":
+            listed[split] = [case for case in listed[split] if case.name not in barred]
+        if listed[split] or split == "train":
             chosen[split] = _take(_shuffled_subjects(listed[split], balance), wanted[split])
             continue
         number = wanted[split]
@@ -43,6 +44,8 @@ def choose_cases(
         spare -= len(chosen[split])
         how = ", by subject" * any("subject" in case.attributes for case in chosen[split])
         notes.append(f"Drew {count(len(chosen[split]), f'{WORDS[split]} case')} from train{how}.")
+    if not chosen["train"]:
+        raise UserError("Every training image repeats a validation image. Add other cases.")
     if short := [split for split in SPLITS if len(chosen[split]) < (wanted[split] or 0)]:
         used = " and ".join(f"{len(chosen[s])} of {wanted[s]} {WORDS[s]} cases" for s in short)
         notes.append(f"The data is smaller than the settings ask for: using {used}.")
@@ -85,14 +88,14 @@ def _balanced_attribute(cases: Sequence[ListedCase], balance: str | None) -> str
     if balance is None:
         return ""
     names = {name.casefold(): name for case in cases for name in case.attributes}
-    if str(balance).casefold() not in names:
+    if balance.casefold() not in names:
         held = f"only {some(names.values(), 12)}" if names else "which data=csv would bring"
         raise UserError(f"data.balance: the cases have no attribute '{balance}', {held}.")
-    return names[str(balance).casefold()]
+    return names[balance.casefold()]
 
 
 def _shuffled_subjects(cases: Sequence[ListedCase], balance: str) -> list[list[ListedCase]]:
-    """Subjects in an order set by their names alone, taking turns among values of `balance`."""
+    """Subjects in an order set by their names alone, with each value of `balance` in turn."""
     subjects = defaultdict(list)
     for case in sorted(cases, key=lambda case: case.name):
         subjects[case.attributes.get("subject") or f"case {case.name}"].append(case)
@@ -115,21 +118,11 @@ def _take(subjects: Iterable[list[ListedCase]], wanted: int | None) -> list[List
 def _refuse_namesakes(cases: Sequence[ListedCase]) -> None:
     # Kept masks are named after cases, and some file systems ignore letter case.
     uses = Counter((case.split, case.name.casefold()) for case in cases)
-    if twins := [case for case in cases if uses[case.split, case.name.casefold()] > 1]:
+    if namesakes := [case for case in cases if uses[case.split, case.name.casefold()] > 1]:
         raise UserError(
-            f"Two {twins[0].split} cases are named {twins[0].name}: "
-            f"{some(case.image for case in twins)}. Give each its own name."
+            f"Two {namesakes[0].split} cases are named {namesakes[0].name}: "
+            f"{some(case.image for case in namesakes)}. Give each its own name."
         )
-
-
-def drawn_apart(keyed: Sequence[tuple[str, ListedCase]]) -> list[str]:
-    """Training cases that repeat an image which the draw put in a later split."""
-    latest: dict[str, int] = defaultdict(int)
-    for key, case in keyed:
-        if case.drawn:
-            latest[key] = max(latest[key], SPLITS.index(case.split))
-    ours = [(key, case) for key, case in keyed if case.drawn or case.split == "train"]
-    return [case.name for key, case in ours if SPLITS.index(case.split) < latest[key]]
 
 
 def refuse_leaks(what: str, keyed: Iterable[tuple[str | None, ListedCase]]) -> None:

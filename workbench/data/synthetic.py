@@ -17,9 +17,10 @@ FINE = 4  # vessels are drawn this much larger and then shrunk, for soft edges
 # and losses differ in how they settle them.
 TREMOR = 0.8
 SIZES = range(32, 4097)
+DRAWING_DIGEST = source_digest("data/synthetic")[:12]
 
 
-def generated_cases(spec: DataSpec) -> list[ListedCase]:
+def list_cases(spec: DataSpec) -> list[ListedCase]:
     counts = spec.train_cases, spec.val_cases, spec.test_cases
     if spec.size not in SIZES or not all(counts):
         raise UserError(
@@ -42,7 +43,7 @@ def _case(split: str, index: int, size: int) -> ListedCase:
         draft.write_bytes(cv2.imencode(".png", pictures()[which])[1].tobytes())
 
     name = f"{split}_{index:03}"
-    stem = f"retina-{source_digest('data/synthetic')[:12]}-{size}-{name}"
+    stem = f"retina-{DRAWING_DIGEST}-{size}-{name}"
     image, mask = (cached(f"{stem}-{which}.png", partial(write, which)) for which in (0, 1))
     return ListedCase(
         name, split, image, mask, {"disease": disease, "flagged": str(flagged).lower()}
@@ -98,8 +99,8 @@ def _vessels(
             angle += bend + rng.normal(0, 0.13)
             after = point + size / 48 * np.array([np.cos(angle), np.sin(angle)])
             ends = [(int(x * FINE), int(y * FINE)) for x, y in (point, after)]
-            shade = min(0.2 + 0.06 * width, 0.5) * 255
-            cv2.line(canvas, ends[0], ends[1], (255, shade), max(1, round(width * FINE)))
+            darkness = min(0.2 + 0.06 * width, 0.5) * 255
+            cv2.line(canvas, ends[0], ends[1], (255, darkness), max(1, round(width * FINE)))
             point = after
         if np.hypot(*(point / size - 0.5)) < 0.5:
             side = rng.choice([-1, 1])

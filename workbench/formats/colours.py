@@ -10,7 +10,10 @@ from workbench.messages import UserError, some
 
 # A colour with no label is carried as this plus 0xRRGGBB, until the whole set has been seen.
 UNMAPPED = 0xFF000000
-REMEDY = "Give each colour a label (`--colours '#ff0000=1,#00ff00=2'`, or `data.colours`)."
+REMEDY = (
+    "Give each colour a label: --colours '#ff0000=1,#00ff00=2', or in a sweep "
+    "'data.colours={ff0000:1,00ff00:2}'."
+)
 
 
 def spell(code: int) -> str:

@@ -1,7 +1,7 @@
-"""Telling labels from shades: anti-aliasing, JPEG ringing and probabilities.
+"""Telling labels from grey levels: anti-aliasing, JPEG ringing and probabilities.
 
-Labels are constant over regions. Shades change from each pixel to the next, or climb in order
-from the background to the foreground.
+Labels are constant over regions. Grey levels change from each pixel to the next, or climb in
+order from the background to the foreground.
 """
 
 from collections.abc import Iterator, Sequence
@@ -71,7 +71,7 @@ def _run_kinds(lines: np.ndarray, highest: int) -> np.ndarray:
 
 
 def looks_antialiased(values: np.ndarray, present: Sequence[int], expected: bool = False) -> bool:
-    """Whether whole numbers are shades. `expected` says that labels would be the surprise."""
+    """Whether whole numbers are grey levels. With `expected`, less evidence is enough."""
     if len(present) < 3 or present[0] < 0 or present[-1] > 65535:
         return False
     scale = full_scale(present[-1])
@@ -83,7 +83,7 @@ def looks_antialiased(values: np.ndarray, present: Sequence[int], expected: bool
         return True
     if not bright or len(present) <= 16 or texture.climbing <= 0.6:
         return False
-    # Enlarged shades are constant over regions too, but still only join the two extremes.
+    # Enlarged soft edges are constant over regions too, but still only join the two extremes.
     plane = _plane(values)
     return expected or bool(np.mean((plane < scale / 8) | (plane > scale * 7 / 8)) > 0.6)
 

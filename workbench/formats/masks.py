@@ -24,14 +24,14 @@ ROUNDING_SLACK = 0.2  # how far NIfTI scaling may leave a label from a whole num
 class Mask:
     values: np.ndarray
     present: tuple[int, ...]  # the values but 0, in order
-    cut: bool = False  # it held shades, and now holds 0 and 255
+    cut: bool = False  # it held grey levels, and now holds 0 and 255
     geometry: Geometry | None = None
 
 
 def read_mask(
     path: Path, colours: Mapping[str, int] | None = None, known: Collection[int] = ()
 ) -> Mask:
-    """Read a reference mask. A file that holds only `known` labels is never taken for shades."""
+    """Read a reference mask. A file that holds only `known` labels is never cut."""
     return as_mask(read_raster(path, colours), {*known, *(colours or {}).values()})
 
 

@@ -1,0 +1,24 @@
+"""Finding a data set's cases. Each layout is a module with a function `list_cases`."""
+
+from importlib import import_module
+
+from workbench.data.spec import DataSpec, ListedCase
+from workbench.messages import UserError, some
+
+LAYOUTS = {
+    "synthetic": "..synthetic",
+    "fives": ".fives",
+    "chase": ".chase",
+    "folder": ".folder",
+    "csv": ".manifest",
+}
+
+
+def list_cases(spec: DataSpec) -> list[ListedCase]:
+    if spec.layout not in LAYOUTS:
+        raise UserError(f"data.layout is '{spec.layout}'. Choose from {some(LAYOUTS)}.")
+    if spec.manifest and spec.layout != "csv":
+        raise UserError(f"data={spec.layout} reads no data.manifest. Say data=csv.")
+    if spec.root and spec.layout == "synthetic":
+        raise UserError("data.root needs its layout too. Add data=folder, fives or chase.")
+    return import_module(LAYOUTS[spec.layout], __name__).list_cases(spec)
