@@ -14,8 +14,8 @@ from support import cli
 
 from workbench.data import decoding
 from workbench.data.cache import cache_folder, cached, trim_cache
-from workbench.data.decoding import Decoded, decode_image
-from workbench.files import array_digest
+from workbench.data.decoding import Decoded
+from workbench.files import array_digest, file_digest
 from workbench.formats import masks, pictures
 from workbench.messages import UserError
 
@@ -23,6 +23,10 @@ from workbench.messages import UserError
 @pytest.fixture(autouse=True)
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("WORKBENCH_CACHE", str(tmp_path / "cache"))
+
+
+def decode_image(path):
+    return decoding.decode_image(path, file_digest(path))
 
 
 def test_a_warm_cache_loads_a_copy_without_touching_any_pixel(tmp_path, monkeypatch):
@@ -134,7 +138,7 @@ def test_an_edited_decoder_decodes_again_and_moves_no_id(tmp_path, monkeypatch):
     before = load(write_folder(tmp_path / "data"))
     monkeypatch.setattr(decoding, "DECODING_DIGEST", "with a new comment")
     after = load(tmp_path / "data")
-    assert after.cases[0].image.key != before.cases[0].image.key
+    assert after.cases[0].image.stem != before.cases[0].image.stem
     assert digests(after) == digests(before)
 
 

@@ -1,15 +1,17 @@
 """Files that are costly to make, shared by all of a user's runs and kept within a size limit.
 
-Each process lists the entries that it uses in a lease, which it keeps locked until it ends. Nothing
-on a locked lease is removed. The system unlocks it however the process dies, on whichever node.
+An entry's key is its name up to the first dash or dot. Each process lists the keys that it uses in
+a lease, which it keeps locked until it ends. Nothing on a locked lease is removed. The system
+unlocks it however the process dies, on whichever node.
 """
 
 import math
 import os
+import re
 import shutil
 import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -17,6 +19,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
+from workbench.data.pixels import PixelFormat
 from workbench.files import file_digest, replacing, value_digest
 from workbench.messages import UserError
 
@@ -61,8 +64,10 @@ def cached(name: str, write: Callable[[Path], object]) -> Path:
     Of all who ask at once, one writes it and the rest wait.
     """
     path = cache_folder() / name
-    lease = _lease(path)
-    if not path.exists():
+    lease = lease_keys(path.parent, {_key(path)})
+    try:
+        os.utime(path)  # its time of last use
+    except FileNotFoundError:
         with FileLock(path.with_name(f"{name}.lock")):
             if not path.exists():
                 with replacing(lease.folder / name) as draft:  # so a kill's draft goes with it
@@ -87,30 +92,28 @@ def trim_cache(limit: int) -> tuple[int, int]:
     """Remove the least recently used of what no process uses. Returns bytes freed and left."""
     folder = cache_folder()
     with _alone(folder):
-        used, entries = _names_in_use(folder), sorted(_entries(folder))
+        used, entries = _keys_in_use(folder), sorted(_entries(folder))
         before = left = sum(size for _, size, _ in entries)
         for _, size, path in entries:
-            if (left > limit or not size) and path.name.removesuffix(".lock") not in used:
+            if (left > limit or not size) and _key(path) not in used:
                 path.unlink(missing_ok=True)
                 left -= size
     return before - left, left
 
 
-class _Lease:
+class Lease:
     def __init__(self, cache: Path) -> None:
         self.folder = cache / LEASES / uuid.uuid4().hex
         self.folder.mkdir(parents=True)
         self.lock = FileLock(self.folder / "lock", thread_local=False)
         self.lock.acquire()
-        self.names: set[str] = set()
+        self.keys: set[str] = set()
         self.until_trim = 0.0  # bytes
 
-    def add(self, path: Path) -> None:
-        with (self.folder / "names").open("a", encoding="utf-8") as names:
-            names.write(f"{path.name}\n")
-        self.names.add(path.name)
-        with suppress(FileNotFoundError):
-            os.utime(path)  # its time of last use
+    def add(self, keys: Set[str]) -> None:
+        with (self.folder / "keys").open("a", encoding="utf-8") as file:
+            file.writelines(f"{key}\n" for key in keys - self.keys)
+        self.keys |= keys
 
     def count_written(self, size: int) -> None:
         self.until_trim -= size
@@ -119,21 +122,25 @@ class _Lease:
             self.until_trim = TRIM_EVERY * max(cache_limit(), left)
 
 
-_leases: dict[tuple[int, Path], _Lease] = {}
+_leases: dict[tuple[int, Path], Lease] = {}
 _threads = threading.Lock()
 
 
-def _lease(path: Path) -> _Lease:
-    """This process's lease, with an entry on it."""
-    key = os.getpid(), path.parent
-    lease = _leases.get(key)
-    if not (lease and path.name in lease.names and lease.folder.exists()):
-        with _alone(path.parent):
-            if not ((lease := _leases.get(key)) and lease.folder.exists()):
-                _names_in_use(path.parent)  # or a cache that is only read would gather old leases
-                lease = _leases[key] = _Lease(path.parent)
-            lease.add(path)
+def lease_keys(cache: Path, keys: Set[str]) -> Lease:
+    """Put keys on this process's lease. Many at once cost no more than one."""
+    owner = os.getpid(), cache
+    lease = _leases.get(owner)
+    if not (lease and keys <= lease.keys and lease.folder.exists()):
+        with _alone(cache):
+            if not ((lease := _leases.get(owner)) and lease.folder.exists()):
+                _keys_in_use(cache)  # or a cache that is only read would gather old leases
+                lease = _leases[owner] = Lease(cache)
+            lease.add(keys)
     return lease
+
+
+def _key(entry: Path) -> str:
+    return re.split("[-.]", entry.name)[0]
 
 
 @contextmanager
@@ -143,17 +150,17 @@ def _alone(cache: Path) -> Iterator[None]:
         yield
 
 
-def _names_in_use(cache: Path) -> set[str]:
+def _keys_in_use(cache: Path) -> set[str]:
     """Also removes the leases of processes that have ended."""
-    names = set()
+    keys = set()
     for lease in filter(Path.is_dir, (cache / LEASES).iterdir()):
         try:
             FileLock(lease / "lock", blocking=False).acquire().lock.release()
             shutil.rmtree(lease, ignore_errors=True)
         except Timeout:
             with suppress(FileNotFoundError):  # a full disk kept it from listing any
-                names.update((lease / "names").read_text("utf-8").splitlines())
-    return names
+                keys.update((lease / "keys").read_text("utf-8").splitlines())
+    return keys
 
 
 def _entries(cache: Path) -> Iterator[tuple[int, int, Path]]:
@@ -163,3 +170,7 @@ def _entries(cache: Path) -> Iterator[tuple[int, int, Path]]:
             if path.name != LEASES:
                 status = path.stat()
                 yield status.st_mtime_ns, status.st_size, path
+
+
+def plainest(image: np.ndarray) -> np.ndarray:
+    return PixelFormat.smallest(image).conform(image)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from workbench.data.cache import cache_folder, lease_keys
 from workbench.data.decoding import DecodedImage, DecodedMask, decode_image, decode_mask
 from workbench.data.labels import Labels, infer_labels
 from workbench.data.layouts import list_cases
@@ -115,10 +116,10 @@ def load_dataset(spec: DataSpec) -> Dataset:
 def _choose_and_decode(spec: DataSpec) -> tuple[list[_DecodedCase], list[str]]:
     """Only chosen cases are decoded, so a repeated image shows late, and we choose again."""
     listed, barred = list_cases(spec), list[str]()
-    decode = cache(partial(_decode, spec))
+    content = cache(file_digest)
     while True:
         chosen, notes = choose_cases(listed, spec, barred)
-        decoded = _decode_all(chosen, decode)
+        decoded = _decode_all(chosen, spec, content)
         refuse_leaks("image", [(case.image.plain_digest, case.files) for case in decoded])
         val = {case.image.plain_digest for case in decoded if case.files.split == "val"}
         train = [case for case in decoded if case.files.split == "train"]
@@ -156,13 +157,18 @@ def _drawn_test_repeats(decoded: Sequence[_DecodedCase], listed: Sequence[Listed
 
 
 def _decode_all(
-    chosen: Sequence[ListedCase], decode: Callable[[Path, Path], tuple[DecodedImage, DecodedMask]]
+    chosen: Sequence[ListedCase], spec: DataSpec, content: Callable[[Path], str]
 ) -> list[_DecodedCase]:
+    paths = [path for case in chosen for path in (case.image, case.mask)]
+    for path in paths:
+        refuse_volume(path)
     notice = Timer(QUIET_SECONDS, note, [f"Reading {len(chosen):,} cases into the image cache."])
     notice.start()
     try:
         with ThreadPoolExecutor(DECODERS) as pool:
-            return list(pool.map(lambda f: _DecodedCase(f, *decode(f.image, f.mask)), chosen))
+            # All before the first is decoded, so that making room for one removes no other.
+            lease_keys(cache_folder(), set(pool.map(content, paths)))
+            return list(pool.map(partial(_decode, spec, content), chosen))
     finally:
         notice.cancel()
         notice.join()
@@ -175,17 +181,16 @@ def refuse_volume(path: Path) -> None:
         )
 
 
-def _decode(spec: DataSpec, image_path: Path, mask_path: Path) -> tuple[DecodedImage, DecodedMask]:
-    refuse_volume(image_path)
-    refuse_volume(mask_path)
-    image, mask = decode_image(image_path), decode_mask(mask_path, spec.colours, spec.names)
+def _decode(spec: DataSpec, content: Callable[[Path], str], files: ListedCase) -> _DecodedCase:
+    image = decode_image(files.image, content(files.image))
+    mask = decode_mask(files.mask, content(files.mask), spec.colours, spec.names)
     if image.shape[:2] != mask.shape:
         size = " x ".join(map(str, mask.shape[::-1] if len(mask.shape) == 2 else mask.shape))
         raise UserError(
-            f"{image_path} is {image.shape[1]} x {image.shape[0]} but its mask, {mask_path}, is "
-            f"{size}. Training needs a 2-D mask of its image's size."
+            f"{files.image} is {image.shape[1]} x {image.shape[0]} but its mask, {files.mask}, "
+            f"is {size}. Training needs a 2-D mask of its image's size."
         )
-    return image, mask
+    return _DecodedCase(files, image, mask)
 
 
 def _refuse_blank_splits(decoded: Sequence[_DecodedCase]) -> None:

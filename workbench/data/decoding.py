@@ -26,14 +26,14 @@ DECODING_DIGEST = source_digest(
 class Decoded:
     """What is known of a decoded file without touching its pixels."""
 
-    key: str
+    stem: str  # of its files in the cache
     digest: str  # of the pixels, whatever the file's format
     plain_digest: str  # the same for a grey image saved in colour, or a mask in any white
     shape: list[int]
     dtype: str
 
     def read(self) -> np.ndarray:
-        return map_array(cache_folder() / f"{self.key}.npy")
+        return map_array(cache_folder() / f"{self.stem}.npy")
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,9 @@ class DecodedMask(Decoded):
 _Pixels = tuple[np.ndarray, np.ndarray, dict[str, Any]]  # as read, in plain form, and other facts
 
 
-def decode_image(path: Path) -> DecodedImage:
+def decode_image(path: Path, content: str) -> DecodedImage:
+    """`content` is the digest of the file, and the key of its entries."""
+
     def decode() -> _Pixels:
         from workbench.formats.pictures import read_image
 
@@ -58,11 +60,11 @@ def decode_image(path: Path) -> DecodedImage:
         smallest = PixelFormat.smallest(image)
         return image, smallest.conform(image), {"smallest": vars(smallest)}
 
-    return DecodedImage(**_decoded(path, "image", decode))
+    return DecodedImage(**_decoded(path, content, "image", decode))
 
 
 def decode_mask(
-    path: Path, colours: dict[str, int] | None = None, known: Collection[int] = ()
+    path: Path, content: str, colours: dict[str, int] | None, known: Collection[int]
 ) -> DecodedMask:
     def decode() -> _Pixels:
         from workbench.formats.masks import read_mask
@@ -76,12 +78,13 @@ def decode_mask(
         compact = mask.values.astype(np.min_scalar_type(max(mask.present, default=0)))
         return compact, (compact != 0).view(np.uint8), {"present": mask.present, "cut": mask.cut}
 
-    return DecodedMask(**_decoded(path, ["mask", colours, sorted(known)], decode))
+    return DecodedMask(**_decoded(path, content, ["mask", colours, sorted(known)], decode))
 
 
-def _decoded(path: Path, options: object, decode: Callable[[], _Pixels]) -> dict[str, Any]:
-    content = file_digest(path)
-    key = value_digest([content, options, DECODING_DIGEST])
+def _decoded(
+    path: Path, content: str, options: object, decode: Callable[[], _Pixels]
+) -> dict[str, Any]:
+    stem = f"{content}-{value_digest([options, DECODING_DIGEST])[:16]}"
 
     @cache
     def pixels() -> _Pixels:
@@ -93,9 +96,9 @@ def _decoded(path: Path, options: object, decode: Callable[[], _Pixels]) -> dict
     def describe(draft: Path) -> None:
         array, plain, facts = pixels()
         digest = array_digest(array)
-        facts |= {"key": key, "digest": digest, "shape": array.shape, "dtype": array.dtype.name}
+        facts |= {"stem": stem, "digest": digest, "shape": array.shape, "dtype": array.dtype.name}
         facts["plain_digest"] = digest if plain is array else array_digest(plain)
         draft.write_text(json.dumps(facts))
 
-    cached(f"{key}.npy", lambda draft: np.save(draft, np.ascontiguousarray(pixels()[0])))
-    return json.loads(cached(f"{key}.json", describe).read_bytes())
+    cached(f"{stem}.npy", lambda draft: np.save(draft, np.ascontiguousarray(pixels()[0])))
+    return json.loads(cached(f"{stem}.json", describe).read_bytes())

@@ -43,7 +43,7 @@ def _case(split: str, index: int, size: int) -> ListedCase:
         draft.write_bytes(cv2.imencode(".png", pictures()[which])[1].tobytes())
 
     name = f"{split}_{index:03}"
-    stem = f"retina-{DRAWING_DIGEST}-{size}-{name}"
+    stem = f"retina_{DRAWING_DIGEST}_{size}-{name}"
     image, mask = (cached(f"{stem}-{which}.png", partial(write, which)) for which in (0, 1))
     return ListedCase(
         name, split, image, mask, {"disease": disease, "flagged": str(flagged).lower()}
