@@ -40,7 +40,9 @@ def cli(*arguments):
     return Result(status, out.getvalue(), err.getvalue())
 
 
-def write_arm(store, settings, values, *, code="code", training=None, evaluation="e", **columns):
+def write_arm(
+    store, settings, values, *, code="code", training=None, evaluation="e", versions=None, **columns
+):
     """Record an arm whose test Dice is `values`, seeds by cases.
 
     `settings` is a dict for a trained arm, or a name for an outside one, which 1-D values make
@@ -75,7 +77,8 @@ def write_arm(store, settings, values, *, code="code", training=None, evaluation
                 history = {"step": [10, 20, 30], "epoch": [1.0, 2.0, 3.0], "loss": [0.6, 0.4, 0.3]}
                 history["val_dice"] = row.mean() * np.array([0.8, 1.0, 0.95])
                 pd.DataFrame(history).to_parquet(draft / HISTORY_FILE)
-            runs.append(publish(store, draft, RunInfo(arm, seed, evaluation, trained)))
+            info = RunInfo(arm, seed, evaluation, trained, versions=versions or {})
+            runs.append(publish(store, draft, info))
     return runs
 
 

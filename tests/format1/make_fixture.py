@@ -31,7 +31,7 @@ TABLES = {
     "boundary": "read boundary trained",
     "compare_export": "compare exported",
     "boundary_export": "read boundary exported",
-    "compare_volumes": "compare outside",
+    "compare_volumes": "compare outside --trust-imports",
     "compare_hd95": "compare outside --metric hd95 --arms near --arms far --baseline near",
     "compare_assd": "compare outside --metric assd --arms near --arms far --baseline near",
     "leaderboard": "leaderboard challenge/private/records",
@@ -46,9 +46,7 @@ def workbench(command, status=0):
 
 
 def ball(shape, centre, radius):
-    return (
-        sum((axis - c) ** 2 for axis, c in zip(np.indices(shape), centre, strict=True)) < radius**2
-    )
+    return np.linalg.norm(np.indices(shape).T - centre[::-1], axis=-1).T < radius
 
 
 def made(path):

@@ -41,6 +41,12 @@ class Arm:
         return (max(made, key=lambda each: each.created).arm if made else self.info).arguments
 
     @property
+    def own_code(self) -> list[str]:
+        """The classes and functions from outside the workbench that its settings name."""
+        targets = {str(value) for key, value in self.settings.items() if key.endswith("_target_")}
+        return sorted(target for target in targets if not target.startswith("workbench."))
+
+    @property
     def seeds(self) -> list[int]:
         """The seeds that have a record in every fold."""
         folds = {each.fold for each in self.runs} | {each.fold for each in self.unfinished}
@@ -161,12 +167,10 @@ newest_versions = current_versions
 def _basis(arm: Arm) -> dict[str, str | None]:
     """The digests of its data and code, each under the settings that choose that data or code."""
     data = [item for item in sorted(arm.settings.items()) if item[0].partition(".")[0] == "data"]
-    targets = {str(value) for key, value in arm.settings.items() if key.endswith("_target_")}
-    own_code = sorted(target for target in targets if not target.startswith("workbench."))
     training = arm.runs[0].info.training if arm.runs else None
     return {
         str([item for item in data if item[1] is not None]): arm.info.data_digest,
-        str([arm.trainer, own_code]): training.code_digest if training else None,
+        str([arm.trainer, arm.own_code]): training.code_digest if training else None,
     }
 
 

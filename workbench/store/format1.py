@@ -53,7 +53,7 @@ def manifest(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
     if training := stored.get("training"):
         training |= {"source_digest": training["code_digest"], "streams": f"{BUILT_IN}-1"}
     if failure := stored.get("failure"):
-        stored["blame"] = "run" if "diverged" in failure else None
+        stored["blame"] = "run" if failure.startswith("Diverged") else None
     return stored | {"format": 1}
 
 
