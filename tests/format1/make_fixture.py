@@ -46,7 +46,7 @@ def workbench(command, status=0):
 
 
 def ball(shape, centre, radius):
-    return np.linalg.norm(np.indices(shape).T - centre[::-1], axis=-1).T < radius
+    return radius > np.linalg.norm(np.indices(shape).T - centre[::-1], axis=-1).T
 
 
 def made(path):
