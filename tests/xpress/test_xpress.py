@@ -80,8 +80,8 @@ def graph_file(tmp_path):
 
 
 @pytest.mark.parametrize("number", range(1, 17))
-def test_the_official_evaluator(shared, tmp_path, number):
-    (path,) = (shared / "reference/xpress").glob(f"{number:02}_*.json")
+def test_the_official_evaluator(reference, tmp_path, number):
+    (path,) = (reference / "xpress").glob(f"{number:02}_*.json")
     case = json.loads(path.read_text())
     graph, volume = nx.Graph(), case["volume"]
     for node, position in zip(case["node_ids"], case["position_xyz_nm"], strict=True):
