@@ -158,6 +158,16 @@ def test_the_participant_chooses_what_is_published(contest, tmp_path):
     assert "Team A" not in board(contest)
 
 
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [({"tie": "0,01"}, "tie is '0,01'"), ({"metrics": []}, "metrics is"), ({"cut": 1}, "cutoff")],
+)
+def test_a_slip_in_the_terms_is_named(contest, edit, message):
+    path = contest / "challenge.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | edit))
+    assert message in refusal(cli("challenge", "board", contest))
+
+
 def test_counts_and_volumes_reach_no_page(contest, tmp_path):
     told = submit(contest, masks(tmp_path / "entry", 1), "Team A", "--format", "json").out
     publish(contest, "Team A")

@@ -41,8 +41,8 @@ def imported(tmp_path, rows, *more):
     return tmp_path / "store"
 
 
-def test_the_shipped_means_are_the_published_ones(shared):
-    expected = pd.read_csv(shared / "reference/anatomy3/published_results.csv")
+def test_the_shipped_means_are_the_published_ones(reference):
+    expected = pd.read_csv(reference / "anatomy3/published_results.csv")
     pd.testing.assert_frame_equal(pd.read_csv(PUBLISHED, skiprows=1), expected)
 
 

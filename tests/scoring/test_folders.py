@@ -9,7 +9,7 @@ from support import cli
 
 from workbench.scoring.case_files import FilePair
 from workbench.scoring.cases import score_cases
-from workbench.scoring.pairs import Settings
+from workbench.scoring.pairs import ScoreOptions
 
 
 def folder(path, names, mask=TRUTH):
@@ -94,7 +94,7 @@ def test_a_file_for_each_structure(tmp_path):
     liver = save(tmp_path / "r.png", TRUTH * np.uint8(58))
     drawn = save(tmp_path / "p.png", GUESS * np.uint8(9))
     cases = [FilePair("a", "liver", liver, drawn), FilePair("a", "spleen", liver, None)]
-    rows = [row for row in score_cases(cases, Settings()).rows() if row["metric"] == "dice"]
+    rows = [row for row in score_cases(cases, ScoreOptions()).rows() if row["metric"] == "dice"]
     assert [(row["structure"], row["value"], row["status"]) for row in rows] == [
         ("liver", pytest.approx(dice(TRUTH, GUESS)), "ok"),
         ("spleen", 0, "missed"),

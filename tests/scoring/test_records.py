@@ -14,7 +14,7 @@ from workbench.metrics.structures import score_structures
 from workbench.scoring import replay, sources
 from workbench.scoring.case_files import FilePair
 from workbench.scoring.from_files import Destination, record_files
-from workbench.scoring.pairs import Settings
+from workbench.scoring.pairs import ScoreOptions
 from workbench.store.store import Store
 
 CASES = {"a": disc(28), "b": disc(30), "c": disc(32), "d": disc(36)}
@@ -168,7 +168,7 @@ def test_rescoring_says_why_masks_are_lacking(record, tmp_path, store):
 def test_a_file_for_each_structure_is_recorded_and_replayed(tmp_path, store):
     truth, guess = save(tmp_path / "r.png", TRUTH), save(tmp_path / "p.png", GUESS)
     cases = [FilePair("a", "liver", truth, guess), FilePair("a", "spleen", truth, None)]
-    run, _ = record_files(cases, Settings(), Destination(store, "entry", deterministic=True))
+    run, _ = record_files(cases, ScoreOptions(), Destination(store, "entry", deterministic=True))
     liver, spleen = replay.Replay(Store(store)).arrays(run, "a")
     assert np.array_equal(liver.reference, TRUTH) and np.array_equal(liver.prediction, GUESS)
     assert liver.image is None and not spleen.prediction.any()
@@ -203,6 +203,15 @@ def test_a_store_has_one_spacing_for_a_case(record, store):
     assert "0.5" in refusal(record("other", "--spacing", "1"))
     assert record("other", "--spacing", "0.5").status == 0
     assert record("in pixels").status == 0  # its definitions keep it apart
+
+
+def test_the_spacing_and_a_fold_attribute_survive_an_import(record, tmp_path, store):
+    record("net", "--spacing", "0.5")
+    table = stored(store).frame.assign(fold="3")
+    table.to_csv(tmp_path / "s.csv", index=False)
+    assert cli("import", tmp_path / "s.csv", "--into", tmp_path / "other").status == 0
+    scores = Store(tmp_path / "other").scores()[["reference_spacing", "fold", "case_fold"]]
+    assert scores.drop_duplicates().to_numpy().tolist() == [["0.5 x 0.5", "", "3"]]
 
 
 def test_merged_stores_compare_dice_but_no_distances_at_other_spacings(record, tmp_path, store):

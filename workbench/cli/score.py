@@ -82,24 +82,24 @@ def command(
     from workbench.metrics.catalogue import DEFAULT_METRICS, parse_metrics
     from workbench.scoring.case_files import find_cases
     from workbench.scoring.cases import score_cases
-    from workbench.scoring.pairs import Settings
+    from workbench.scoring.pairs import ScoreOptions
 
     chosen = parse_metrics(metrics or DEFAULT_METRICS)
-    settings = Settings(
+    how = ScoreOptions(
         chosen, read_labels(labels), _colours(colours), threshold, resize, _sizes(spacing), jobs
     )
     cases = find_cases(
         reference, predictions, reference_pattern, prediction_pattern, annotator, partial
     )
     if into is None or arm is None:
-        scored = score_cases(cases, settings)
+        scored = score_cases(cases, how)
     else:
         from workbench.scoring.from_files import Destination, record_files
         from workbench.scoring.outside import default_seed
 
         seed = default_seed(into, arm) if seed is None else seed
         place = Destination(into, arm, seed, deterministic, split and split.value)
-        run, scored = record_files(cases, settings, place)
+        run, scored = record_files(cases, how, place)
         empty = " It predicts nothing, or nearly everything." if run.info.collapsed else ""
         scored.notes.append(f"Recorded {count(len(scored.cases), 'case')} in {run.folder}.{empty}")
 

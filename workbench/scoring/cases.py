@@ -20,7 +20,7 @@ from workbench.formats.rasters import Raster, read_raster
 from workbench.messages import UserError, some
 from workbench.scoring.aligning import align
 from workbench.scoring.case_files import FilePair
-from workbench.scoring.pairs import ScoredPair, Settings, Spacing, score_pair, spacing_of
+from workbench.scoring.pairs import ScoredPair, ScoreOptions, Spacing, score_pair, spacing_of
 from workbench.scoring.whole_set import check_set, probability_scales, set_notes
 from workbench.scoring.workers import job_count, map_cases
 
@@ -49,12 +49,14 @@ class _Unsettled:
     reference_values: tuple[int, ...]
 
 
-def score_cases(cases: Sequence[FilePair], settings: Settings, keep: Keep | None = None) -> Scored:
+def score_cases(
+    cases: Sequence[FilePair], options: ScoreOptions, keep: Keep | None = None
+) -> Scored:
     """Score every case. `keep` is handed each key and prediction as scored, from any thread."""
-    scorer = _Scorer(settings, keep, spare_core=len(cases) < job_count(settings.jobs))
-    first = map_cases(scorer.alone, cases, settings.jobs)
+    scorer = _Scorer(options, keep, spare_core=len(cases) < job_count(options.jobs))
+    first = map_cases(scorer.alone, cases, options.jobs)
     shared = [pair for files, pair in zip(cases, first, strict=True) if files.structure is None]
-    labels = infer_labels((pair.reference_values for pair in shared), settings.names)
+    labels = infer_labels((pair.reference_values for pair in shared), options.names)
 
     own = [_own_labels(files) or labels for files in cases]
     pairs = {
@@ -66,21 +68,21 @@ def score_cases(cases: Sequence[FilePair], settings: Settings, keep: Keep | None
     def settle(scales: Mapping[int, int | None]) -> list[tuple[FilePair, ScoredPair]]:
         """Score the cases at these places again, and return all."""
         again = map_cases(
-            lambda at: scorer.among(cases[at], own[at], scales[at]), list(scales), settings.jobs
+            lambda at: scorer.among(cases[at], own[at], scales[at]), list(scales), options.jobs
         )
         pairs.update(zip(scales, again, strict=True))
-        return [(f, pairs[at].completed(own[at], settings.metrics)) for at, f in enumerate(cases)]
+        return [(f, pairs[at].completed(own[at], options.metrics)) for at, f in enumerate(cases)]
 
     settled = settle({place: None for place in range(len(cases)) if place not in pairs})
-    if faint := probability_scales(settled, settings):
+    if faint := probability_scales(settled, options):
         settled = settle(faint)
-    check_set(settled, settings)
-    return Scored(settled, set_notes(settled, settings))
+    check_set(settled, options)
+    return Scored(settled, set_notes(settled, options))
 
 
 @dataclass(frozen=True)
 class _Scorer:
-    settings: Settings
+    options: ScoreOptions
     keep: Keep | None
     spare_core: bool
 
@@ -90,7 +92,7 @@ class _Scorer:
         if own := _own_labels(files):
             return self._score(files, *loaded, own)
         try:
-            labels = infer_labels([present], self.settings.names)
+            labels = infer_labels([present], self.options.names)
         except UserError as error:
             raise UserError(f"{files.reference}: {error}") from error
         try:
@@ -112,23 +114,23 @@ class _Scorer:
     ) -> ScoredPair:
         if files.structure is not None and not scale:
             prediction = _one_structure(files, reference, prediction)
-        pair, drawn = score_pair(reference, prediction, labels, self.settings, spacing, scale)
+        pair, drawn = score_pair(reference, prediction, labels, self.options, spacing, scale)
         if self.keep:
             self.keep(files.key, drawn, labels, reference.geometry)
         return pair
 
     def _load(self, files: FilePair) -> tuple[Mask, Raster, Spacing]:
-        settings = self.settings
+        options = self.options
         paths = filter(None, (files.reference, files.prediction))
         with ThreadPoolExecutor(2) as pool:
             each = pool.map if self.spare_core else map
-            reference, *read = each(lambda path: read_raster(path, settings.colours), paths)
+            reference, *read = each(lambda path: read_raster(path, options.colours), paths)
         if read:
-            prediction = align(reference, read[0], settings.resize)
+            prediction = align(reference, read[0], options.resize)
         else:
             prediction = Raster("no file", np.zeros_like(reference.values, np.uint8))
-        mask = as_mask(reference, settings.known)
-        return mask, prediction, spacing_of(reference, settings.spacing)
+        mask = as_mask(reference, options.known)
+        return mask, prediction, spacing_of(reference, options.spacing)
 
 
 def _own_labels(files: FilePair) -> Labels | None:

@@ -16,7 +16,7 @@ from workbench.scoring.case_files import FilePair
 from workbench.scoring.cases import Scored, score_cases
 from workbench.scoring.kept import find_kept, keep_prediction, kept_mask
 from workbench.scoring.outside import arm_of_new_run
-from workbench.scoring.pairs import Settings
+from workbench.scoring.pairs import ScoreOptions
 from workbench.scoring.recording import ScoredRun, record_run
 from workbench.scoring.rows import case_rows
 from workbench.scoring.sources import ReferenceFile, Sources
@@ -25,7 +25,7 @@ from workbench.scoring.stored_cases import as_stored
 from workbench.scoring.whole_set import Cases
 from workbench.store.record import Run
 from workbench.store.store import Store
-from workbench.store.writing import drafting, library_versions, refuse_reserved
+from workbench.store.writing import drafting, library_versions
 
 _NO_SPLIT = "unsorted"  # where masks wait until the store has said which split each belongs to
 
@@ -40,18 +40,17 @@ class Destination:
 
 
 def record_files(
-    cases: Sequence[FilePair], settings: Settings, into: Destination
+    cases: Sequence[FilePair], options: ScoreOptions, into: Destination
 ) -> tuple[Run, Scored]:
     """Score the cases into a new run. Returns it, with the scores that it holds."""
     arm = arm_of_new_run(into.store, into.arm, into.seed, into.deterministic).info
-    refuse_reserved({key for files in cases for key in files.attributes}, "The cases' attributes")
     with drafting(into.store) as draft:
-        scored = score_cases(cases, settings, partial(keep_prediction, draft, _NO_SPLIT))
+        scored = score_cases(cases, options, partial(keep_prediction, draft, _NO_SPLIT))
         store = Store(into.store)
-        stored = as_stored(store, scored.cases, settings, into.split)
+        stored = as_stored(store, scored.cases, options, into.split)
         _sort_masks(draft, {key: files for key, (files, _) in stored.items()})
         scored = Scored(list(stored.values()), scored.notes)
-        result = _scored_run(scored.cases, settings)
+        result = _scored_run(scored.cases, options)
         if any(pair.spacing for _, pair in scored.cases):
             held = store.scores([replace(each, runs=each.runs[:1]) for each in store.arms])
             own = result.rows.assign(arm=arm.label, seed=into.seed)
@@ -76,7 +75,7 @@ def _sort_masks(draft: Path, cases: Mapping[str, FilePair]) -> None:
     shutil.rmtree(kept_mask(draft, _NO_SPLIT, "any").parent)
 
 
-def _scored_run(cases: Cases, settings: Settings) -> ScoredRun:
+def _scored_run(cases: Cases, options: ScoreOptions) -> ScoredRun:
     rows = pd.DataFrame(
         row
         for f, pair in cases
@@ -95,8 +94,8 @@ def _scored_run(cases: Cases, settings: Settings) -> ScoredRun:
         root=str(root),
         names=shared.names if shared else {},
         binary=bool(shared and shared.binary),
-        known=sorted(settings.known),
-        colours=dict(settings.colours),
-        spacing=settings.spacing,
+        known=sorted(options.known),
+        colours=dict(options.colours),
+        spacing=options.spacing,
     )
     return ScoredRun(rows, sum(math.prod(pair.shape) for _, pair in cases), sources)

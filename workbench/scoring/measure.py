@@ -15,7 +15,7 @@ from workbench.messages import UserError
 from workbench.metrics.catalogue import parse_metrics
 from workbench.scoring.case_files import FilePair
 from workbench.scoring.cases import Scored
-from workbench.scoring.pairs import Settings, score_pair
+from workbench.scoring.pairs import ScoreOptions, score_pair
 from workbench.scoring.whole_set import check_set, set_notes
 
 
@@ -40,17 +40,17 @@ def measure(
             f"The reference has the shape {truth.values.shape} and the prediction "
             f"{drawn.values.shape}. Bring the prediction back to the reference's grid."
         )
-    settings = Settings(parse_metrics(metrics), labels or {}, threshold=threshold)
-    mask = as_mask(truth, settings.known)
+    options = ScoreOptions(parse_metrics(metrics), labels or {}, threshold=threshold)
+    mask = as_mask(truth, options.known)
     found = infer_labels([mask.present], labels)
     sizes = None if spacing is None else tuple(map(float, spacing))
-    pair, _ = score_pair(mask, drawn, found, settings, sizes)
+    pair, _ = score_pair(mask, drawn, found, options, sizes)
     files = FilePair("the array", None, Path("the array"), Path("The prediction"))
-    cases = [(files, pair.completed(found, settings.metrics))]
+    cases = [(files, pair.completed(found, options.metrics))]
     if pair.decoding.scale:  # other labels than the reference's are a plain result for one array
-        check_set(cases, settings)
+        check_set(cases, options)
     if pair.reference_cut:
-        warnings.warn(set_notes(cases, settings)[0], stacklevel=2)
+        warnings.warn(set_notes(cases, options)[0], stacklevel=2)
     return pd.DataFrame(Scored(cases, []).rows())[["structure", "metric", "value"]]
 
 

@@ -18,7 +18,7 @@ Spacing = tuple[float, ...] | None  # in millimetres, for each axis of the array
 
 
 @dataclass(frozen=True)
-class Settings:
+class ScoreOptions:
     metrics: Sequence[Metric] = field(default_factory=lambda: parse_metrics(DEFAULT_METRICS))
     names: Mapping[int, str] = field(default_factory=dict)  # of the structures, by label
     colours: Mapping[str, int] = field(default_factory=dict)
@@ -100,15 +100,15 @@ def score_pair(
     reference: Mask,
     prediction: Raster,
     labels: Labels,
-    settings: Settings,
+    options: ScoreOptions,
     spacing: Spacing,
     scale: int | None = None,
 ) -> tuple[ScoredPair, np.ndarray]:
     """The scores, and the prediction as the labels that were scored."""
     truth = reference.values if reference.present == (1,) else labels.apply(reference.values)
-    drawn, decoding = read_prediction(prediction, labels, settings.threshold, scale)
+    drawn, decoding = read_prediction(prediction, labels, options.threshold, scale)
     drawn = resized(drawn, truth.shape)
-    structures = score_structures(truth, drawn, settings.metrics, None, spacing)
+    structures = score_structures(truth, drawn, options.metrics, None, spacing)
     facts = reference.present, reference.cut, decoding, truth.shape, spacing
     return ScoredPair(labels, *facts, tuple(structures)), drawn
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from workbench.messages import UserError, count, note, some
 from workbench.scoring.case_files import FilePair
-from workbench.scoring.pairs import ScoredPair, Settings
+from workbench.scoring.pairs import ScoredPair, ScoreOptions
 from workbench.scoring.whole_set import Cases
 from workbench.store.record import SCORE_COLUMNS
 from workbench.store.store import Store
@@ -22,7 +22,7 @@ class _StoredCase:
 
 
 def as_stored(
-    store: Store, cases: Cases, settings: Settings, split: str | None
+    store: Store, cases: Cases, options: ScoreOptions, split: str | None
 ) -> dict[str, tuple[FilePair, ScoredPair]]:
     """Each case with the name, split and attributes that the store gives it, by its former key.
 
@@ -33,7 +33,7 @@ def as_stored(
     matches = [_find_match(files, pair, held) for files, pair in cases]
     names = _structure_names(cases, matches)
     given = next((pair.labels.names for files, pair in cases if files.structure is None), {})
-    if settings.names and (clash := [n for n, name in names.items() if given[n] != name]):
+    if options.names and (clash := [n for n, name in names.items() if given[n] != name]):
         raise UserError(
             f"{store.path} calls these structures {some(names[label] for label in clash)}, and "
             f"--labels calls them {some(given[label] for label in clash)}, so the runs would not "

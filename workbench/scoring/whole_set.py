@@ -7,12 +7,12 @@ from pathlib import Path
 from workbench.formats.extensions import extension
 from workbench.messages import UserError, count, some
 from workbench.scoring.case_files import FilePair
-from workbench.scoring.pairs import ScoredPair, Settings
+from workbench.scoring.pairs import ScoredPair, ScoreOptions
 
 Cases = Sequence[tuple[FilePair, ScoredPair]]
 
 
-def probability_scales(cases: Cases, settings: Settings) -> dict[int, int]:
+def probability_scales(cases: Cases, options: ScoreOptions) -> dict[int, int]:
     """The places of faint probability maps that passed for labels, with their true full scale."""
 
     def kind(files: FilePair) -> str:
@@ -24,12 +24,12 @@ def probability_scales(cases: Cases, settings: Settings) -> dict[int, int]:
             brightest[kind(files)] = scale, files
     scales = {}
     for place, (files, pair) in enumerate(cases):
-        scale, witness = brightest.get(kind(files), (0, files))
+        scale, example = brightest.get(kind(files), (0, files))
         if not scale or pair.decoding.scale == scale or pair.decoding.stored in ((), (scale,)):
             continue
-        if len(pair.decoding.stored) == 1 and pair.decoding.labels and settings.threshold is None:
+        if len(pair.decoding.stored) == 1 and pair.decoding.labels and options.threshold is None:
             raise UserError(
-                f"{witness.prediction} holds probabilities up to {scale}, so the value "
+                f"{example.prediction} holds probabilities up to {scale}, so the value "
                 f"{pair.decoding.stored[0]} in {files.prediction} could be the foreground or a low "
                 "probability. Save all predictions alike, or pass --threshold 0.5 to cut them all."
             )
@@ -37,7 +37,7 @@ def probability_scales(cases: Cases, settings: Settings) -> dict[int, int]:
     return scales
 
 
-def check_set(cases: Cases, settings: Settings) -> None:
+def check_set(cases: Cases, options: ScoreOptions) -> None:
     """Refuse a set whose predictions and references do not speak of the same things."""
     for files, pair in cases:
         if pair.reference_cut and not pair.labels.binary:
@@ -56,7 +56,7 @@ def check_set(cases: Cases, settings: Settings) -> None:
             "result, name them all with --labels."
         )
     maps = [(files, pair.decoding) for files, pair in cases if pair.decoding.scale]
-    if maps and settings.threshold is None and not any(decoding.labels for _, decoding in maps):
+    if maps and options.threshold is None and not any(decoding.labels for _, decoding in maps):
         files, decoding = max(maps, key=lambda each: each[1].stored[-1])
         if not drawn or decoding.scale != 255:
             raise UserError(
@@ -66,7 +66,7 @@ def check_set(cases: Cases, settings: Settings) -> None:
             )
 
 
-def set_notes(cases: Cases, settings: Settings) -> list[str]:
+def set_notes(cases: Cases, options: ScoreOptions) -> list[str]:
     """What was done to the files on the way to the scores, each thing said once."""
     notes = []
     if cut := [files.reference.name for files, pair in cases if pair.reference_cut]:
@@ -75,7 +75,7 @@ def set_notes(cases: Cases, settings: Settings) -> list[str]:
             f"cut at mid-range: {some(cut, 3)}."
         )
     if cut := [files.key for files, pair in cases if pair.decoding.cut]:
-        level = "mid-range" if settings.threshold is None else f"{settings.threshold:g}"
+        level = "mid-range" if options.threshold is None else f"{options.threshold:g}"
         notes.append(
             f"{count(len(cut), 'prediction')} with probabilities or grey levels, cut at "
             f"{level}: {some(cut, 3)}. --threshold sets the level."

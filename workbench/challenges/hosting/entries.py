@@ -12,7 +12,7 @@ from workbench.challenges.hosting.folder import Challenge
 from workbench.files import read_json, value_digest, write_json
 from workbench.messages import UserError, some
 from workbench.scoring.from_files import Destination, record_files
-from workbench.scoring.pairs import Settings
+from workbench.scoring.pairs import ScoreOptions
 from workbench.store.arms import Arm
 from workbench.store.store import Store
 
@@ -79,10 +79,10 @@ def submit(challenge: Challenge, name: str, submission: Path, jobs: int | None =
         number = max((entry.number for entry in earlier), default=0) + 1
         place = Destination(challenge.records, f"{participant} #{number}", deterministic=True)
         labels = challenge.labels
-        settings = Settings(challenge.metrics, labels.names if labels else {}, jobs=jobs)
+        options = ScoreOptions(challenge.metrics, labels.names if labels else {}, jobs=jobs)
         with checked_cases(challenge, submission, jobs) as cases:
             try:
-                run, _ = record_files(cases, settings, place)
+                run, _ = record_files(cases, options, place)
             except UserError as error:
                 raise challenge.failure(submission, error) from error
     return Entry(participant, number, Arm(run.info.arm, [run]))

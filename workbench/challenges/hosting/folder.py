@@ -5,6 +5,9 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
 
 from workbench.challenges.leaderboard.means import Rules
 from workbench.data.labels import Labels
@@ -17,22 +20,22 @@ from workbench.metrics.catalogue import Metric, parse_metrics
 from workbench.scoring.anatomy3 import is_anatomy3, structure_files
 from workbench.scoring.case_files import CHOOSE_ANNOTATOR, FilePair, entered_cases
 from workbench.scoring.cases import score_cases
-from workbench.scoring.pairs import Settings
+from workbench.scoring.pairs import ScoreOptions
 from workbench.store.writing import create_store
+from workbench.validation import Number, Settings
 
 TERMS_FILE = "challenge.json"
 
 
-@dataclass(frozen=True)
-class Terms:
+class Terms(Settings):
     """The contents of challenge.json."""
 
     title: str
-    metrics: list[str]  # the first one ranks
-    labels: dict[str, str]  # by value; none where each structure has a file of its own
+    metrics: Annotated[list[str], Field(min_length=1)]  # the first one ranks
+    labels: dict[int, str]  # by value; none where each structure has a file of its own
     binary: bool
-    tie: float
-    cutoff: float | None
+    tie: Annotated[Number, Field(ge=0)]
+    cutoff: Number | None
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,9 @@ class Challenge:
     @classmethod
     def open(cls, path: Path) -> "Challenge":
         try:
-            return cls(path, Terms(**read_json(path / TERMS_FILE)))
+            return cls(path, Terms.checked({**read_json(path / TERMS_FILE)}))
+        except UserError as error:
+            raise UserError(f"{path / TERMS_FILE}: {error}") from error
         except (OSError, ValueError, TypeError) as error:
             raise UserError(
                 f"{path} is not a challenge: {TERMS_FILE} is missing or damaged. Check the path, "
@@ -73,8 +78,7 @@ class Challenge:
 
     @property
     def labels(self) -> Labels | None:
-        names = {int(value): name for value, name in self.terms.labels.items()}
-        return Labels(names, self.terms.binary) if names else None
+        return Labels(self.terms.labels, self.terms.binary) if self.terms.labels else None
 
     @property
     def rules(self) -> Rules:
@@ -105,9 +109,14 @@ def create_challenge(
     if metrics[0].formula.missed == "undefined":
         raise UserError(f"{metrics[0]} has no value on a missed case. Put another metric first.")
     cases = _reference_cases(references, annotator)
-    _, pair = score_cases(cases, Settings(parse_metrics("dice"), names)).cases[0]
-    labels = {} if cases[0].structure else {str(k): name for k, name in pair.labels.names.items()}
-    terms = Terms(title, [m.name for m in metrics], labels, pair.labels.binary, **asdict(rules))
+    _, pair = score_cases(cases, ScoreOptions(parse_metrics("dice"), names)).cases[0]
+    terms = Terms(
+        title=title,
+        metrics=[metric.name for metric in metrics],
+        labels={} if cases[0].structure else pair.labels.names,
+        binary=pair.labels.binary,
+        **asdict(rules),
+    )
     path.mkdir(parents=True, exist_ok=True)
     challenge = Challenge(path, terms)
     with tempfile.TemporaryDirectory(dir=path, prefix=".") as draft:
@@ -119,7 +128,7 @@ def create_challenge(
             _copy_reference(case.reference, copies)
         create_store(private / challenge.records.name)
         private.rename(challenge.private)
-    write_json(path / TERMS_FILE, asdict(terms))
+    write_json(path / TERMS_FILE, terms.model_dump(mode="json"))
     return challenge, len({case.case for case in cases})
 
 

@@ -11,8 +11,8 @@ import pandas as pd
 from workbench.challenges.hosting.entries import Entry, identity, published_entries
 from workbench.challenges.hosting.folder import Challenge
 from workbench.challenges.leaderboard.board import rank_entries
+from workbench.challenges.leaderboard.cell_tables import number
 from workbench.challenges.leaderboard.entries import CellScores, Entries
-from workbench.challenges.leaderboard.grids import number
 from workbench.challenges.leaderboard.means import cell_name, find_distance
 from workbench.files import replacing
 from workbench.messages import count

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench.analysis.cautions import run_cautions
+from workbench.challenges.leaderboard.cell_tables import cell_tables
 from workbench.challenges.leaderboard.entries import CellScores, Entries
-from workbench.challenges.leaderboard.grids import cell_tables
 from workbench.challenges.leaderboard.means import Means, Rules, cell_name, find_distance
 from workbench.challenges.leaderboard.overall import (
     Overall,

@@ -83,9 +83,9 @@ class Entries:
         panel = replace(line_up(arms, names, scores, attributes), notes=notes)
         panel.refuse_disputed(self.keys)
         facts = attributes[self.keys].groupby(scores["row"].to_numpy()).first()
-        return self._fold(panel, scores, facts.fillna("(none)"))
+        return self._by_cell(panel, scores, facts.fillna("(none)"))
 
-    def _fold(self, panel: Panel, scores: pd.DataFrame, facts: pd.DataFrame) -> CellScores:
+    def _by_cell(self, panel: Panel, scores: pd.DataFrame, facts: pd.DataFrame) -> CellScores:
         """`facts` has the keys of each row's cell, also for rows that the references lack."""
         cell_of_row = facts.groupby(self.keys, sort=False).ngroup()
         cells = pd.MultiIndex.from_frame(facts.drop_duplicates())
@@ -110,18 +110,19 @@ class Entries:
         names = self.store.names(self.arms)
         held = self.scores[self.scores["metric"] == metric]
         runs = pd.DataFrame(
-            {"arm": names[arm.id], "seed": run.seed, "id": arm.id, "trained": bool(arm.trainer)}
+            {"arm": names[arm.id], "seed": run.seed, "fold": run.fold or ""}
+            | {"id": arm.id, "trained": bool(arm.trainer)}
             for arm in self.arms
             for run in arm.runs
         )
         comparable.refuse_lacking(self.store, self.arms, held, metric, self.split)
-        _refuse_strangers(held)
+        _refuse_unshared_cases(held)
         held = held[list(SCORE_COLUMNS)].reset_index(names="source")
         rows = held.assign(absent=held["status"] == "absent").groupby(ROW, sort=False)["absent"]
         grid = runs.reset_index(names="run").merge(
             rows.all().reset_index().reset_index(names="row"), how="cross"
         )
-        scores = grid.merge(held, how="left", on=["arm", "seed", *ROW])
+        scores = grid.merge(held, how="left", on=["arm", "seed", "fold", *ROW])
         lacks = scores["status"].isna()
         _refuse_gaps(scores, lacks)
         drawn = (scores["tp"] + scores["fp"]).fillna((scores["status"] == "ok") * 1) > 0
@@ -159,15 +160,15 @@ def _refuse_gaps(scores: pd.DataFrame, lacks: pd.Series) -> None:
         )
 
 
-def _refuse_strangers(scores: pd.DataFrame) -> None:
+def _refuse_unshared_cases(scores: pd.DataFrame) -> None:
     """Arms that share a structure but none of its cases were not scored on one test set."""
     groups = [scores[GROUP].fillna("")] if GROUP in scores else []
     for _, cell in scores.groupby([*groups, "structure"]):
         cases = cell.groupby("arm")["case"].agg(set)
         fullest = cases.map(len).idxmax()
-        if strangers := [arm for arm, own in cases.items() if own.isdisjoint(cases[fullest])]:
+        if apart := [arm for arm, own in cases.items() if own.isdisjoint(cases[fullest])]:
             raise UserError(
-                f"{some(strangers)} and {fullest} share no case of {cell['structure'].iloc[0]}: "
-                f"{min(cases[strangers[0]])} against {min(cases[fullest])}. Name the cases alike, "
+                f"{some(apart)} and {fullest} share no case of {cell['structure'].iloc[0]}: "
+                f"{min(cases[apart[0]])} against {min(cases[fullest])}. Name the cases alike, "
                 "or choose other --arms."
             )

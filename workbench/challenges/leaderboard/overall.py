@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from workbench.analysis.compare import COLUMNS
+from workbench.challenges.leaderboard.cell_tables import number
 from workbench.challenges.leaderboard.entries import CellScores
-from workbench.challenges.leaderboard.grids import number
 from workbench.challenges.leaderboard.means import Rules
 from workbench.messages import UserError, count, some
 from workbench.stats.paired import paired

@@ -8,7 +8,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from workbench.challenges.xpress.region import REGIONS, SOURCE_NM, SUBMISSION_NM, Grid, Triple
+from workbench.challenges.xpress.region import REGIONS, SOURCE_NM, SUBMISSION_NM, Triple, VoxelGrid
 from workbench.challenges.xpress.submission import DATASET, MEMBER
 from workbench.challenges.xpress.volumes import Volume, open_hdf5
 from workbench.files import replacing
@@ -37,7 +37,7 @@ def pack(
             archive.write(inner, MEMBER)
 
 
-def _source_grid(volume: Volume, offset: Triple | None) -> Grid:
+def _source_grid(volume: Volume, offset: Triple | None) -> VoxelGrid:
     attributes, shape = volume.dataset.attrs, volume.dataset.shape
     resolution: Triple = (SOURCE_NM,) * 3
     if "resolution" in attributes:
@@ -51,16 +51,16 @@ def _source_grid(volume: Volume, offset: Triple | None) -> Grid:
         offset = volume.nanometres("offset")
     known = {region.size: region.offset for region in REGIONS.values()}
     known[tuple(side * SOURCE_NM for side in WHOLE_SCAN)] = (0, 0, 0)
-    offset = offset or known.get(Grid((0, 0, 0), resolution, shape).extent.size)
+    offset = offset or known.get(VoxelGrid((0, 0, 0), resolution, shape).extent.size)
     if offset is None:
         raise UserError(
             f"{volume.source} has no attribute 'offset', and its shape, {shape}, does not tell "
             "where it lies. Give its first voxel's place in nm with --offset Z Y X."
         )
-    return Grid(offset, resolution, shape)
+    return VoxelGrid(offset, resolution, shape)
 
 
-def _write(volume: Volume, grid: Grid, mode: str, path: Path) -> None:
+def _write(volume: Volume, grid: VoxelGrid, mode: str, path: Path) -> None:
     region = grid.region(mode, volume.source)
     shape = tuple(nm // SUBMISSION_NM for nm in region.size)
     first, step = grid.voxels(region.offset), SUBMISSION_NM // np.array(grid.resolution)

@@ -39,7 +39,7 @@ REGIONS = {
 
 
 @dataclass(frozen=True)
-class Grid:
+class VoxelGrid:
     """Where a volume's voxels lie."""
 
     offset: Triple

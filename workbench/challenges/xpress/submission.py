@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from workbench.challenges.archives import unpacked
-from workbench.challenges.xpress.region import REGIONS, SUBMISSION_NM, Grid
+from workbench.challenges.xpress.region import REGIONS, SUBMISSION_NM, VoxelGrid
 from workbench.challenges.xpress.volumes import Volume, open_hdf5
 from workbench.messages import UserError, some
 
@@ -21,7 +21,7 @@ MAX_MEMBERS = 100
 @dataclass(frozen=True)
 class Submission:
     volume: Volume
-    grid: Grid
+    grid: VoxelGrid
     members: list[str] | None  # None for a bare HDF5 file
 
     def faults(self) -> list[str]:
@@ -62,7 +62,7 @@ def open_submission(path: Path) -> Iterator[Submission]:
             )
         volume = Volume(file[DATASET], path)
         resolution = volume.nanometres("resolution", least=1)
-        grid = Grid(volume.nanometres("offset"), resolution, volume.dataset.shape)
+        grid = VoxelGrid(volume.nanometres("offset"), resolution, volume.dataset.shape)
         yield Submission(volume, grid, members)
 
 

@@ -46,9 +46,9 @@ class Volume:
                 f"{source} is stored in chunks of {dataset.chunks}, over the limit of "
                 f"{MAX_CHUNK_BYTES // 10**6} MB each. Save it with smaller chunks."
             )
-        self._refuse_swelling()
+        self._refuse_oversized_chunks()
 
-    def _refuse_swelling(self) -> None:
+    def _refuse_oversized_chunks(self) -> None:
         """HDF5 inflates a chunk to the end of its stream, whatever size the file declares."""
         stored, plan = self.dataset.id, self.dataset.id.get_create_plist()
         filters = [plan.get_filter(place)[0] for place in range(plan.get_nfilters())]

@@ -15,7 +15,7 @@ NOT_ENTERED = "-"
 SPREAD = "participant="  # starts the key of a participant's column
 
 
-class Grid(Table):
+class CellTable(Table):
     """Shown as cells by participants, while `frame` has a row for each of both."""
 
     def cells(self, escape: Callable[[str], str] = one_line) -> list[list[str]]:
@@ -33,7 +33,7 @@ def cell_tables(means: Means, distances: Means | None, rules: Rules) -> dict[str
     won = rules.winners(means)
     legend = [rules.describe(means)]
     legend += [f"{NOT_ENTERED}: nothing delivered."] * (not means.entered.all(axis=None))
-    tables: dict[str, Table] = {"winners": _grid(means, won, f"Mean {means.heading}", legend)}
+    tables: dict[str, Table] = {"winners": _cell_table(means, won, f"Mean {means.heading}", legend)}
     if distances:
         differ = disagreements(won, distances.values)
         names = "; ".join(map(cell_name, differ.index[differ]))
@@ -41,13 +41,15 @@ def cell_tables(means: Means, distances: Means | None, rules: Rules) -> dict[str
             f"* wins on {means.metric}.",
             f"Cells in which no winner has the lowest distance: {names or 'none'}.",
         ]
-        tables["distances"] = _grid(distances, won, f"Mean {distances.heading}", notes, differ)
+        tables["distances"] = _cell_table(
+            distances, won, f"Mean {distances.heading}", notes, differ
+        )
     return tables
 
 
-def _grid(
+def _cell_table(
     means: Means, won: pd.DataFrame, title: str, notes: list[str], differ: pd.Series | None = None
-) -> Grid:
+) -> CellTable:
     cells, values = means.values.index.to_frame(index=False), means.values.to_numpy()
     entered, marks = means.entered.to_numpy(), won.to_numpy()
     rows, places = np.nonzero(entered)
@@ -69,7 +71,7 @@ def _grid(
         frame["disagrees"] = differ.to_numpy()[rows]
         if differ.any():
             columns.append(Column("note", "note", lambda row: "disagrees" * row["disagrees"]))
-    return Grid(frame.reset_index(drop=True), title, columns, notes)
+    return CellTable(frame.reset_index(drop=True), title, columns, notes)
 
 
 def number(value: float | None, digits: int = 4) -> str:
