@@ -13,7 +13,9 @@ defaults:
 seed: [1, 2, 3]
 records: null    # the store; default records/<data.name>
 baseline: null   # default: the first arm, or the store's own for a sweep of one arm
-reuse: code      # `settings` also accepts runs that other code made
+arms: null       # stored arms to continue, by id, each with its stored settings
+metrics: null    # scored beside the usual ones, as in metrics=hd95,nsd
+reuse: code      # `settings` also accepts runs that other code or other defaults made
 dry_run: false
 workers: null    # local runs at once; default: as many as the cores or cards hold
 threads: null    # a run's threads; default: by the size of its batch

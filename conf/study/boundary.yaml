@@ -1,5 +1,5 @@
 reader: boundary
 arms:
-  - loss=cce_dice  # a surface share of 0
-  - loss=boundary loss.surface_share=0.1
-  - loss=boundary loss.surface_share=0.3
+  share 0: loss=cce_dice
+  share 0.1: loss=boundary loss.surface_share=0.1
+  share 0.3: loss=boundary loss.surface_share=0.3

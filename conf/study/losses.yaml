@@ -1,14 +1,14 @@
 reader: losses
 arms:
-  - loss=cce_dice
-  - loss=cce
-  - loss=dice
-  - loss=focal
-  - loss=iou
-  - loss=tversky
-  - loss=focal_tversky
-  - loss=combo
-  - loss=lovasz
-  - loss=generalized_dice
-  - loss=boundary
-  - loss=boundary loss.surface_share=0.3
+  cce_dice: loss=cce_dice
+  cce: loss=cce
+  dice: loss=dice
+  focal: loss=focal
+  iou: loss=iou
+  tversky: loss=tversky
+  focal_tversky: loss=focal_tversky
+  combo: loss=combo
+  lovasz: loss=lovasz
+  generalized_dice: loss=generalized_dice
+  boundary 0.1: loss=boundary loss.surface_share=0.1
+  boundary 0.3: loss=boundary loss.surface_share=0.3

@@ -1,5 +1,5 @@
 reader: tiling
 arms:
-  - grid=tiled
-  - grid=resized
-  - grid=resized train.epoch_steps=tiled  # the tiled arm's steps, cap and patience
+  tiled: grid=tiled
+  resized, same cap: grid=resized
+  resized, matched steps: grid=resized train.epoch_steps=tiled  # its cap and patience too

@@ -1,5 +1,5 @@
 reader: tiling
 arms:
-  - grid=tiled
-  - grid=tiled grid.overlap=0.25
-  - grid=resized grid.size=1024 train.epoch_steps=tiled
+  tiled: grid=tiled
+  tiled, overlap 0.25: grid=tiled grid.overlap=0.25
+  resized to 1024: grid=resized grid.size=1024 train.epoch_steps=tiled

@@ -13,7 +13,7 @@ from sweep.tiny import STEPS, WATCHED, assert_same_results, own_namespace, recor
 
 from workbench.data.spec import DataSpec
 from workbench.store.store import Store
-from workbench.sweep.cluster import Task
+from workbench.sweep.cluster import TaskFunction
 from workbench.sweep.job import Job, run_job
 from workbench.sweep.workers import Worker
 
@@ -70,12 +70,13 @@ def test_slurm_is_asked_for_a_card_a_run_and_its_refusal_is_one_message(
 
 def job_like(swept, data):
     arm = Store(swept).arms[0]
-    return Job(swept, arm.info, 9, data, "", arm.runs[0].info.training.code_digest, 1, "s", None)
+    code = arm.runs[0].info.training.code_digest
+    return Job(swept, arm.info, 9, None, 1, ("dice",), None, data, "", code, "a sweep")
 
 
 def test_a_worker_says_when_it_cannot_see_the_store_or_the_data(swept, tmp_path):
     job = job_like(swept, DataSpec("folder", root=str(tmp_path / "on another disk")))
-    blind = Task([job], beacon=swept / "not on this node")
+    blind = TaskFunction([job], marker_file=swept / "not on this node")
     assert f"cannot see the store, {swept}" in blind(SimpleNamespace(job=0))
     assert f"cannot see the data, {job.data.root}" in Worker(run_job, job).result()
 

@@ -12,6 +12,7 @@ DATA = ["data.size=128", "data.train_cases=4", "data.val_cases=1", "data.test_ca
 def test_a_resized_arm_gets_the_epoch_of_the_sweeps_tiled_arm(overrides, epoch):
     with composing() as composer:
         swept = [composer.arm(each) for each in composer.expand([*DATA, *overrides])]
-        tiled, _, matched = map(ArmBuilder(composer, swept, []).build, swept)
-    assert matched.settings.grid.kind == "resized"
-    assert matched.budget == tiled.budget and tiled.budget.epoch == epoch
+        tiled, _, matched = map(ArmBuilder(composer, swept).build, swept)
+    settings = matched.info.settings
+    assert (settings["grid.kind"], settings["train.epoch_steps"]) == ("resized", epoch)
+    assert matched.cost.steps == tiled.cost.steps

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from workbench.messages import UserError, note
 from workbench.store.arms import Arm, find_arm, key_of
 from workbench.store.store import Store
-from workbench.sweep.arms import ArmBuilder, SweptArm, unscored_seeds
+from workbench.sweep.arms import ArmBuilder, SweptArm
 from workbench.sweep.composing import ARM_GROUPS, split_overrides
+from workbench.sweep.job import is_scored
 
 
 def choose_baseline(
@@ -22,16 +23,16 @@ def choose_baseline(
             return _composed(name, arms, builder)
     else:
         known = store.baseline if store and len(arms) == 1 else None
-        if known is None or not known.runs or known.lineage == Arm(first.info).lineage:
+        if known is None or not known.runs or known.version_key == Arm(first.info).version_key:
             return first
-    if known.info.kind != "trained":
+    if not known.trainer:
         return known
     evaluation = first.dataset.evaluation_digest
-    is_scored = bool(known.runs) and not unscored_seeds(known, evaluation)
-    if is_scored and name and ("@" in name or name == known.id):  # this version and no other
+    is_ready = bool(known.runs) and all(is_scored(run, evaluation) for run in known.runs)
+    if is_ready and name and ("@" in name or name == known.id):  # this version and no other
         return known
     try:
-        today = builder.rebuild(known.info, like=first)
+        today = builder.rebuild(known, like=first.composed)
     except UserError as error:
         raise UserError(
             f"The stored baseline, {known.info.label}, no longer fits: {error} "
@@ -40,7 +41,7 @@ def choose_baseline(
     if not name and today.dataset.evaluation_digest != evaluation:
         note("The store's baseline has other validation cases, so this arm takes its place.")
         return first
-    return known if is_scored and today.info.id == known.id else today
+    return known if is_ready and today.info.id == known.id else today
 
 
 def _composed(name: str, arms: Sequence[SweptArm], builder: ArmBuilder) -> SweptArm:

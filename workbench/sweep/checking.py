@@ -1,67 +1,34 @@
-"""Trying every arm on a made-up batch before the first one trains."""
+"""Having each trainer check its arm before the first one trains."""
 
 import os
-import sys
-import traceback
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from workbench.data.dataset import Dataset
 from workbench.messages import UserError, count, note
+from workbench.store.manifests import ArmInfo
 from workbench.sweep.workers import Died, Worker
-from workbench.training.settings import ArmSettings
+from workbench.trainers.builtin import card_count
+from workbench.trainers.catalogue import trainer_of
+from workbench.trainers.running import for_trainers
 
 
-@dataclass(frozen=True)
-class Trial:
-    name: str
-    settings: ArmSettings
-    channels: int
-    classes: int
-
-    @classmethod
-    def of(cls, name: str, settings: ArmSettings, dataset: Dataset) -> "Trial":
-        return cls(name, settings, dataset.pixels.channels, dataset.classes)
-
-
-def check_arms(trials: Sequence[Trial]) -> list[str]:
+def check_arms(arms: Sequence[tuple[ArmInfo, Dataset]]) -> list[str]:
     """Refuse an arm that cannot train. Returns this machine's cards, which only torch knows."""
-    if not trials:
+    if not arms:
         return []
-    note(f"Checking {count(len(trials), 'arm')}.")
+    note(f"Checking {count(len(arms), 'arm')}.")
     try:
-        return Worker(_try_all, trials).result()
+        return Worker(_check_all, arms).result()
     except Died as death:
         raise UserError(f"A model or loss crashed on a trial batch: {death}.") from death
 
 
-def _try_all(trials: Sequence[Trial]) -> list[str]:
-    from workbench.training.trial_batch import card_count, try_batch
-
-    for trial in trials:
+def _check_all(arms: Sequence[tuple[ArmInfo, Dataset]]) -> list[str]:
+    for arm, dataset in arms:
         try:
-            try_batch(trial.settings, trial.channels, trial.classes)
+            trainer_of(arm).check(for_trainers(dataset))
         except UserError as error:
-            raise UserError(f"{trial.name}: {error}{_advice(error, trial)}") from error
+            raise UserError(f"{arm.label}: {error}") from error
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     cards = visible.split(",") if visible else map(str, range(card_count()))
     return list(cards)[: card_count()]
-
-
-def _advice(error: UserError, trial: Trial) -> str:
-    """Where the user's own code raised, and what a loss is given."""
-    settings = trial.settings
-    targets = (str(group.get("_target_", "")) for group in (settings.model, settings.loss))
-    modules = (sys.modules.get(target.rpartition(".")[0]) for target in targets)
-    files = {getattr(m, "__file__", None) for m in modules if m and "workbench." not in m.__name__}
-    frames = traceback.extract_tb(error.__cause__.__traceback__) if error.__cause__ else []
-    own = [
-        f"\n  at {each.filename}, line {each.lineno}" for each in frames if each.filename in files
-    ]
-    if own and str(error).startswith("The loss"):
-        own.append(
-            f"\nA loss gets logits (batch, {trial.classes}, y, x), with class 0 the background, "
-            "and whole labels (batch, y, x). `truth: one_hot` in its YAML gives it float labels "
-            "of the logits' shape."
-        )
-    return "".join(own)

@@ -16,7 +16,6 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
 from workbench.messages import UserError, explain, note
-from workbench.store.attempts import is_claimed
 from workbench.store.layout import LOCAL
 from workbench.sweep.composing import Composer, quoted
 from workbench.sweep.job import MOST_STARTS, Job, first_line, run_job, unseen
@@ -26,15 +25,15 @@ FEWEST_SLURM_CPUS = 4  # beside a card, for decoding and scoring
 
 
 @dataclass(frozen=True)
-class Task:
+class TaskFunction:
     """Hydra's task function. It carries resolved jobs, so a later edit of a config moves none."""
 
     jobs: Sequence[Job]
-    beacon: Path  # a file that the sweep made, by which a worker knows that it sees the same store
+    marker_file: Path  # a worker that finds it sees the same store as the sweep
 
     def __call__(self, config: DictConfig) -> str | None:
         job = self.jobs[config.job]
-        return run_job(job) if self.beacon.exists() else unseen(f"the store, {job.store}")
+        return run_job(job) if self.marker_file.exists() else unseen(f"the store, {job.store}")
 
 
 def launch_on_cluster(
@@ -42,8 +41,8 @@ def launch_on_cluster(
 ) -> None:
     logs = jobs[0].store / LOCAL / "sweeps" / jobs[0].sweep
     logs.mkdir(parents=True)
-    task = Task(jobs, logs / "started")
-    task.beacon.touch()
+    task = TaskFunction(jobs, logs / "started")
+    task.marker_file.touch()
     config = composer.compose((*overrides, f"hydra.sweep.dir={quoted(str(logs))}"))
     settings, threads = config.hydra.launcher, max(job.threads for job in jobs)
     if "partition" in settings and settings.cpus_per_task is None:
@@ -60,7 +59,7 @@ def launch_on_cluster(
         raise
 
 
-def _launch_until_done(launcher: Launcher, task: Task, progress: Progress) -> None:
+def _launch_until_done(launcher: Launcher, task: TaskFunction, progress: Progress) -> None:
     """A launcher raises at its first dead job, so what is left goes round again."""
     jobs, left = task.jobs, list(range(len(task.jobs)))
     for rounds_left in reversed(range(MOST_STARTS + 1)):
@@ -73,13 +72,13 @@ def _launch_until_done(launcher: Launcher, task: Task, progress: Progress) -> No
                 done = returned.status == JobStatus.COMPLETED
                 _finish(jobs[n], returned.return_value if done else "its worker failed", progress)
             return
-        while any(is_claimed(job.store, job.arm.id, job.seed) for job in jobs):
+        while any(job.is_claimed() for job in jobs):
             time.sleep(1)
         progress.refresh()
         if not any(job.own_attempt() or progress.has_finished(job) for job in jobs):
             raise UserError(
-                f"The launcher started no run. Its logs are in {task.beacon.parent}, which every "
-                f"node must see at that path. It says: {trouble}"
+                f"The launcher started no run. Its logs are in {task.marker_file.parent}, which "
+                f"every node must see at that path. It says: {trouble}"
             )
         if not (left := [n for n in left if not progress.has_finished(jobs[n])]):
             return

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hydra import compose, initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
@@ -25,7 +25,10 @@ from workbench.files import shipped
 from workbench.messages import UserError, some
 from workbench.store.arms import key_of
 
-TEXT_KEYS = ("baseline", "records", "data.root", "data.manifest", "data.name")
+if TYPE_CHECKING:
+    from workbench.data.spec import DataSpec
+
+TEXT_KEYS = ("baseline", "records", "arms", "metrics", "data.root", "data.manifest", "data.name")
 ARM_GROUPS = ("data", "model", "loss", "grid", "train")
 OPEN_GROUPS = ("model.", "loss.")  # whose keys are the arguments of a `_target_`
 # Where the data lies, what it is called and how much of it is tested cannot change a training.
@@ -65,7 +68,16 @@ class Composed:
     overrides: tuple[str, ...]
     config: dict[str, Any]  # resolved
     settings: dict[str, Any]
-    departures: list[str]  # the keys of the settings that left their defaults
+    changed: list[str]  # the keys of the settings that left their defaults
+    chosen: set[str]  # those, and each key that the command or the user's own YAML spells out
+
+
+@dataclass(frozen=True)
+class SweptStudy:
+    name: str
+    reader: str | None
+    overrides: tuple[str, ...]  # those of the command, which all its arms share
+    arms: dict[str, tuple[str, ...]]  # overrides by label
 
 
 class Composer:
@@ -82,21 +94,31 @@ class Composer:
         """Every combination of the swept values, with each study opened into its arms."""
         arms: list[tuple[str, ...]] = []
         for combination in self._product(overrides):
-            studies = tuple(each for each in combination if key_of(each) == "study")
-            study = self.compose(studies).get("study") if studies else None
-            if study is None:
-                arms.append(combination)
-                continue
-            lines: Any = study.get("arms") if OmegaConf.is_dict(study) else None
-            listed = OmegaConf.is_list(lines) and all(isinstance(line, str) for line in lines)
-            if not listed or not lines:
-                raise UserError(f"{studies[0]} needs `arms`: a list of lines such as loss=focal.")
-            for line in lines:
-                own = [quote_text(each) for each in split_overrides(line)]
-                if clash := set(map(key_of, own)) & set(map(key_of, combination)):
-                    raise UserError(f"{studies[0]} sets {some(clash)} itself. Leave that out.")
-                arms += [(*combination, *each) for each in self._product(own)]
+            study = self._study(combination)
+            arms += study.arms.values() if study else [combination]
         return arms
+
+    def studies(self, overrides: Sequence[str]) -> list[SweptStudy]:
+        return list(filter(None, map(self._study, self._product(overrides))))
+
+    def _study(self, shared: tuple[str, ...]) -> SweptStudy | None:
+        given = tuple(each for each in shared if key_of(each) == "study")
+        if not given or (study := _plain(self.compose(given)).get("study")) is None:
+            return None
+        lines: Any = study.get("arms") if isinstance(study, dict) else None
+        lines = [(None, line) for line in lines] if isinstance(lines, list) else lines
+        lines = list(lines.items()) if isinstance(lines, dict) else lines
+        if not (isinstance(lines, list) and lines and all(type(t) is str for _, t in lines)):
+            raise UserError(f"{given[0]} needs `arms`: a list of lines such as loss=focal.")
+        arms = {}
+        for label, line in lines:
+            own = [quote_text(each) for each in split_overrides(line)]
+            if clash := set(map(key_of, own)) & set(map(key_of, shared)):
+                raise UserError(f"{given[0]} sets {some(clash)} itself. Leave that out.")
+            for each in self._product(own):
+                swept = [override for override in each if override not in own]
+                arms[" ".join(each if label is None else [str(label), *swept])] = (*shared, *each)
+        return SweptStudy(given[0].partition("=")[2], study.get("reader"), shared, arms)
 
     def _product(self, overrides: Sequence[str]) -> list[tuple[str, ...]]:
         choices: dict[str, list[str]] = {}
@@ -135,6 +157,16 @@ class Composer:
                 + ("; a + in front adds a new one." if unknown[1].startswith(OPEN_GROUPS) else ".")
             ) from error
 
+    def arguments(self, overrides: Sequence[str], data: "DataSpec") -> list[str]:
+        """The overrides that concern an arm, fit to be used from any folder."""
+        places = {"data.root": data.root, "data.manifest": data.manifest}
+        own = [o for o in overrides if key_of(o).split(".")[0] in ARM_GROUPS]
+        return [
+            *(each for each in own if key_of(each) not in places),
+            *(f"{key}={place}" for key, place in places.items() if place),
+            *([f"--config-dir={self.config_dir}"] if self.config_dir else []),
+        ]
+
     def launcher(self, overrides: Sequence[str]) -> str:
         return self.compose(tuple(overrides)).hydra.runtime.choices["hydra/launcher"]
 
@@ -153,17 +185,29 @@ class Composer:
         for key, value in settings.items():
             if type(value) is int and isinstance(defaults.get(key), float):
                 settings[key] = float(value)  # gamma=2 is the arm gamma=2.0
-        # A key that only follows another, as the batch follows the grid, has not departed.
+        # A key that only follows another, as the batch follows the grid, has not changed.
         written, written_before = _settings(config, False), _settings(plain, False)
         recipe = _plain(config)["data"]["recipe"] != _plain(plain)["data"]["recipe"]
         defaults |= {k: v for k, v in _settings(self.compose(())).items() if k in ARM_GROUPS}
-        departures = [
+        changed = [
             key
             for key, value in settings.items()
             if (key not in defaults or value != defaults[key])
             and (key in ARM_GROUPS or recipe or written.get(key) != written_before.get(key, ...))
         ]
-        return Composed(overrides, _plain(config), settings, departures)
+        typed = tuple(f"{key_of(each)}." for each in overrides if not _is_group(each))
+        chosen = {*changed, *(key for key in settings if f"{key}.".startswith(typed))}
+        own_files = [
+            group
+            for group in ARM_GROUPS
+            if not (
+                shipped("conf") / group / f"{config.hydra.runtime.choices[group]}.yaml"
+            ).exists()
+        ]
+        chosen |= {
+            k for k in settings if k.split(".")[0] in own_files and settings[k] == written.get(k)
+        }
+        return Composed(overrides, _plain(config), settings, changed, chosen)
 
 
 @contextmanager

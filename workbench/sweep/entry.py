@@ -44,7 +44,7 @@ def main(arguments: list[str] | None = None) -> None:
             options = shared_options(composed)
             from workbench.sweep.running import sweep  # with pandas, which a typo need not wait for
 
-            sys.exit(sweep(composer, composed, options))
+            sys.exit(sweep(composer, composed, composer.studies(given.overrides), options))
     except KeyboardInterrupt as stop:
         note("Stopped. The same command goes on from the last checkpoints.")
         sys.exit(128 + (stop.args[0] if stop.args else signal.SIGINT))

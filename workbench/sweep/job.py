@@ -1,66 +1,56 @@
 """One run's work, the same in a local process and on a cluster's node."""
 
 import socket
-import subprocess
 import sys
 import traceback
-import uuid
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
+from workbench.data.dataset import Dataset, load_dataset
 from workbench.data.spec import DataSpec
-from workbench.files import shipped
 from workbench.messages import UserError, explain
-from workbench.scoring.workers import cores
-from workbench.store.attempts import (
-    CHECKPOINT_FILE,
-    PROGRESS_FILE,
-    TRACEBACK_FILE,
-    Attempt,
-    attempt_folder,
-    claim,
-    clear_attempt,
-    read_attempt,
-)
+from workbench.store import attempts
+from workbench.store.attempts import CHECKPOINT_FILE, PROGRESS_FILE, TRACEBACK_FILE, Attempt
 from workbench.store.layout import find_record
-from workbench.store.record import ArmInfo, Run
-from workbench.training.settings import ArmSettings
+from workbench.store.record import Run, describe_run
+from workbench.trainers.identity import Code
+from workbench.trainers.running import RunSpec, predict_and_record, train_and_record
 
-PIXELS_A_THREAD = 2**17  # of a batch: below this, runs side by side beat threads within one
-MOST_THREADS = 8
 MOST_STARTS = 3
 
 
 @dataclass(frozen=True)
-class Job:
-    store: Path
-    arm: ArmInfo
-    seed: int
+class Job(RunSpec):
     data: DataSpec
     evaluation: str
     code_digest: str
-    threads: int
     sweep: str
-    commit: str | None
     trained: bool = False  # its weights are kept, and only a new set of cases is to be scored
-    config_dir: str | None = None  # so that a suggested command can name it
     import_path: list[str] = field(default_factory=lambda: list(sys.path))
 
     def __str__(self) -> str:
-        return f"{self.arm.label} seed {self.seed}"
+        return f"{self.arm.label} {describe_run(self.seed, self.fold)}"
+
+    @property
+    def key(self) -> tuple[str, int, str | None]:
+        return self.arm.id, self.seed, self.fold
 
     @property
     def folder(self) -> Path:
-        return attempt_folder(self.store, self.arm, self.seed)
+        return attempts.attempt_folder(self.store, self.arm, self.seed, self.fold)
 
     def record(self) -> Run | None:
-        folder = find_record(self.store, self.arm.id, self.seed)
+        folder = find_record(self.store, *self.key)
         return Run.open(folder) if folder else None
 
     def is_done(self) -> bool:
         run = self.record()
         return bool(run and is_scored(run, self.evaluation))
+
+    def is_claimed(self) -> bool:
+        return attempts.is_claimed(self.store, *self.key)
 
     @property
     def has_checkpoint(self) -> bool:
@@ -74,29 +64,34 @@ class Job:
         except (OSError, ValueError):  # not started, or caught in mid-write
             return 0.0
 
+    def report(self, step: int, steps: int) -> None:
+        (self.folder / PROGRESS_FILE).write_text(f"{step / steps:.4f}")
+
     def with_resumed_threads(self) -> "Job":
         """CPU arithmetic depends on the thread count, so a run ends with the one it began with."""
-        known = read_attempt(self.folder)
+        known = attempts.read_attempt(self.folder)
         return replace(self, threads=known.threads) if known and self.has_checkpoint else self
 
     def own_attempt(self) -> Attempt | None:
         """The stored attempt, if this sweep made it."""
-        known = read_attempt(self.folder)
+        known = attempts.read_attempt(self.folder)
         return known if known and known.sweep == self.sweep else None
 
     def attempt(self) -> Attempt:
-        threads = self.with_resumed_threads().threads
-        return self.own_attempt() or Attempt(self.arm, self.seed, self.sweep, threads)
+        new = Attempt(self.arm, self.seed, self.sweep, self.with_resumed_threads().threads)
+        return self.own_attempt() or replace(new, fold=self.fold)
 
-    def fail(self, reason: str, trace: str | None = None) -> str:
+    def fail(
+        self, reason: str, trace: str | None = None, blame: Literal["run", "machine"] = "machine"
+    ) -> str:
         with suppress(OSError):  # a full disk: the sweep still hears the reason
-            replace(self.attempt(), failure=reason).save(self.store)
+            replace(self.attempt(), failure=reason, blame=blame).save(self.store)
             (self.folder / TRACEBACK_FILE).write_text(trace or reason, encoding="utf-8")
         return reason
 
 
-def new_sweep_id() -> str:
-    return uuid.uuid4().hex[:12]
+class CannotStartError(UserError):
+    """No fault of the arm's."""
 
 
 def is_scored(run: Run, evaluation: str) -> bool:
@@ -108,12 +103,14 @@ def run_job(job: Job) -> str | None:
     sys.path += [folder for folder in job.import_path if folder not in sys.path]
     with ExitStack() as held:
         try:
-            held.enter_context(claim(job.store, job.arm.id, job.seed))
+            held.enter_context(attempts.claim(job.store, *job.key))
             if not job.is_done():
                 _attempt(job)
-            clear_attempt(job.store, job.arm, job.seed)
+            attempts.clear_attempt(job.store, job.arm, job.seed, job.fold)
         except Exception as error:  # one failure is one failure
-            return job.fail(first_line(explain(error)), traceback.format_exc())
+            outside = isinstance(error, OSError | MemoryError | CannotStartError)
+            reason, trace = first_line(explain(error)), traceback.format_exc()
+            return job.fail(reason, trace, "machine" if outside else "run")
     return None
 
 
@@ -122,15 +119,34 @@ def first_line(text: str) -> str:
 
 
 def _attempt(job: Job) -> None:
-    from workbench.sweep.recording import record_run
-
     attempt = job.attempt()
     saved = (job.folder / CHECKPOINT_FILE).stat().st_mtime_ns if job.has_checkpoint else 0
     starts = attempt.starts + 1 if saved == attempt.checkpoint_time else 1
     if starts > MOST_STARTS:
-        raise UserError(f"its process died {MOST_STARTS} times without making progress")
-    replace(attempt, failure=None, starts=starts, checkpoint_time=saved).save(job.store)
-    record_run(replace(job, threads=attempt.threads))
+        raise CannotStartError(f"its process died {MOST_STARTS} times without making progress")
+    replace(attempt, failure=None, blame=None, starts=starts, checkpoint_time=saved).save(job.store)
+    job, dataset = replace(job, threads=attempt.threads), _unchanged_dataset(job)
+    if run := job.record():
+        predict_and_record(job, dataset, run)
+    else:
+        train_and_record(job, dataset, job.folder, job.report)
+
+
+def _unchanged_dataset(job: Job) -> Dataset:
+    """Load the data, refusing to file a run under an id that no longer describes it."""
+    for place in filter(None, [job.data.root, job.data.manifest]):
+        if not Path(place).exists():
+            raise CannotStartError(unseen(f"the data, {place}"))
+    if Code.of(job.arm).digest != job.code_digest:
+        raise CannotStartError(
+            "its code, or a file that a setting names, is not what the sweep started with. "
+            "Repeat the sweep"
+        )
+    dataset = load_dataset(job.data)
+    planned = job.arm.data_digest, job.evaluation
+    if (dataset.training_digest, dataset.evaluation_digest) != planned:
+        raise CannotStartError("its data is not what the sweep started with. Repeat the sweep")
+    return dataset
 
 
 def unseen(what: str) -> str:
@@ -138,21 +154,3 @@ def unseen(what: str) -> str:
         f"the worker on {socket.gethostname()} cannot see {what}. Put the store and the data on a "
         "file system that every node shares, at the same path"
     )
-
-
-def default_threads(settings: ArmSettings) -> int:
-    """Set by the arm and the machine, never by the sweep: CPU arithmetic depends on it."""
-    pixels = settings.train.batch_size * settings.grid.size**2
-    return max(1, min(pixels // PIXELS_A_THREAD, MOST_THREADS, cores()))
-
-
-def current_commit() -> str | None:
-    """Of the workbench's checkout or, where it is installed, of the working folder's."""
-    checkout = shipped("conf").parent
-    command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-    with suppress(OSError, subprocess.CalledProcessError):
-        folder = checkout if (checkout / ".git").exists() else None
-        return subprocess.check_output(
-            command, cwd=folder, stderr=subprocess.DEVNULL, text=True
-        ).strip()
-    return None

@@ -5,7 +5,6 @@ from multiprocessing.connection import wait
 
 from workbench.messages import count
 from workbench.scoring.workers import cores
-from workbench.store.attempts import is_claimed
 from workbench.sweep.job import Job, run_job
 from workbench.sweep.progress import Progress
 from workbench.sweep.workers import Died, Worker
@@ -37,7 +36,7 @@ def launch_locally(
         while waiting or running:
             while waiting:
                 # A run that another sweep holds comes last; its worker then waits for the record.
-                free = (j for j in waiting if not is_claimed(j.store, j.arm.id, j.seed))
+                free = (j for j in waiting if not j.is_claimed())
                 job = next(free, waiting[0])
                 if not has_room(job):
                     break

@@ -1,48 +1,70 @@
 """The keys that belong to a sweep as a whole, not to one of its arms."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import StrictBool, field_validator
 
 from workbench.messages import UserError
 from workbench.store.layout import safe_name
 from workbench.sweep.composing import Composed
-from workbench.training.settings import require, require_choice, require_count
+from workbench.validation import Count, Settings
 
 
-@dataclass(frozen=True)
-class Options:
-    store: Path
-    seeds: list[int]
+class Options(Settings):
+    records: Path
+    seed: list[int]
     baseline: str | None
-    reuse: str
-    dry_run: bool
-    workers: int | None
-    threads: int | None
+    arms: list[str]
+    metrics: list[str]
+    reuse: Literal["code", "settings"]
+    dry_run: StrictBool
+    workers: Count | None
+    threads: Count | None
+
+    @field_validator("records", mode="before")
+    @classmethod
+    def _a_folder(cls, records: object) -> Path:
+        if records == "":
+            raise ValueError("a folder")
+        return Path(str(records)).expanduser()
+
+    @field_validator("arms", "metrics", mode="before")
+    @classmethod
+    def _listed(cls, given: object) -> object:
+        if not isinstance(given, str):
+            return given or []
+        parts = re.split(r",(?![^()]*\))", given.strip("[]"))  # a metric's brackets hold commas too
+        return [part.strip(" '\"") for part in parts if part.strip()]
+
+    @field_validator("seed", mode="before")
+    @classmethod
+    def _each_once(cls, given: object) -> list[int]:
+        seeds = given if isinstance(given, list) else [given]
+        if not seeds or not all(type(seed) is int and 0 <= seed < 2**32 for seed in seeds):
+            raise ValueError("whole numbers from 0, as in seed=1,2,3")
+        return list(dict.fromkeys(seeds))
 
 
 def shared_options(composed: Sequence[Composed]) -> Options:
     first, *others = (_options(each.config) for each in composed)
     for other in others:
-        if varied := [key for key, value in vars(first).items() if value != getattr(other, key)]:
-            what = "data set" if "store" in varied else f"value of {varied[0]}"
+        if varied := [key for key, value in first if value != getattr(other, key)]:
+            what = "data set" if "records" in varied else f"value of {varied[0]}"
             raise UserError(f"A sweep takes one {what}. Run one sweep for each.")
+    own = [key for each in composed for key in each.changed if key.partition(".")[0] != "data"]
+    if first.arms and (own or len(composed) > 1):
+        raise UserError("arms= sweeps stored arms as they are. Name only the data beside it.")
     return first
 
 
 def _options(config: dict[str, Any]) -> Options:
-    seeds = config["seed"] if isinstance(config["seed"], list) else [config["seed"]]
-    valid = bool(seeds) and all(type(seed) is int and 0 <= seed < 2**32 for seed in seeds)
-    require(valid, "seed", seeds, "whole numbers from 0, as in seed=1,2,3")
-    require_choice("reuse", config["reuse"], "code", "settings")
-    require_choice("dry_run", config["dry_run"], True, False)
-    for key in "workers", "threads":
-        require_count(key, config[key], optional=True)
-    require(config["records"] != "", "records", "", "a folder")
-    store = Path(config["records"] or Path("records", safe_name(_data_name(config["data"]))))
-    keys = ("baseline", "reuse", "dry_run", "workers", "threads")
-    return Options(store.expanduser(), list(dict.fromkeys(seeds)), *(config[key] for key in keys))
+    values = {key: config.get(key) for key in Options.model_fields}
+    if values["records"] is None:
+        values["records"] = Path("records", safe_name(_data_name(config["data"])))
+    return Options.checked(values)
 
 
 def _data_name(data: dict[str, Any]) -> str:

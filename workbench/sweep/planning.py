@@ -1,43 +1,57 @@
 """What a sweep must do: its arms, its baseline, and the runs that the store lacks."""
 
-from collections.abc import Sequence
+import subprocess
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from workbench.messages import UserError, note, some
+from workbench.files import shipped
+from workbench.messages import UserError, some
+from workbench.metrics.catalogue import DEFAULT_METRICS, parse_metrics
+from workbench.scoring.workers import cores
 from workbench.store.arms import Arm, name_arms
-from workbench.store.record import WEIGHTS_FILE
+from workbench.store.manifests import StudyInfo
 from workbench.store.store import Store
-from workbench.sweep.arms import ArmBuilder, SweptArm, twins_of, unscored_seeds
+from workbench.sweep.arms import ArmBuilder, SweptArm
 from workbench.sweep.baseline import choose_baseline
-from workbench.sweep.composing import Composed, Composer
-from workbench.sweep.job import Job, current_commit, default_threads, new_sweep_id
+from workbench.sweep.composing import Composed, Composer, SweptStudy
+from workbench.sweep.job import Job, is_scored
 from workbench.sweep.options import Options
 
 OWN_LAYOUTS = ("folder", "csv")
 
 
 @dataclass(frozen=True)
-class Plan:
+class SweepPlan:
     options: Options
     arms: list[SweptArm]
     baseline: str  # an id, perhaps of a stored arm that is not swept
     stored: dict[str, Arm]
     jobs: list[Job]
-
-    @property
-    def studies(self) -> list[dict[str, Any]]:
-        return [study for arm in self.arms if (study := arm.composed.config.get("study"))]
+    studies: list[StudyInfo]
 
 
-def make_plan(composer: Composer, composed: Sequence[Composed], options: Options) -> Plan:
-    store = Store(options.store) if options.store.exists() else None
-    stored = store.versions if store else []
-    _refuse_other_data(options.store, stored, composed[0])
-    builder = ArmBuilder(composer, composed, stored if options.reuse == "settings" else [])
-    arms = list({arm.info.id: arm for arm in map(builder.build, composed)}.values())
-    baseline = choose_baseline(options.baseline, arms, store, builder)
+def plan_sweep(
+    composer: Composer,
+    composed: Sequence[Composed],
+    studies: Sequence[SweptStudy],
+    options: Options,
+) -> SweepPlan:
+    metrics = tuple(each.name for each in parse_metrics([*DEFAULT_METRICS, *options.metrics]))
+    store = Store(options.records) if options.records.exists() or options.arms else None
+    stored = {arm.id: arm for arm in (store.versions if store else [])}
+    _refuse_other_data(options.records, list(stored.values()), composed[0])
+    builder = ArmBuilder(composer, composed, list(stored.values()), options.reuse)
+    named = options.baseline
+    if store and options.arms:
+        built = [builder.rebuild(arm, composed[0]) for arm in store.select(options.arms)]
+        named = named or (store.baseline.id if store.baseline else None)
+    else:
+        built = list(map(builder.build, composed))
+    arms = list({arm.info.id: arm for arm in built}.values())
+    baseline = choose_baseline(named, arms, store, builder)
     if isinstance(baseline, SweptArm) and all(baseline.info.id != arm.info.id for arm in arms):
         arms.insert(0, baseline)
     if len({arm.dataset.evaluation_digest for arm in arms}) > 1:
@@ -47,14 +61,24 @@ def make_plan(composer: Composer, composed: Sequence[Composed], options: Options
         )
     outside = [baseline] if isinstance(baseline, Arm) else []
     names = name_arms([*outside, *(Arm(arm.info) for arm in arms)])
-    arms = [arm.with_info(label=names[arm.info.id].partition("@")[0]) for arm in arms]
-    by_id = {arm.id: arm for arm in stored}
+    arms = [replace(a, info=replace(a.info, label=names[a.info.id].split("@")[0])) for a in arms]
     for arm in arms:
-        if arm.info.id not in by_id:
-            _say_why_again(arm, stored)
-    folder = str(composer.config_dir) if composer.config_dir else None
-    jobs = [replace(job, config_dir=folder) for job in _missing_runs(options, arms, by_id)]
-    return Plan(options, arms, baseline.info.id, by_id, jobs)
+        builder.explain(arm)
+    jobs = list(_missing_runs(options, arms, stored, metrics))
+    by_overrides = {arm.composed.overrides: arm for arm in built}
+    recorded = [_study_info(composer, study, by_overrides, options) for study in studies]
+    return SweepPlan(options, arms, baseline.info.id, stored, jobs, recorded)
+
+
+def _study_info(
+    composer: Composer, study: SweptStudy, arms: dict[tuple[str, ...], SweptArm], options: Options
+) -> StudyInfo:
+    ids = {label: arms[overrides].info.id for label, overrides in study.arms.items()}
+    lines = {label: " ".join(each[len(study.overrides) :]) for label, each in study.arms.items()}
+    data = arms[next(iter(study.arms.values()))].dataset.spec
+    command = [f"study={study.name}", *composer.arguments(study.overrides, data)]
+    seeds = f"seed={','.join(map(str, options.seed))}"
+    return StudyInfo(study.name, study.reader, ids, lines, [*command, seeds])
 
 
 def _refuse_other_data(path: Path, stored: Sequence[Arm], composed: Composed) -> None:
@@ -67,41 +91,48 @@ def _refuse_other_data(path: Path, stored: Sequence[Arm], composed: Composed) ->
         )
 
 
-def _say_why_again(arm: SweptArm, stored: Sequence[Arm]) -> None:
-    if twins := twins_of(arm.info, stored):
-        why = "its training or validation cases have changed."
-        if any(twin.info.data_digest == arm.info.data_digest for twin in twins):
-            why = "its code has changed. reuse=settings would accept the stored runs."
-        note(f"{arm.info.label} trains again: {why}")
-
-
-def _missing_runs(options: Options, arms: list[SweptArm], stored: dict[str, Arm]) -> list[Job]:
-    sweep, commit, jobs = new_sweep_id(), current_commit(), []
+def _missing_runs(
+    options: Options, arms: list[SweptArm], stored: dict[str, Arm], metrics: tuple[str, ...]
+) -> Iterator[Job]:
+    sweep, commit = uuid.uuid4().hex[:12], _current_commit()
     for arm in arms:
-        known = stored.get(arm.info.id, Arm(arm.info))
-        recorded = {run.seed: run for run in known.runs}
-        evaluation = arm.dataset.evaluation_digest
-        unscored = unscored_seeds(known, evaluation)
-        if any(not (recorded[seed].folder / WEIGHTS_FILE).exists() for seed in unscored):
+        known, evaluation = stored.get(arm.info.id, Arm(arm.info)), arm.dataset.evaluation_digest
+        recorded = {(run.seed, run.fold): run for run in known.runs}
+        unscored = [key for key, run in recorded.items() if not is_scored(run, evaluation)]
+        if not all(recorded[key].has_weights for key in unscored):
             raise UserError(
                 f"The test cases have changed, and {arm.info.label} has no weights left to "
                 "predict them with. Give records= a new folder, or remove the arm with "
-                f"`workbench prune {options.store} --arms {known.id} --remove`."
+                f"`workbench prune {options.records} --arms {known.id} --remove`."
             )
-        for seed in [*unscored, *(seed for seed in options.seeds if seed not in recorded)]:
-            training = recorded[seed].info.training if seed in recorded else None
-            threads = training.threads if training else options.threads
-            job = Job(
-                store=options.store.absolute(),
+        wanted = [(seed, None) for seed in options.seed]
+        for seed, fold in [*unscored, *(key for key in wanted if key not in recorded)]:
+            run = recorded.get((seed, fold))
+            threads = run.info.training.threads if run and run.info.training else options.threads
+            yield Job(
+                store=options.records.absolute(),
                 arm=arm.info,
                 seed=seed,
+                fold=fold,
+                # By the arm and the machine, never by the sweep: CPU arithmetic depends on it.
+                threads=threads or min(arm.cost.threads, cores()),
+                metrics=metrics,
+                commit=commit,
                 data=arm.dataset.spec,
                 evaluation=evaluation,
-                code_digest=arm.code_digest,
-                threads=threads or default_threads(arm.settings),
+                code_digest=arm.code.digest,
                 sweep=sweep,
-                commit=commit,
-                trained=seed in recorded,
-            )
-            jobs.append(job.with_resumed_threads())
-    return jobs
+                trained=run is not None,
+            ).with_resumed_threads()
+
+
+def _current_commit() -> str | None:
+    """Of the workbench's checkout or, where it is installed, of the working folder's."""
+    checkout = shipped("conf").parent
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    with suppress(OSError, subprocess.CalledProcessError):
+        folder = checkout if (checkout / ".git").exists() else None
+        return subprocess.check_output(
+            command, cwd=folder, stderr=subprocess.DEVNULL, text=True
+        ).strip()
+    return None

@@ -3,12 +3,12 @@
 import gc
 from importlib import import_module
 
-MODULES = "workbench.sweep.recording", "workbench.training.trial_batch", "torch._dynamo"
-
 # None of this is garbage, and looking through it would slow the imports and then every worker.
 gc.disable()
 try:
-    for name in MODULES:
+    from workbench.trainers.builtin import PRELOAD
+
+    for name in "workbench.sweep.job", *PRELOAD:
         import_module(name)
 finally:
     gc.freeze()

@@ -7,11 +7,13 @@ from statistics import mean
 import pandas as pd
 
 from workbench.messages import count, duration
+from workbench.store.arms import Arm
 from workbench.sweep.arms import SweptArm
 from workbench.sweep.job import Job
 from workbench.sweep.local import placement, runs_at_once
-from workbench.sweep.planning import Plan
+from workbench.sweep.planning import SweepPlan
 from workbench.tables.table import Column, Table
+from workbench.trainers.catalogue import trainer_of
 
 COLUMNS = [
     Column("arm", "arm"),
@@ -20,17 +22,17 @@ COLUMNS = [
     Column("steps", "most steps", "d"),
     Column("seconds", "estimate", lambda row: duration(row["seconds"]) if row["seconds"] else ""),
 ]
-SETS_THE_PACE = ("model", "grid", "train.batch_size")
 
 
-def preview(plan: Plan, cards: Sequence[str]) -> Table:
-    jobs = {(job.arm.id, job.seed): job for job in plan.jobs}
-    rows = []
+def preview(plan: SweepPlan, cards: Sequence[str]) -> Table:
+    jobs, rows = {job.key: job for job in plan.jobs}, []
     for arm in plan.arms:
-        for seed in sorted({*plan.options.seeds, *(n for id, n in jobs if id == arm.info.id)}):
-            job = jobs.get((arm.info.id, seed))
-            seconds = _estimate(plan, arm) * (1 - job.progress) if job and not job.trained else nan
-            rows.append([arm.info.label, seed, _state(job), arm.budget.steps, seconds])
+        whole, steps = _estimate(plan, arm), arm.cost.steps
+        due = {(seed, fold) for id, seed, fold in jobs if id == arm.info.id}
+        for seed, fold in sorted(due | {(seed, None) for seed in plan.options.seed}):
+            job = jobs.get((arm.info.id, seed, fold))
+            seconds = whole * (1 - job.progress) if job and not job.trained else nan
+            rows.append([arm.info.label, seed, _state(job), steps, seconds])
     frame = pd.DataFrame(rows, columns=[column.key for column in COLUMNS])
     notes = [f"{count(len(jobs), 'run')} to do, {len(frame) - len(jobs)} recorded."]
     if jobs:
@@ -45,7 +47,7 @@ def preview(plan: Plan, cards: Sequence[str]) -> Table:
         )
     elif len(estimates):
         notes.append("No estimate: the store has no run of the same model, grid and batch.")
-    return Table(frame, f"Dry run into {plan.options.store}", COLUMNS, notes)
+    return Table(frame, f"Dry run into {plan.options.records}", COLUMNS, notes)
 
 
 def _state(job: Job | None) -> str:
@@ -54,19 +56,18 @@ def _state(job: Job | None) -> str:
     return "to predict" if job.trained else "to resume" if job.has_checkpoint else "to train"
 
 
-def _estimate(plan: Plan, arm: SweptArm) -> float:
-    def pace_settings(settings: dict[str, object]) -> dict[str, object]:
-        return {key: value for key, value in settings.items() if key.startswith(SETS_THE_PACE)}
-
+def _estimate(plan: SweepPlan, arm: SweptArm) -> float:
+    """A run's seconds, by the arm's own runs or else by those whose steps take as long."""
+    cost = arm.cost
     alike = [
-        (stored.settings == arm.info.settings, run.info.training)
+        (stored.version_key == Arm(arm.info).version_key, training.seconds, training.steps or 0)
         for stored in plan.stored.values()
+        if stored.trainer == arm.info.trainer
+        and trainer_of(stored.info).cost(arm.dataset).step_kind == cost.step_kind
         for run in stored.runs
-        if run.info.training and pace_settings(stored.settings) == pace_settings(arm.info.settings)
+        if (training := run.info.training) and training.seconds
     ]
-    if own := [training.seconds for same, training in alike if same]:
+    if own := [seconds for same, seconds, _ in alike if same]:
         return mean(own)
-    steps = sum(training.steps for _, training in alike)
-    return (
-        arm.budget.steps * sum(training.seconds for _, training in alike) / steps if steps else nan
-    )
+    steps = sum(steps for *_, steps in alike)
+    return cost.steps * sum(s for _, s, _ in alike) / steps if steps and cost.steps else nan

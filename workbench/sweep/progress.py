@@ -19,7 +19,7 @@ LOG_SECONDS = 60  # between lines where there is no terminal to redraw
 class Progress:
     def __init__(self, jobs: Sequence[Job]) -> None:
         self.jobs = jobs
-        self.outcomes: dict[tuple[str, int], str | None] = {}
+        self.outcomes: dict[tuple[str, int, str | None], str | None] = {}
         self.console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
         columns = BarColumn(), TextColumn("{task.description}")
         self.bar = Bar(
@@ -44,15 +44,15 @@ class Progress:
 
     @property
     def failures(self) -> list[tuple[Job, str]]:
-        return [(j, why) for j in self.jobs if (why := self.outcomes.get((j.arm.id, j.seed)))]
+        return [(j, why) for j in self.jobs if (why := self.outcomes.get(j.key))]
 
     def has_finished(self, job: Job) -> bool:
-        return (job.arm.id, job.seed) in self.outcomes
+        return job.key in self.outcomes
 
     def finish(self, job: Job, failure: str | None) -> None:
         with self.lock:
             if not self.has_finished(job):
-                self.outcomes[job.arm.id, job.seed] = failure
+                self.outcomes[job.key] = failure
                 self._log(f"{job}: {f'FAILED, {failure}' if failure else 'done'}")
 
     def refresh(self) -> None:

@@ -1,24 +1,23 @@
 """Masks for new images, from a record's kept weights."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from workbench.data.cache import plainest
-from workbench.data.dataset import PixelFormat, refuse_volume
+from workbench.data.dataset import refuse_volume
 from workbench.data.pairing import name_files
 from workbench.files import replacing
 from workbench.formats.extensions import stem
 from workbench.formats.pictures import read_image
 from workbench.messages import UserError, count, note, some
+from workbench.scoring.kept import save_mask
 from workbench.scoring.workers import with_progress
 from workbench.store.record import WEIGHTS_FILE, Run
 from workbench.store.store import Store
-from workbench.training.identity import code_digest
-from workbench.training.settings import ArmSettings
+from workbench.trainers.catalogue import trainer_of
+from workbench.trainers.identity import Code
 
 MOST_SHOWN = 5
 
@@ -45,7 +44,7 @@ def predict(
 
 def _chosen_run(store: Store, name: str, seed: int | None) -> Run:
     arm = store.arm(name)
-    if arm.info.kind != "trained":
+    if not arm.trainer:
         raise UserError(f"'{name}' was {arm.info.kind}, so it has no weights. Name a trained arm.")
     if not arm.runs:
         raise UserError(f"'{name}' has no finished run. Repeat its sweep.")
@@ -58,7 +57,7 @@ def _chosen_run(store: Store, name: str, seed: int | None) -> Run:
         note(f"Using seed {run.seed}; --seed picks another.")
     if run.info.collapsed:
         note(f"Seed {run.seed} predicted nothing, or nearly everything, on its own cases.")
-    if run.info.training and run.info.training.code_digest != code_digest(arm.settings):
+    if not Code.of(arm.info).made(run):
         note(
             "Some code behind this run has changed or is absent. If the model's, masks may differ."
         )
@@ -74,8 +73,8 @@ def _sources(images: Sequence[Path], out: Path) -> dict[Path, Path]:
         for path in name_files(given).values() if given.is_dir() else [given]:
             refuse_volume(path)
             # Some file systems ignore letter case.
-            if (twin := sources.setdefault(stem(path).casefold(), path)) != path:
-                raise UserError(f"{twin} and {path} would share a mask's name. Rename one.")
+            if (other := sources.setdefault(stem(path).casefold(), path)) != path:
+                raise UserError(f"{other} and {path} would share a mask's name. Rename one.")
     return {out / f"{stem(path)}.png": path for path in sources.values()}
 
 
@@ -104,24 +103,14 @@ def _guard_files(sources: Mapping[Path, Path], out: Path, store: Store, overwrit
 
 def _write_masks(run: Run, sources: Mapping[Path, Path]) -> list[str]:
     """Predict each image while the next is read and the last is written. Returns the refusals."""
-    from workbench.training.evaluation import label_values, save_prediction
-    from workbench.training.machine import prepare
-    from workbench.training.prediction import ModelInput, Predictor
-    from workbench.training.weights import Trained
-
-    settings = ArmSettings.from_flat(run.info.arm.settings)
-    machine = prepare(None, settings.train.precision)
-    trained = Trained.load(run.folder / WEIGHTS_FILE, settings)
-    predictor = Predictor(trained.network, settings, machine)
-
-    tell = cache(note)  # each thing once
+    model = trainer_of(run.info.arm).load(run.folder / WEIGHTS_FILE, None)
 
     def read(path: Path) -> np.ndarray:
-        return _as_trained(read_image(path), path, trained.pixels, settings.train.normalise, tell)
+        return model.prepare(read_image(path), path)
 
-    def write(mask: Path, classes: np.ndarray) -> None:
+    def write(mask: Path, labels: np.ndarray) -> None:
         with replacing(mask) as draft:
-            save_prediction(draft, label_values(classes, trained.labels), trained.labels)
+            save_mask(draft, labels, model.labels == [1])
 
     refusals, upcoming = [], iter(sources.values())
     writing: Future[None] | None = None
@@ -132,38 +121,14 @@ def _write_masks(run: Run, sources: Mapping[Path, Path]) -> list[str]:
             if following := next(upcoming, None):
                 reading = pool.submit(read, following)
             try:
-                seen = ModelInput.of(image.result(), settings, machine)
+                seen = image.result()
             except UserError as error:
                 refusals.append(str(error))
                 continue
-            classes = predictor.classes(seen).cpu().numpy()
+            labels = model.predict(seen, mask.stem).labels
             if writing:
                 writing.result()  # so that masks do not pile up, and a full disk stops the work
-            writing = pool.submit(write, mask, classes)
+            writing = pool.submit(write, mask, labels)
     if writing:
         writing.result()
     return refusals
-
-
-def _as_trained(
-    image: np.ndarray, path: Path, pixels: PixelFormat, normalise: str, tell: Callable[[str], None]
-) -> np.ndarray:
-    """An image as the network's training images were held, where that loses nothing."""
-    if image.shape[2] > pixels.channels:
-        if plainest(image).shape[2] > pixels.channels:
-            raise UserError(
-                f"{path} is in colour, and the arm was trained on grey images. "
-                "Turn it grey in the way that they were."
-            )
-        image = image[..., :1]
-    elif image.shape[2] < pixels.channels:
-        tell("The arm was trained in colour. Grey images are repeated in each channel.")
-    # A standardised image looks the same to the network at any depth.
-    if image.dtype.name != pixels.dtype and normalise != "standardise":
-        if (image.dtype.name, pixels.dtype) != ("uint8", "uint16"):
-            raise UserError(
-                f"{path} is {image.dtype.name}, and the arm was trained on the fixed scale of "
-                f"{pixels.dtype} images. Convert it to {pixels.dtype}, on their scale."
-            )
-        tell("The arm was trained on 16-bit images. In 8-bit ones, 255 is read as 65535.")
-    return pixels.conform(image)

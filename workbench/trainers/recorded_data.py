@@ -1,18 +1,21 @@
 """Finding the data that a recorded run was trained and scored on, and proving it the same."""
 
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
 
-from workbench.data.dataset import Dataset
+from workbench.data.dataset import Dataset, load_dataset
 from workbench.data.spec import DataSpec
-from workbench.files import read_json
-from workbench.messages import UserError
+from workbench.messages import UserError, note
+from workbench.scoring.sources import Sources
 from workbench.store.arms import Arm
-from workbench.store.record import SCORES_FILE, SOURCE_GRID, SOURCES_FILE, Part, Run
-from workbench.store.store import Store, read_parquet
-from workbench.sweep.arms import Datasets, arm_id, data_spec
+from workbench.store.record import SOURCE_GRID, Part, Run
+from workbench.store.store import Store
+from workbench.store.writing import refuse_reserved
+from workbench.trainers.catalogue import trainer_of
+from workbench.trainers.identity import arm_id
 from workbench.training.settings import group
 
 DIGEST_LENGTH = 64
@@ -23,9 +26,26 @@ def has_pseudonyms(part: Part) -> bool:
     return len(part.info.evaluation) < DIGEST_LENGTH
 
 
+class Datasets:
+    """Loads each data set once, however many arms use it."""
+
+    def __init__(self) -> None:
+        self.loaded: dict[str, Dataset] = {}
+        self.note_once = cache(note)
+
+    def load(self, spec: DataSpec) -> Dataset:
+        if repr(spec) not in self.loaded:
+            dataset = self.loaded[repr(spec)] = load_dataset(spec)
+            attributes = {name for case in dataset.cases for name in case.attributes}
+            refuse_reserved(attributes, spec.manifest)
+            for line in dataset.notes:
+                self.note_once(line)
+        return self.loaded[repr(spec)]
+
+
 class DataFinder:
     def __init__(self, store: Store, place: Path | None) -> None:
-        self.evaluation = store.memory.get("evaluation")
+        self.evaluation = store.info.evaluation
         self.place = place and place.expanduser().absolute()
         self.datasets = Datasets()
 
@@ -35,9 +55,7 @@ class DataFinder:
         dataset = self._load(arm, current)
         where = dataset.spec.manifest or dataset.spec.root or "the generated data"
         remedy = "Name the data as it was then with --data."
-        # By the id, which an export keeps: it hides the data's own digest.
-        codes = (each.info.training.code_digest for each in arm.runs if each.info.training)
-        if all(arm_id(arm.settings, dataset.training_digest, code) != arm.id for code in codes):
+        if not _was_trained_on(arm, dataset):
             raise UserError(
                 f"The training and validation cases of {where} are not those of {run.folder}. "
                 + remedy
@@ -48,10 +66,10 @@ class DataFinder:
         raise UserError(f"The test cases of {where} are not those of {run.folder}. {remedy}")
 
     def _load(self, arm: Arm, part: Part) -> Dataset:
-        if (sources := part.folder / SOURCES_FILE).exists():
-            return self._load_from(DataSpec(**read_json(sources)["data"]))
+        if (sources := Sources.of(part.folder)) and sources.data:
+            return self._load_from(sources.data)
         # An export does not hold what only changes scoring, but its scores show it.
-        spec, scores = data_spec(group(arm.settings, "data")), _dice_rows(part)
+        spec, scores = DataSpec.from_config(group(arm.settings, "data")), _dice_rows(part)
         spec = replace(spec, test_cases=scores.query("split == 'test'")["case"].nunique())
         if spec.layout != "synthetic" and self.place is None:
             raise UserError("An exported store does not say where its data lies. Add --data PATH.")
@@ -67,8 +85,16 @@ class DataFinder:
         return self.datasets.load(spec)
 
 
+def _was_trained_on(arm: Arm, dataset: Dataset) -> bool:
+    """An export hides the data's digest, but keeps the id that was made of it."""
+    data, forms = dataset.training_digest, (trainer_of(arm.info).identity, arm.settings)
+    codes = {run.info.training.code_digest or "" for run in arm.runs if run.info.training}
+    ids = (arm_id(settings, data, code) for settings in forms for code in codes)
+    return arm.info.data_digest == data or arm.id in ids
+
+
 def _dice_rows(part: Part) -> pd.DataFrame:
-    scores = read_parquet(part.folder / SCORES_FILE).to_pandas()
+    scores = part.scores().to_pandas()
     return scores[(scores["metric"] == "dice") & (scores["grid"] == SOURCE_GRID)]
 
 

@@ -1,0 +1,97 @@
+"""The built-in loop, `workbench.training`, behind the contract."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from workbench.data.dataset import Dataset
+from workbench.messages import note
+from workbench.scoring.arrays import Prediction
+from workbench.store.arms import key_of
+from workbench.store.manifests import Training
+from workbench.trainers.contract import Cost, Result, Task
+from workbench.training import recipe
+from workbench.training.settings import BEHAVIOUR_VERSION, ArmSettings, without_neutral
+
+if TYPE_CHECKING:
+    from workbench.training.api import Segmenter
+
+PRELOAD = "workbench.training.api", "torch._dynamo"  # what every run imports, in seconds
+SETS_THE_PACE = ("model", "grid", "train.batch_size")
+
+
+class Builtin:
+    behaviour: ClassVar[int] = BEHAVIOUR_VERSION
+    libraries: ClassVar[tuple[str, ...]] = ("torch", "pytorch-lightning")
+
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        self.settings, self.identity = ArmSettings.from_flat(settings), without_neutral(settings)
+
+    def cost(self, dataset: Dataset) -> Cost:
+        pace = {key: value for key, value in self.identity.items() if key.startswith(SETS_THE_PACE)}
+        steps = recipe.budget(self.settings, dataset).steps
+        return Cost(recipe.useful_threads(self.settings), steps, pace)
+
+    def check(self, dataset: Dataset) -> None:
+        from workbench.training.api import try_batch
+
+        try_batch(self.settings, dataset.pixels.channels, dataset.classes)
+
+    def train(self, task: Task) -> Result:
+        from workbench.training.api import train
+
+        fitted = train(
+            self.settings, task.dataset, task.seed, task.fold, task.work, task.threads, task.report
+        )
+        fitted.segmenter.trained.save(task.weights)
+        model, conform = BuiltinModel(fitted.segmenter), task.dataset.pixels.conform
+        made = (model.predict(conform(c.image.read()), c.name, c.split) for c in task.to_predict)
+        return Result(made, fitted.history, Training(**{"streams": "builtin-1"} | fitted.facts))
+
+    def load(self, weights: Path, threads: int | None) -> "BuiltinModel":
+        from workbench.training.api import Segmenter
+
+        return BuiltinModel(Segmenter.load(weights, self.settings, threads))
+
+
+class BuiltinModel:
+    def __init__(self, segmenter: "Segmenter") -> None:
+        self.segmenter, self.labels = segmenter, segmenter.trained.labels
+        self.note_once = cache(note)
+
+    def prepare(self, image: np.ndarray, source: object) -> np.ndarray:
+        any_depth = self.segmenter.settings.train.normalise == "standardise"
+        return self.segmenter.trained.pixels.convert(image, source, any_depth, self.note_once)
+
+    def predict(self, prepared: np.ndarray, name: str, split: str = "test") -> Prediction:
+        made = self.segmenter.predict(prepared)
+        return Prediction(split, name, made.labels, made.on_model_grid)
+
+
+def resolve(
+    settings: Mapping[str, Any],
+    dataset: Dataset,
+    overrides: tuple[str, ...],
+    swept: list[tuple[tuple[str, ...], Mapping[str, Any]]],
+    settings_of: Callable[[tuple[str, ...]], Mapping[str, Any]],
+) -> dict[str, Any]:
+    """Fill in what follows from the data or from another arm, before the id is taken.
+
+    `swept` has each arm's overrides and settings, and `settings_of` composes a further arm.
+    """
+    if settings.get("train.epoch_steps") != "tiled":
+        return dict(settings)
+    # A resized arm's `grid.size` is no tile's, unless the sweep's tiled arm has it too.
+    of_tiled = {each for own, arm in swept if arm.get("grid.kind") == "tiled" for each in own}
+    kept = (o for o in overrides if key_of(o) not in ("grid", "grid.size") or o in of_tiled)
+    tiled = ArmSettings.from_flat(settings_of((*kept, "grid=tiled", "train.epoch_steps=null")))
+    return {**settings, "train.epoch_steps": recipe.budget(tiled, dataset).epoch}
+
+
+def card_count() -> int:
+    from workbench.training import api
+
+    return api.card_count()

@@ -1,0 +1,14 @@
+"""The trainers, by the name that a record holds."""
+
+from workbench.messages import UserError
+from workbench.store.manifests import BUILT_IN, ArmInfo
+from workbench.trainers.builtin import Builtin
+from workbench.trainers.contract import Trainer
+
+TRAINERS: dict[str | None, type[Trainer]] = {BUILT_IN: Builtin}
+
+
+def trainer_of(arm: ArmInfo) -> Trainer:
+    if arm.trainer not in TRAINERS:
+        raise UserError(f"{arm.label} was {arm.kind} by another program, so it cannot be run here.")
+    return TRAINERS[arm.trainer](arm.settings)

@@ -1,0 +1,82 @@
+"""What a trainer is given, and what it gives back. tests/trainers holds each one to this."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from workbench.data.cache import Decoded
+from workbench.data.dataset import Dataset
+from workbench.scoring.arrays import Prediction
+from workbench.store.manifests import Training
+
+
+@dataclass(frozen=True)
+class CaseImage:
+    """A case to predict, without its mask."""
+
+    name: str
+    split: str
+    image: Decoded
+
+
+@dataclass(frozen=True)
+class Task:
+    """One run."""
+
+    dataset: Dataset  # the training and validation cases alone
+    to_predict: list[CaseImage]  # every case outside `train`
+    seed: int
+    fold: str | None
+    threads: int
+    work: Path  # a folder that a restarted run finds as it was left
+    weights: Path  # where to keep them, if the trainer can
+    report: Callable[[int, int], None]  # steps taken, and steps in all
+
+
+@dataclass(frozen=True)
+class Result:
+    predictions: Iterable[Prediction]  # from a generator, each is scored while the next is made
+    history: list[dict[str, float]]  # rows of step, epoch, loss and val_dice, or none
+    training: Training
+
+
+@dataclass(frozen=True)
+class Cost:
+    threads: int  # that a run can use
+    steps: int | None = None  # at most
+    step_kind: object = None  # arms alike in this take equally long over a step
+
+
+class Model(Protocol):
+    """Kept weights, ready to predict."""
+
+    labels: list[int]
+
+    def prepare(self, image: np.ndarray, source: object) -> np.ndarray:
+        """An image as the training images were held, or a UserError that names `source`."""
+
+    def predict(self, prepared: np.ndarray, name: str, split: str = "test") -> Prediction: ...
+
+
+class Trainer(Protocol):
+    """An arm's way to train. Only `check`, `train` and `load` may import anything heavy."""
+
+    behaviour: ClassVar[int]  # in the id: raise it when the same settings give other results
+    libraries: ClassVar[tuple[str, ...]]  # whose versions a record keeps
+    identity: dict[str, Any]  # the settings, less those at a value that changes nothing
+
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        """Read an arm's flat settings, which may be an older release's, or raise UserError."""
+
+    def cost(self, dataset: Dataset) -> Cost: ...
+
+    def check(self, dataset: Dataset) -> None:
+        """Raise UserError, before the sweep starts, if the arm cannot train."""
+
+    def train(self, task: Task) -> Result: ...
+
+    def load(self, weights: Path, threads: int | None) -> Model:
+        """Only asked of a trainer that kept weights."""

@@ -1,0 +1,158 @@
+"""An arm's id, and the user's code and files that are part of it. Nothing here imports them."""
+
+import ast
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from os.path import isfile
+from pathlib import Path
+from typing import Any
+
+from workbench.files import file_digest, value_digest
+from workbench.store.layout import ID_LENGTH
+from workbench.store.manifests import ArmInfo
+from workbench.store.record import Run
+from workbench.trainers.catalogue import trainer_of
+
+
+def arm_id(settings: Mapping[str, Any], data_digest: str, code_digest: str) -> str:
+    return value_digest([settings, data_digest, code_digest])[:ID_LENGTH]
+
+
+@dataclass(frozen=True)
+class Code:
+    """What decides a training, besides its settings and its cases."""
+
+    behaviour: int  # the trainer's version
+    own: dict[str, str]  # a digest for each of the user's modules, and each file that is named
+    libraries: set[str]  # the installed packages that those modules import, or a `_target_` names
+
+    @classmethod
+    def of(cls, arm: ArmInfo) -> "Code":
+        """As it stands now."""
+        code = cls(trainer_of(arm).behaviour, {}, set())
+        for key, value in arm.settings.items():
+            for where, text in _texts(key, value):
+                if where.endswith("_target_"):
+                    code._add_modules(text)
+                    if not text.startswith("workbench.") and not any(_modules_along(text)):
+                        code.own[text] = "absent"
+                # A bare word, such as `cosine`, is a choice even where a file has that name.
+                elif (path := Path(text)).stem != text and isfile(path.expanduser()):  # noqa: PTH113
+                    code.own[text] = file_digest(path.expanduser())
+        return code
+
+    @property
+    def digest(self) -> str:
+        return value_digest([self.behaviour, self.own])
+
+    def made(self, run: Run) -> bool:
+        """Whether a recorded run was trained by this code."""
+        if (training := run.info.training) is None:
+            return False
+        # An older record digests our source in place of the behaviour version.
+        if training.code_digest == training.source_digest and not self.own:
+            return training.behaviour == self.behaviour
+        return training.code_digest == self.digest
+
+    def distributions(self) -> list[str]:
+        """The libraries, by the names under which they are installed."""
+        installed = metadata.packages_distributions() if self.libraries else {}
+        return sorted({name for top in self.libraries for name in installed.get(top, [])})
+
+    def _add_modules(self, dotted: str) -> None:
+        top = dotted.partition(".")[0]
+        if top in ("workbench", "") or top in sys.stdlib_module_names:
+            return
+        for name, path, package in _modules_along(dotted):
+            if _is_library(top, path):
+                self.libraries.add(top)
+                return
+            if name in self.own:
+                continue
+            try:
+                tree = ast.parse(path.read_bytes())
+            except (SyntaxError, ValueError):  # compiled, or importing it will say what is wrong
+                self.own[name] = file_digest(path)
+                continue
+            self.own[name] = value_digest(_syntax(tree))
+            for imported in _imports(tree, package):
+                self._add_modules(imported)
+
+
+def _texts(key: str, value: object) -> Iterator[tuple[str, str]]:
+    """Each text in a setting, however deep, with the key that holds it."""
+    if isinstance(value, str):
+        yield key, value
+    elif isinstance(value, list):
+        for each in value:
+            yield from _texts(key, each)
+    elif isinstance(value, dict):
+        for inner, each in value.items():
+            yield from _texts(str(inner), each)
+
+
+def _syntax(node: object) -> object:
+    """A tree without its docstrings. Unlike `ast.dump`, it is the same in every Python version."""
+    if isinstance(node, list):
+        return [_syntax(each) for each in node if not _is_docstring(each)]
+    if not isinstance(node, ast.AST):
+        return None if node is None else repr(node)
+    fields = {name: _syntax(value) for name, value in ast.iter_fields(node)}
+    return [type(node).__name__, {name: value for name, value in fields.items() if value}]
+
+
+def _is_docstring(node: object) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def _modules_along(dotted: str) -> Iterator[tuple[str, Path, str]]:
+    """The name, file and package of each module that importing `dotted` would run."""
+    name, *rest = dotted.split(".")
+    try:
+        spec = find_spec(name)
+    except (ImportError, ValueError):
+        return
+    while spec:
+        folders = [*(spec.submodule_search_locations or [])]
+        if spec.has_location and spec.origin:
+            package = name if folders else name.rpartition(".")[0]
+            yield name, Path(spec.origin), package
+        if not rest or not folders:
+            return
+        name = f"{name}.{rest[0]}"
+        # By its last part alone: a full name would have the finder look for imported parents.
+        spec = PathFinder.find_spec(rest.pop(0), folders)
+
+
+def _imports(tree: ast.AST, package: str) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = [package.rsplit(".", node.level - 1)[0]] if node.level else []
+            module = ".".join([*base, *filter(None, [node.module])])
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def _is_library(top: str, path: Path) -> bool:
+    sites = (each for each in path.parents if each.name in ("site-packages", "dist-packages"))
+    site = next(sites, None)
+    return site is not None and top not in _installed_from_source(site)
+
+
+@cache
+def _installed_from_source(site: Path) -> set[str]:
+    """Packages that pip took from a folder or a repository: the user's own, like any other file."""
+    return {
+        file.parts[0].removesuffix(".py")
+        for each in metadata.distributions(path=[str(site)])
+        if (origin := each.read_text("direct_url.json"))
+        and '"archive_info"' not in origin
+        and "conda" not in (each.read_text("INSTALLER") or "")  # it builds all from folders
+        for file in each.files or []
+    }
