@@ -6,24 +6,27 @@ from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
 from threading import Timer
-from typing import NamedTuple
 
 import numpy as np
 
 from workbench.data.cache import cache_folder, lease_keys
-from workbench.data.decoding import DecodedImage, DecodedMask, decode_image, decode_mask
-from workbench.data.labels import Labels, infer_labels
+from workbench.data.decoding import (
+    DecodedCase,
+    DecodedImage,
+    DecodedMask,
+    decode_image,
+    decode_mask,
+)
+from workbench.data.labels import Labels
 from workbench.data.layouts import list_cases
 from workbench.data.pixels import PixelFormat
-from workbench.data.spec import SPLITS, DataSpec, ListedCase
-from workbench.data.splits import WORDS, choose_cases, refuse_leaks
+from workbench.data.spec import DataSpec, ListedCase
+from workbench.data.splits import choose_cases, refuse_leaks
+from workbench.data.structures import mask_notes, training_labels
 from workbench.files import file_digest, value_digest
-from workbench.formats.colours import REMEDY, UNMAPPED, spell
 from workbench.formats.extensions import PICTURES, extension
-from workbench.messages import UserError, count, note, some
+from workbench.messages import UserError, note, some
 
-MOST_STRUCTURES = 255
-HIGHEST_LABEL = 65535  # what the PNG of a kept mask holds
 DECODERS = 8
 QUIET_SECONDS = 5
 
@@ -91,29 +94,18 @@ class Dataset:
         return value_digest([cases, list(self.labels.names.items())])
 
 
-class _DecodedCase(NamedTuple):
-    files: ListedCase
-    image: DecodedImage
-    mask: DecodedMask
-
-
 def load_dataset(spec: DataSpec) -> Dataset:
     """The training and validation cases set the labels and the pixel format. Test cases obey."""
     decoded, notes = _choose_and_decode(spec)
-    _refuse_blank_splits(decoded)
-    pool = [case for case in decoded if case.files.split != "test"]
-    labels, pixels = _labels(pool, spec), _pixel_format(pool)
-    for case in decoded:
-        pixels.require_room(PixelFormat(**case.image.smallest), case.files.image)
-    _refuse_other_labels(decoded, pool, labels, spec)
+    labels, pixels = training_labels(decoded, spec), _pixel_format(decoded)
     cases = [
         Case(files.name, files.split, files.attributes, image, mask, labels, pixels)
         for files, image, mask in decoded
     ]
-    return Dataset(spec, cases, labels, pixels, notes + _mask_notes(decoded, labels, spec))
+    return Dataset(spec, cases, labels, pixels, notes + mask_notes(decoded, labels, spec))
 
 
-def _choose_and_decode(spec: DataSpec) -> tuple[list[_DecodedCase], list[str]]:
+def _choose_and_decode(spec: DataSpec) -> tuple[list[DecodedCase], list[str]]:
     """Only chosen cases are decoded, so a repeated image shows late, and we choose again."""
     listed, barred = list_cases(spec), list[str]()
     content = cache(file_digest)
@@ -133,7 +125,7 @@ def _choose_and_decode(spec: DataSpec) -> tuple[list[_DecodedCase], list[str]]:
     return [c for c in decoded if c.files.split != "test" or c.files.name not in repeats], notes
 
 
-def _drawn_test_repeats(decoded: Sequence[_DecodedCase], listed: Sequence[ListedCase]) -> list[str]:
+def _drawn_test_repeats(decoded: Sequence[DecodedCase], listed: Sequence[ListedCase]) -> list[str]:
     """The test case gives way, since what is trained on must not depend on it."""
     drawn = [case for case in decoded if case.files.drawn and case.files.split == "test"]
     if not drawn:
@@ -158,7 +150,7 @@ def _drawn_test_repeats(decoded: Sequence[_DecodedCase], listed: Sequence[Listed
 
 def _decode_all(
     chosen: Sequence[ListedCase], spec: DataSpec, content: Callable[[Path], str]
-) -> list[_DecodedCase]:
+) -> list[DecodedCase]:
     paths = [path for case in chosen for path in (case.image, case.mask)]
     for path in paths:
         refuse_volume(path)
@@ -181,7 +173,7 @@ def refuse_volume(path: Path) -> None:
         )
 
 
-def _decode(spec: DataSpec, content: Callable[[Path], str], files: ListedCase) -> _DecodedCase:
+def _decode(spec: DataSpec, content: Callable[[Path], str], files: ListedCase) -> DecodedCase:
     image = decode_image(files.image, content(files.image))
     mask = decode_mask(files.mask, content(files.mask), spec.colours, spec.names)
     if image.shape[:2] != mask.shape:
@@ -190,92 +182,16 @@ def _decode(spec: DataSpec, content: Callable[[Path], str], files: ListedCase) -
             f"{files.image} is {image.shape[1]} x {image.shape[0]} but its mask, {files.mask}, "
             f"is {size}. Training needs a 2-D mask of its image's size."
         )
-    return _DecodedCase(files, image, mask)
+    return DecodedCase(files, image, mask)
 
 
-def _refuse_blank_splits(decoded: Sequence[_DecodedCase]) -> None:
-    for split in SPLITS:
-        cases = [case for case in decoded if case.files.split == split]
-        if not any(case.mask.present for case in cases):
-            remedy = f"Raise data.{split}_cases" if cases[0].files.drawn else "Check the masks"
-            masks = some((case.files.mask for case in cases), 3)
-            raise UserError(f"No {WORDS[split]} mask marks anything: {masks}. {remedy}.")
-
-
-def _labels(pool: Sequence[_DecodedCase], spec: DataSpec) -> Labels:
-    exact = [case for case in pool if not _is_blurred(case)]
-    try:
-        labels = infer_labels([tuple(case.mask.present) for case in exact], spec.names)
-    except UserError as error:
-        if REMEDY in str(error):
-            raise
-        known = {0, *spec.names}
-        odd = [case.files.mask for case in exact if not known.issuperset(case.mask.present)]
-        raise UserError(
-            f"data.structures: {error}" + f" See {some(odd, 3)}." * bool(odd)
-        ) from error
-    if len(labels.names) > MOST_STRUCTURES or max(labels.names) > HIGHEST_LABEL:
-        raise UserError(
-            f"The masks hold {count(len(labels.names), 'label')}, up to {max(labels.names)}. "
-            f"Training takes {MOST_STRUCTURES}, none above {HIGHEST_LABEL}: number the classes "
-            "from 1, with one label for all the objects of a class."
-        )
-    return labels
-
-
-def _refuse_other_labels(
-    decoded: Sequence[_DecodedCase], pool: Sequence[_DecodedCase], labels: Labels, spec: DataSpec
-) -> None:
-    """Refuse blurred classes, and a test mask that would have changed the labels."""
-    if not labels.binary and (blurred := [c.files.mask for c in decoded if _is_blurred(c)]):
-        raise UserError(
-            f"The masks hold the labels {some(labels.names)}, but JPEG or anti-aliasing has "
-            f"blurred {some(blurred, 3)}. Save those as PNG, and resize them only by nearest "
-            "neighbour."
-        )
-    taught = {tuple(case.mask.present) for case in pool if not _is_blurred(case)}
-
-    @cache
-    def fits(*present: int) -> bool:
-        try:
-            return infer_labels([*taught, present], spec.names) == labels
-        except UserError:
-            return False
-
-    if odd := [case for case in decoded if not (_is_blurred(case) or fits(*case.mask.present))]:
-        found = {label for case in odd for label in case.mask.present}
-        strays = sorted(found.difference(*taught, spec.names) or found)
-        raise UserError(
-            f"{some((case.files.mask for case in odd), 3)}: a test mask holds "
-            f"{some(spell(n) if n >= UNMAPPED else n for n in strays)}, unlike any training or "
-            "validation mask. Correct it or, if that is a real structure, name it with the others "
-            "in data.structures."
-        )
-
-
-def _is_blurred(case: _DecodedCase) -> bool:
-    """JPEG's errors may land on other labels, and then nothing is cut."""
-    jpeg = extension(case.files.mask) in (".jpg", ".jpeg")
-    return case.mask.cut or (jpeg and len(case.mask.present) > 1)
-
-
-def _mask_notes(decoded: Sequence[_DecodedCase], labels: Labels, spec: DataSpec) -> list[str]:
-    notes = []
-    if soft := sum(case.mask.cut for case in decoded):
-        notes.append(f"Cut {count(soft, 'JPEG or anti-aliased mask')} at mid-range.")
-    if labels.binary:
-        return notes
-    if len(labels.names) > 1 and not spec.structures:
-        notes.append(f"Each of the labels {some(labels.names, 12)} is a structure.")
-    taught = {n for case in decoded if case.files.split == "train" for n in case.mask.present}
-    if untaught := [name for label, name in labels.names.items() if label not in taught]:
-        notes.append(f"No training mask holds {some(untaught)}, so no arm can learn it.")
-    return notes
-
-
-def _pixel_format(pool: Sequence[_DecodedCase]) -> PixelFormat:
+def _pixel_format(decoded: Sequence[DecodedCase]) -> PixelFormat:
+    pool = [case for case in decoded if case.files.split != "test"]
     depths = {case.image.dtype: case.files.image for case in pool}
     if len(depths) > 1 and "float32" in depths:
         kinds = some(f"{path} is {dtype}" for dtype, path in depths.items())
         raise UserError(f"The images have no common scale: {kinds}. Save them all alike.")
-    return PixelFormat(max(case.image.shape[2] for case in pool), np.result_type(*depths).name)
+    pixels = PixelFormat(max(case.image.shape[2] for case in pool), np.result_type(*depths).name)
+    for case in decoded:
+        pixels.require_room(PixelFormat(**case.image.smallest), case.files.image)
+    return pixels

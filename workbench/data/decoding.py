@@ -5,12 +5,13 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from workbench.data.cache import cache_folder, cached, map_array, source_digest
 from workbench.data.pixels import PixelFormat
+from workbench.data.spec import ListedCase
 from workbench.files import array_digest, file_digest, value_digest
 from workbench.messages import UserError
 
@@ -45,6 +46,12 @@ class DecodedImage(Decoded):
 class DecodedMask(Decoded):
     present: list[int]  # its non-zero values
     cut: bool  # it had soft edges
+
+
+class DecodedCase(NamedTuple):
+    files: ListedCase
+    image: DecodedImage
+    mask: DecodedMask
 
 
 _Pixels = tuple[np.ndarray, np.ndarray, dict[str, Any]]  # as read, in plain form, and other facts

@@ -30,10 +30,9 @@ def list_files(folder: Path) -> list[Path]:
 
 def name_files(folder: Path, pattern: str | None = None) -> dict[str, Path]:
     """A folder's files by name. A pattern such as `*_mask` picks some, and its `*` is the name."""
-    files, named = list_files(folder), dict[str, Path]()
-    for path in files:
-        if name := (stem(path) if pattern is None else _match(pattern, path)):
-            _claim(named, name, path)
+    files = list_files(folder)
+    names = (stem(path) if pattern is None else _match(pattern, path) for path in files)
+    named = _by_name((name, path) for name, path in zip(names, files, strict=True) if name)
     if not named:
         held = f" that fit '{pattern}', only {some(p.name for p in files)}" if files else ""
         raise UserError(
@@ -44,19 +43,12 @@ def name_files(folder: Path, pattern: str | None = None) -> dict[str, Path]:
 
 
 def named_by_stem(files: Iterable[Path]) -> dict[str, Path]:
-    named: dict[str, Path] = {}
-    for path in files:
-        _claim(named, stem(path), path)
-    return named
+    return _by_name((stem(path), path) for path in files)
 
 
-def pair_files(
-    first: Path, second: Path, first_pattern: str | None = None, second_pattern: str | None = None
-) -> dict[str, tuple[Path, Path]]:
+def pair_files(first: Path, second: Path) -> dict[str, tuple[Path, Path]]:
     """Each case's file in both folders. A file without a partner is an error."""
-    firsts, seconds = match_names(
-        name_files(first, first_pattern), name_files(second, second_pattern)
-    )
+    firsts, seconds = match_names(name_files(first), name_files(second))
     refuse_orphans(firsts, seconds, second)
     refuse_orphans(seconds, firsts, first)
     return {name: (firsts[name], seconds[name]) for name in sorted(firsts)}
@@ -82,10 +74,7 @@ def match_names(
     if firsts.keys() & seconds.keys():
         return firsts, seconds
     bare = {ROLE.sub("", name): name for name in firsts}
-    renamed: dict[str, Path] = {}
-    for name, path in seconds.items():
-        _claim(renamed, bare.get(ROLE.sub("", name), name), path)
-    return firsts, renamed
+    return firsts, _by_name((bare.get(ROLE.sub("", n), n), path) for n, path in seconds.items())
 
 
 def refuse_orphans(files: Mapping[str, Path], partners: Collection[str], where: object) -> None:
@@ -111,17 +100,17 @@ def _common_suffixes(names: Collection[str]) -> Sequence[str]:
 
 
 def _without(files: Mapping[str, Path], suffix: str) -> dict[str, Path]:
+    return _by_name((name.removesuffix(suffix), path) for name, path in files.items())
+
+
+def _by_name(files: Iterable[tuple[str, Path]]) -> dict[str, Path]:
     named: dict[str, Path] = {}
-    for name, path in files.items():
-        _claim(named, name.removesuffix(suffix), path)
+    for name, path in files:
+        if named.setdefault(name, path) != path:
+            raise UserError(
+                f"{named[name]} and {path} are both the case '{name}'. Rename or remove one."
+            )
     return named
-
-
-def _claim(named: dict[str, Path], name: str, path: Path) -> None:
-    if named.setdefault(name, path) != path:
-        raise UserError(
-            f"{named[name]} and {path} are both the case '{name}'. Rename or remove one of them."
-        )
 
 
 def _match(pattern: str, path: Path) -> str | None:
