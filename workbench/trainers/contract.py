@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from workbench.data.cache import Decoded
 from workbench.data.dataset import Dataset
+from workbench.data.decoding import Decoded
 from workbench.scoring.arrays import Prediction
 from workbench.store.manifests import Training
 
