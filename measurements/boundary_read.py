@@ -5,11 +5,6 @@ Run `python measurements/boundary_read.py [STORE]`, or `workbench read boundary 
 
 from workbench import Store, Study, Table, run_reader
 
-ARMS = {
-    "share 0": "loss=cce_dice",  # the boundary loss's region term alone
-    "share 0.1": "loss=boundary loss.surface_share=0.1",
-    "share 0.3": "loss=boundary loss.surface_share=0.3",
-}
 OTHER_DOSES = ["loss=boundary loss.surface_share=*"]
 VERDICTS = [
     *("difference", "interval", "multiple", "verdict"),
@@ -19,7 +14,7 @@ SUBSETS = {"clean": "flagged=false", "flagged": "flagged=true"}
 
 
 def tables(store: Store) -> dict[str, Table]:
-    study = Study(store, ARMS, sweep="study=boundary", optional=OTHER_DOSES)
+    study = Study(store, "boundary", optional=OTHER_DOSES)
     columns = ["seeds", "mean", "gap", "own_pair", *VERDICTS]
     return {
         "boundary": study.paired("Boundary dose", columns, SUBSETS, beside="cldice"),

@@ -5,13 +5,6 @@ Run `python measurements/tiling_read.py [STORE]`, or `workbench read tiling [STO
 
 from workbench import Store, Study, Table, run_reader
 
-ARMS = {
-    "tiled": "grid=tiled",
-    "resized, same cap": "grid=resized",
-    "resized, matched steps": "grid=resized train.epoch_steps=tiled",
-}
-# The arms of study=tiling_more.
-MORE = ["grid=tiled grid.overlap=*", "grid=resized grid.size=1024 train.epoch_steps=*"]
 COLUMNS = [
     *("seeds", "capped", "mean", "difference", "interval", "multiple", "verdict"),
     *("clean_mean", "flagged_mean", "minutes"),
@@ -20,7 +13,7 @@ SUBSETS = {"clean": "flagged=false", "flagged": "flagged=true"}
 
 
 def tables(store: Store) -> dict[str, Table]:
-    study = Study(store, ARMS, sweep="study=tiling", optional=MORE)
+    study = Study(store, "tiling")
     return {
         "tiling": study.paired("Tiled against resized", COLUMNS, SUBSETS),
         "rig": study.rig("The bias of scoring each arm on its own grid", ["dice", "cldice"]),

@@ -24,7 +24,7 @@ from workbench.store.arms import Arm
 from workbench.store.store import Store, as_store
 from workbench.tables.table import Table, plain_columns
 
-LEADING = ["arm", "seed", "case", "structure", "metric", "value"]
+LEADING = [*comparable.RUN, "case", "structure", "metric", "value"]
 
 # metric -> its numerator and denominator, from summed TP, FP and FN
 POOLED: dict[str, Callable[[Any, Any, Any], tuple[Any, Any]]] = {
@@ -69,7 +69,10 @@ def cases(
         frame = scores[[*LEADING, *(key for key in scores if key not in LEADING)]]
         frame = frame.astype(dict.fromkeys(["tp", "fp", "fn"], "Int64"))
         frame = frame.assign(**_for_import(store, view, frame, directions))
-        table = Table(frame, f"Scores of the {where}", plain_columns(frame, [*LEADING, "status"]))
+        if not frame["fold"].any():
+            frame = frame.drop(columns="fold")
+        keys = [key for key in (*LEADING, "status") if key in frame]
+        table = Table(frame, f"Scores of the {where}", plain_columns(frame, keys))
     names, shown = store.names(view), set(scores["arm"].unique())
     if unscored := [names[arm.id] for arm in view if arm.runs and names[arm.id] not in shown]:
         table.notes.append(f"Not in the table, with no such scores: {some(unscored)}.")
@@ -82,8 +85,9 @@ def _fit_to_average(
 ) -> tuple[pd.DataFrame, list[str]]:
     """An arm keeps the metrics that all its seeds have. Returns those scores, and their notes."""
     names = store.names(arms)
-    seeds = scores["arm"].map({names[arm.id]: len(arm.runs) for arm in arms})
-    partial = scores.groupby(["arm", "metric"])["seed"].transform("nunique") < seeds
+    runs = scores["arm"].map({names[arm.id]: len(arm.runs) for arm in arms})
+    run = scores.groupby(comparable.RUN).ngroup()
+    partial = run.groupby([scores["arm"], scores["metric"]]).transform("nunique") < runs
     if partial.all():
         metric = scores["metric"].iloc[0]
         comparable.refuse_lacking(store, arms, scores[scores["metric"] == metric], metric, split)

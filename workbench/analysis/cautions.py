@@ -2,17 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from pathlib import Path
 
 import pandas as pd
 
 from workbench.analysis.panel import ALL
-from workbench.messages import some
+from workbench.messages import count, some
 from workbench.store.arms import Arm, unnamed_differences
-from workbench.store.record import Run
+from workbench.store.record import Run, describe_run
 from workbench.store.store import Store
 
 NOISIER = 3  # times the floor
+INERT = {"workbench", "pandas", "pyarrow", "hydra-core"}  # versions that cannot move a score
 
 
 def still_improving(run: Run) -> bool:
@@ -26,7 +27,8 @@ def run_cautions(store: Store, arms: Sequence[Arm], with_versions: bool = False)
     names = store.names(arms)
 
     notes = [
-        f"Not in the table: {names[arm.id]} seed {attempt.seed}, {attempt.state(store.path)}"
+        f"Not in the table: {names[arm.id]} {describe_run(attempt.seed, attempt.fold)}, "
+        + attempt.state(store.path)
         + (f": {attempt.failure.rstrip('.')}." if attempt.failure else ".")
         for arm in arms
         for attempt in arm.unfinished
@@ -38,11 +40,7 @@ def run_cautions(store: Store, arms: Sequence[Arm], with_versions: bool = False)
         )
     if capped := _listed(arms, names, still_improving):
         notes.append(f"Stopped at the cap while still improving: {capped}.")
-    notes += _code_cautions(arms, names)
-    for trait in "device", "precision":
-        if len(users := _users(arms, names, trait)) > 1:
-            each = "; ".join(f"{value} for {who}" for value, who in users.items())
-            notes.append(f"The runs differ in {trait}: {each}.")
+    notes += _provenance_cautions(arms, names)
     if changed := unnamed_differences(arms):
         notes.append(
             f"A default changed between sweeps, so the arms also differ in {some(changed)}."
@@ -52,56 +50,71 @@ def run_cautions(store: Store, arms: Sequence[Arm], with_versions: bool = False)
             f"The data changed between sweeps: {some(names[arm.id] for arm in retrained)} trained "
             "on other cases than the first arm with the same data settings."
         )
-    if with_versions:
-        lineages = {arm.lineage for arm in arms}
-        others = [arm for arm in store.versions if arm.lineage in lineages and arm not in arms]
-        if others:
-            shown = store.names([*arms, *others])
-            notes.append(f"Other versions, not shown: {some(shown[arm.id] for arm in others)}.")
-    return notes
+    return notes + _version_cautions(store, arms, with_versions)
 
 
 def _listed(arms: Sequence[Arm], names: Mapping[str, str], chosen: Callable[[Run], bool]) -> str:
-    seeds = {arm: [run.seed for run in arm.runs if chosen(run)] for arm in arms}
+    def which(runs: list[Run]) -> str:
+        if any(run.fold for run in runs):
+            return "; ".join(describe_run(run.seed, run.fold) for run in runs)
+        return f"seed {some(run.seed for run in runs)}"
+
+    hits = {arm: list(filter(chosen, arm.runs)) for arm in arms}
     return ", ".join(
-        names[arm.id] + ("" if len(hit) == len(arm.runs) else f" (seed {some(hit)})")
-        for arm, hit in seeds.items()
-        if hit
+        names[arm.id] + ("" if len(runs) == len(arm.runs) else f" ({which(runs)})")
+        for arm, runs in hits.items()
+        if runs
     )
 
 
-def _users(arms: Sequence[Arm], names: Mapping[str, str], trait: str) -> dict[str, str]:
-    """Each value of a fact about training, and the runs that have it."""
+def _provenance(arm: Arm, run: Run) -> dict[str, object]:
+    """What made a run and can move its scores, by the words that a table has for it."""
+    if not (training := run.info.training):
+        return {}
+    facts: dict[str, object] = {"device": training.device, "precision": training.precision}
+    facts[f"the version of the {arm.trainer} trainer"] = training.behaviour
+    facts |= {name: version for name, version in run.info.versions.items() if name not in INERT}
+    # The digest covers all of an arm's own code, so it compares only arms with the same targets.
+    targets = {str(value) for key, value in arm.settings.items() if key.endswith("_target_")}
+    own = ", ".join(sorted(each for each in targets if not each.startswith("workbench.")))
+    code = f"your code or files ({own})" if own else "the files that settings name"
+    facts[code] = training.code_digest and training.code_digest[:6]
+    return {name: value for name, value in facts.items() if value is not None}
 
-    def has(value: str, run: Run) -> bool:
-        return getattr(run.info.training, trait, None) == value
 
-    trainings = (run.info.training for arm in arms for run in arm.runs)
-    values = dict.fromkeys(getattr(training, trait) for training in trainings if training)
-    return {value: _listed(arms, names, partial(has, value)) for value in values}
-
-
-def _code_cautions(arms: Sequence[Arm], names: Mapping[str, str]) -> list[str]:
-    """A digest covers the user's own targets too, so it compares only arms with the same ones."""
-    if len(_users(arms, names, "code_digest")) < 2:
-        return []
-    alike = defaultdict(list)
+def _provenance_cautions(arms: Sequence[Arm], names: Mapping[str, str]) -> list[str]:
+    holders: dict[str, dict[object, set[Path]]] = defaultdict(lambda: defaultdict(set))
     for arm in arms:
-        targets = {str(value) for key, value in arm.settings.items() if key.endswith("_target_")}
-        if arm.info.kind == "trained" and arm.runs:
-            alike[some(sorted(t for t in targets if not t.startswith("workbench.")), 99)].append(
-                arm
-            )
-    notes = []
-    runs = [run for group in alike.values() for arm in group for run in arm.runs]
-    upgraded = len({run.info.versions.get("workbench") for run in runs}) > 1
-    for group in [arms] if upgraded else alike.values():
-        if len(users := _users(group, names, "code_digest")) > 1:
-            each = "; another for ".join(users.values())
-            notes.append(f"The runs differ in code: one version for {each}.")
-    if len(alike) > 1:
-        own = (f"{t} for {some(names[a.id] for a in group)}" for t, group in alike.items() if t)
-        notes.append(f"Code from outside the workbench: {'; '.join(own)}.")
+        for run in arm.runs:
+            for name, value in _provenance(arm, run).items():
+                holders[name][value].add(run.folder)
+
+    def who(folders: set[Path]) -> str:
+        return _listed(arms, names, lambda run: run.folder in folders)
+
+    return [
+        f"The runs differ in {name}: {'; '.join(f'{v} for {who(f)}' for v, f in values.items())}."
+        for name, values in holders.items()
+        if len(values) > 1
+    ]
+
+
+def _version_cautions(store: Store, arms: Sequence[Arm], with_older: bool) -> list[str]:
+    keys = {arm.version_key for arm in arms}
+    others = [arm for arm in store.versions if arm.version_key in keys and arm not in arms]
+    if not others:
+        return []
+    names, notes = store.names([*arms, *others]), []
+    current = set(store.arms).intersection(arms)
+    newer = {each for arm in current for each in store.newer(arm)}
+    if begun := [arm for arm in others if arm in newer]:
+        each = (f"{names[arm.id]} ({count(len(arm.seeds), 'seed')})" for arm in begun)
+        notes.append(
+            f"A newer version, on other code or data, has begun: {some(each)}. "
+            "The table shows the earlier one until that comparison is finished."
+        )
+    if with_older and (older := [names[arm.id] for arm in others if arm not in newer]):
+        notes.append(f"Other versions, not shown: {some(older)}.")
     return notes
 
 
@@ -112,7 +125,7 @@ def _trained_on_other_cases(arms: Sequence[Arm]) -> list[Arm]:
         data = repr(sorted(each for each in arm.settings.items() if each[0].startswith("data")))
         return first.setdefault(data, arm.info.data_digest) != arm.info.data_digest
 
-    return [arm for arm in arms if arm.info.kind == "trained" and differs(arm)]
+    return [arm for arm in arms if arm.trainer and differs(arm)]
 
 
 def difference_cautions(frame: pd.DataFrame) -> list[str]:

@@ -1,15 +1,22 @@
 """Refusing to subtract scores that were not made the same way."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
 from workbench.messages import UserError, count, some
 from workbench.metrics.catalogue import DEFAULT_METRICS, find_metric
 from workbench.store.arms import Arm
-from workbench.store.record import SCORE_COLUMNS, SOURCE_GRID, UNDECLARED
+from workbench.store.record import SCORE_COLUMNS, SOURCE_GRID, UNDECLARED, describe_run
 from workbench.store.store import Store
+
+RUN = ["arm", "seed", "fold"]  # the columns that name a run
+
+
+def run_keys(arms: Sequence[Arm], names: Mapping[str, str]) -> list[tuple[str, int, str]]:
+    """Each run of these arms, as those columns hold it."""
+    return [(names[arm.id], run.seed, run.fold or "") for arm in arms for run in arm.runs]
 
 
 def _rescore(store: Store, metric: str) -> str:
@@ -26,16 +33,15 @@ def refuse_lacking(
 ) -> None:
     """If a run of these arms has no row among a metric's scores, say why."""
     names = store.names(arms)
-    scored = set(scores[["arm", "seed"]].drop_duplicates().itertuples(index=False, name=None))
-    runs = [(names[arm.id], run.seed) for arm in arms for run in arm.runs]
-    if not (lacking := [run for run in runs if run not in scored]):
+    scored = set(scores[RUN].drop_duplicates().itertuples(index=False, name=None))
+    if not (lacking := [run for run in run_keys(arms, names) if run not in scored]):
         return
-    name, seed = lacking[0]
+    name, seed, fold = lacking[0]
     (arm,) = (arm for arm in arms if names[arm.id] == name)
     held = store.scores([arm], grid=None)
-    held = held[held["seed"] == seed]
-    can_rescore = arm.info.kind != "imported" and find_metric(metric)
-    who = some(dict.fromkeys(arm for arm, _ in lacking))
+    held = held[(held["seed"] == seed) & (held["fold"] == fold)]
+    can_rescore = arm.kept_masks and find_metric(metric)
+    who = some(dict.fromkeys(arm for arm, *_ in lacking))
     if split not in set(held["split"]):
         raise UserError(
             f"{who}: no {split} cases were scored. Choose another --split, or other --arms."
@@ -63,7 +69,7 @@ def refuse_lacking(
 def numbered(scores: pd.DataFrame) -> pd.DataFrame:
     """One metric's scores without attributes, with a number for each `run` and each `row`."""
     return scores[list(SCORE_COLUMNS)].assign(
-        run=scores.groupby(["arm", "seed"]).ngroup(),
+        run=scores.groupby(RUN).ngroup(),
         row=scores.groupby(["case", "structure"]).ngroup(),
     )
 
@@ -138,7 +144,7 @@ def _same_cases(store: Store, scores: pd.DataFrame) -> None:
 
 
 def _redo(store: Store, odd: pd.Series) -> str:
-    if all(arm.info.label != odd["arm"] or arm.info.kind == "trained" for arm in store.versions):
+    if all(arm.info.label != odd["arm"] or arm.trainer for arm in store.versions):
         return (
             "Score both on the same cases and references (repeat the sweep after a change of "
             "test set)"
@@ -166,7 +172,7 @@ def _same_references(scores: pd.DataFrame) -> None:
 
 
 def _same_images(store: Store, arms: Sequence[Arm]) -> None:
-    trained = [arm for arm in arms if arm.info.kind == "trained"]
+    trained = [arm for arm in arms if arm.trainer]
     sets = {store.evaluation(run): arm for arm in trained for run in arm.runs}
     if len(sets) > 1:
         names = store.names(arms)
@@ -196,4 +202,4 @@ def _same_definition(store: Store, scores: pd.DataFrame, trust_imports: bool) ->
 
 
 def _run(score: pd.Series) -> str:
-    return f"{score['arm']} (seed {score['seed']})"
+    return f"{score['arm']} ({describe_run(score['seed'], score.get('fold') or None)})"

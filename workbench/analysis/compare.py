@@ -75,7 +75,7 @@ def baseline_first(
             "`workbench list` says why; or choose another with --baseline."
         )
     if split == "val" and not arms:  # outside arms seldom have these, and need not block the rest
-        view = [a for a in view if a.info.kind == "trained" or len(store.scores([a], split=split))]
+        view = [a for a in view if a.trainer or len(store.scores([a], split=split))]
     return [base, *(arm for arm in view if arm is not base)]
 
 
@@ -133,7 +133,7 @@ def paired_frame(
         facts = {
             "arm": panel.names[arm.id],
             "subset": subset.name,
-            "seeds": len(arm.runs),
+            "seeds": len(arm.seeds),
             "cases": subset.cases,
             "subjects": len(subset.units) if panel.unit == "subject" else None,
             "mean": matrices[arm].mean(),

@@ -18,7 +18,7 @@ def dose_series(base: Arm, others: Sequence[Arm], setting: str) -> dict[str, lis
     """Arms that differ in this setting alone, by what else they set. A line joins only those."""
 
     def rest(arm: Arm) -> str:
-        terms = (term for term in arm.departures if not term.startswith(f"{setting}="))
+        terms = (term for term in arm.changes if not term.startswith(f"{setting}="))
         return " ".join(sorted(terms)) or "otherwise default"
 
     if base.settings.get(setting) is not None and not has_dose(base, setting):

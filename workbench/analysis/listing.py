@@ -13,6 +13,7 @@ COLUMNS = [
     Column("arm", "arm"),
     Column("id", "id"),
     Column("seed", "seed", "d"),
+    Column("fold", "fold"),
     Column("state", "state"),
     Column("steps", "steps", "d"),
     Column("kept_epoch", "kept epoch", ".3g"),
@@ -30,11 +31,14 @@ def list_runs(store: Store) -> Table:
         shared: dict[str, Any] = {"arm": names[arm.id], "id": arm.id, "kind": arm.info.kind}
         own = [
             shared
-            | {"seed": run.seed, "state": "collapsed" if run.info.collapsed else "done"}
+            | {"seed": run.seed, "fold": run.fold}
+            | {"state": "collapsed" if run.info.collapsed else "done"}
             | (vars(run.info.training) if run.info.training else {})
             for run in arm.runs
         ] + [
-            shared | {"seed": each.seed, "state": each.state(store.path), "failure": each.failure}
+            shared
+            | {"seed": each.seed, "fold": each.fold}
+            | {"state": each.state(store.path), "failure": each.failure}
             for each in arm.unfinished
         ]
         rows += sorted(own, key=lambda row: row["seed"])
@@ -45,4 +49,6 @@ def list_runs(store: Store) -> Table:
         notes.append(f"Baseline: {names[store.baseline.id]}.")
     notes += [text.replace("Not in the table", "No record") for text in run_cautions(store, arms)]
     title = f"{count(len(arms), 'arm')} and {count(len(frame), 'run')} in {store.path}"
-    return Table(frame, title, COLUMNS, notes)
+    if frame["fold"].isna().all():
+        frame = frame.drop(columns="fold")
+    return Table(frame, title, [column for column in COLUMNS if column.key in frame], notes)

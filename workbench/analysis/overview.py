@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -30,31 +31,40 @@ def case_table(panel: Panel, attributes: Sequence[str], differences: bool) -> Ta
     return Table(frame.join(pd.DataFrame(means)).reset_index(), columns=columns)
 
 
+def run_seconds(arm: Arm) -> list[float]:
+    return _facts(arm, "seconds")
+
+
+def _facts(arm: Arm, name: str) -> list[Any]:
+    """One fact about training, from the runs that recorded it."""
+    values = (getattr(run.info.training, name, None) for run in arm.runs)
+    return sorted(value for value in values if value is not None)
+
+
 def cost_table(panel: Panel) -> Table | None:
-    trainings = {arm: [r.info.training for r in arm.runs if r.info.training] for arm in panel.arms}
+    times = {arm: run_seconds(arm) for arm in panel.arms}
     rows = [
         {
             "arm": panel.names[arm.id],
-            "runs": len(runs),
-            "steps": _span(f"{n:,}" for n in sorted(run.steps for run in runs)),
-            "kept epoch": _span(f"{round(n, 1):g}" for n in sorted(r.kept_epoch for r in runs)),
-            "one run": duration(sum(run.seconds for run in runs) / len(runs)),
-            "all runs": duration(sum(run.seconds for run in runs)),
+            "runs": len(seconds),
+            "steps": _span(f"{n:,}" for n in _facts(arm, "steps")),
+            "kept epoch": _span(f"{round(n, 1):g}" for n in _facts(arm, "kept_epoch")),
+            "one run": duration(sum(seconds) / len(seconds)),
+            "all runs": duration(sum(seconds)),
             "stopped by": ", ".join(
-                f"{why} ({n})" for why, n in sorted(Counter(r.stop_reason for r in runs).items())
+                f"{why} ({n})" for why, n in Counter(_facts(arm, "stop_reason")).items()
             ),
-            "device": _distinct(f"{run.device}, {run.precision}" for run in runs),
+            "device": ", ".join(dict.fromkeys(_facts(arm, "device") + _facts(arm, "precision"))),
         }
-        for arm, runs in trainings.items()
-        if runs
+        for arm, seconds in times.items()
+        if seconds
     ]
     if not rows:
         return None
     numeric = ("runs", "steps", "kept epoch", "one run", "all runs")
     columns = [Column(key, key, "" if key in numeric else None) for key in rows[0]]
-    seconds = sum(run.seconds for runs in trainings.values() for run in runs)
-    notes = [f"The runs took {duration(seconds)} in all."]
-    if outside := [panel.names[arm.id] for arm, runs in trainings.items() if not runs]:
+    notes = [f"The runs took {duration(sum(map(sum, times.values())))} in all."]
+    if outside := [panel.names[arm.id] for arm, seconds in times.items() if not seconds]:
         notes.append(f"Made elsewhere, at an unknown cost: {some(outside, 12)}.")
     return Table(pd.DataFrame(rows), columns=columns, notes=notes)
 
@@ -65,11 +75,10 @@ def provenance_table(panel: Panel) -> Table:
             "arm": panel.names[arm.id],
             "id": arm.id,
             "kind": arm.info.kind + (", deterministic" if arm.info.deterministic else ""),
-            "seeds": ", ".join(str(run.seed) for run in arm.runs),
+            "seeds": ", ".join(map(str, arm.seeds)),
             "commit": _distinct(_short(run.info.commit) for run in arm.runs if run.info.commit),
-            "training code": _distinct(
-                run.info.training.code_digest[:6] for run in arm.runs if run.info.training
-            ),
+            "trainer version": _distinct(map(str, _facts(arm, "behaviour"))),
+            "own code": _distinct(digest[:6] for digest in _facts(arm, "code_digest")),
             "recorded": _span(sorted(run.info.created[:10] for run in arm.runs)),
         }
         for arm in panel.arms
@@ -109,7 +118,7 @@ def _distinct(texts: Iterable[str]) -> str:
 
 def _span(ordered: Iterable[str]) -> str:
     texts = list(ordered)
-    return " to ".join(dict.fromkeys([texts[0], texts[-1]]))
+    return " to ".join(dict.fromkeys(texts[:1] + texts[-1:]))
 
 
 def grouping_attributes(panel: Panel) -> list[str]:

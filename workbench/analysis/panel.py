@@ -45,7 +45,7 @@ class Panel:
     arms: list[Arm]
     names: dict[str, str]  # by arm id
     rows: pd.DataFrame  # case, structure and attributes of everything that has a value
-    values: dict[str, np.ndarray]  # by arm id: seeds x rows
+    values: dict[str, np.ndarray]  # by arm id: runs x rows
     disputed: set[str] = field(default_factory=set)  # attributes on which the runs disagree
     notes: list[str] = field(default_factory=list)
     measured_in: str = ""  # the unit of a distance or a volume
@@ -168,9 +168,8 @@ def load_panel(
         scores = scores[scores["grid"] == grid]
     comparable.refuse_lacking(store, arms, scores, metric, split, grid)
     arms = [arm for arm in arms if arm.runs]
-    runs = [(names[arm.id], run.seed) for arm in arms for run in arm.runs]
-    keys = pd.MultiIndex.from_frame(scores[["arm", "seed"]])
-    run_of_score = pd.MultiIndex.from_tuples(runs, names=keys.names).get_indexer(keys)
+    runs = pd.MultiIndex.from_tuples(comparable.run_keys(arms, names))
+    run_of_score = runs.get_indexer(pd.MultiIndex.from_frame(scores[comparable.RUN]))
 
     numbered = comparable.numbered(scores).assign(run=run_of_score)
     notes = comparable.check(store, arms, numbered, trust_imports, references=grid != OWN_GRID)

@@ -158,8 +158,8 @@ def _designs(store: Store, panel: Panel, subset: Subset) -> dict[str, Design]:
 def _commands(store: Store, arms: Sequence[Arm], seeds: int | None) -> list[str]:
     wanted = {}
     for arm in arms:
-        held = [run.seed for run in arm.runs]
-        if seeds and len(held) < seeds and arm.info.kind == "trained":
+        held = arm.seeds
+        if seeds and len(held) < seeds and arm.trainer:
             unused = [seed for seed in range(1, seeds + 1) if seed not in held]
             wanted[arm] = sorted([*held, *unused][:seeds])
     return seed_commands(store, wanted)

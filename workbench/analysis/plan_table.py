@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from workbench.analysis.overview import run_seconds
 from workbench.analysis.panel import ALL
 from workbench.analysis.plan import CONFIDENCE, NEW_ARM, SampleSize
 from workbench.messages import count, duration, some
@@ -16,7 +17,7 @@ from workbench.tables.table import Column, Row, Table
 
 def plan_table(plan: SampleSize) -> Table:
     panel = plan.panel
-    rows = [_cost(panel.names[a.id], a, len(a.runs), plan.seeds) for a in panel.arms]
+    rows = [_cost(panel.names[a.id], a, len(a.seeds), plan.seeds) for a in panel.arms]
     if len(rows) == 1:
         rows.append(_cost(NEW_ARM, panel.arms[0], 0, plan.seeds))
     for row in rows[1:]:
@@ -94,7 +95,7 @@ def _uncertainty(plan: SampleSize) -> str:
 
 def _cost(name: str, like: Arm, held: int, seeds: int | None) -> dict[str, Any]:
     runs = 0 if like.info.deterministic else max((seeds or 0) - held, 0)
-    seconds = fmean([run.info.training.seconds for run in like.runs if run.info.training] or [nan])
+    seconds = fmean(run_seconds(like) or [nan])
     return {"arm": name, "seeds": held, "runs": runs, "hours": runs and runs * seconds / 3600}
 
 

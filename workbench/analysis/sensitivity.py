@@ -6,6 +6,7 @@ from math import nan
 import pandas as pd
 
 from workbench.analysis.columns import spelt
+from workbench.analysis.comparable import RUN
 from workbench.analysis.panel import OWN_GRID, Panel, load_panel, on_common_rows
 from workbench.messages import UserError
 from workbench.store.arms import Arm
@@ -19,9 +20,9 @@ def at_common_budget(
     store: Store, arms: Sequence[Arm], labels: Mapping[str, str], title: str
 ) -> Table:
     names = store.names(arms)
-    trained = [arm for arm in arms if arm.info.kind == "trained"]
+    trained = [arm for arm in arms if arm.has_history]
     history = store.history(arms).reset_index(drop=True)
-    runs = [history["arm"], history["seed"]]
+    runs = [history[key] for key in RUN]
     steps = history["step"].groupby(runs).max()
     budget = int(steps.min())
 

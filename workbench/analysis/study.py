@@ -1,14 +1,15 @@
-"""A study: some arms of a store, picked by their settings, and the tables that readers print."""
+"""A study: some arms of a store, and the tables that readers print."""
 
 import shlex
 from collections.abc import Mapping, Sequence
-from itertools import combinations
+from itertools import chain, combinations
 from pathlib import Path
 
 from workbench.analysis import sensitivity
 from workbench.analysis.cases import POOLED, share_attributes, summarise
 from workbench.analysis.cautions import run_cautions
 from workbench.analysis.commands import sweep_command
+from workbench.analysis.comparable import RUN
 from workbench.analysis.compare import baseline_first
 from workbench.analysis.panel import (
     ALL,
@@ -18,27 +19,34 @@ from workbench.analysis.panel import (
     group_rows,
     load_panel,
 )
-from workbench.analysis.picking import Picked, keys_of, pick
+from workbench.analysis.study_arms import (
+    baseline_of,
+    keys_of,
+    named_arms,
+    recorded_arms,
+    recorded_studies,
+    variants,
+)
 from workbench.analysis.wide_table import beside_metric, wide_table
 from workbench.messages import UserError, note, some
-from workbench.store.arms import Arm
+from workbench.store.arms import Arm, key_of
 from workbench.store.store import Store, as_store
 from workbench.tables.table import Table
 
 
 class Study:
-    """Arms that differ as their lines say and in nothing else, read on the test cases.
+    """Some arms with their labels, read on the test cases. The first is the baseline.
 
-    `arms` gives each arm's settings, such as `loss=focal`, perhaps under a label; the first is the
-    baseline. Without it the study is the store's baseline alone. `sweep` is the override that makes
-    the arms. `optional` arms are shown where the store has them, and may hold `key=*`.
-    `yardsticks` adds the store's deterministic arms, such as a second observer.
+    `arms` is the name of a study that was swept into the store, or else each arm's settings, such
+    as `loss=focal`, perhaps under a label. Without it the study is the store's baseline alone.
+    `sweep` is the override that makes listed arms. `optional` arms are shown where the store has
+    them, and may hold `key=*`. `yardsticks` adds deterministic arms, such as a second observer.
     """
 
     def __init__(
         self,
         store: Store | str | Path,
-        arms: Mapping[str, str] | Sequence[str] = (),
+        arms: str | Mapping[str, str] | Sequence[str] = (),
         sweep: str | None = None,
         optional: Sequence[str] = (),
         yardsticks: bool = False,
@@ -46,45 +54,78 @@ class Study:
     ) -> None:
         self.store, self.metric = as_store(store), metric
         self.notes: list[str] = []
-        labels = dict(arms) if isinstance(arms, Mapping) else {line: line for line in arms}
-        if labels:
-            picked = self._pick(list(labels.values()), optional, sweep)
-            found = {picked.arms[s]: label for label, s in labels.items() if s in picked.arms}
-            self.arms = [*found, *picked.further]
+        found: dict[str, Arm] = {}
+        if not arms:
+            self.arms = baseline_first(self.store, None, None)[:1]
+        elif isinstance(arms, str):
+            found = self._recorded(arms, optional)
         else:
-            found, self.arms = {}, baseline_first(self.store, None, None)[:1]
+            lines = dict(arms) if isinstance(arms, Mapping) else {line: line for line in arms}
+            found = self._named(lines, sweep, optional)
         if yardsticks:
             self.arms += self._yardsticks()
         self.panel = load_panel(self.store, self.arms, metric)
-        self.labels = self.panel.names | {arm.id: label for arm, label in found.items()}
+        self.labels = self.panel.names | {arm.id: label for label, arm in found.items()}
         self.notes += run_cautions(self.store, self.arms)
 
-    def _pick(self, lines: list[str], optional: Sequence[str], sweep: str | None) -> Picked:
-        studies = pick(self.store, lines, optional)
-        best = studies[0] if studies else None
-        shared = _shared_overrides(best, lines) if best else []
-        if lacking := [line for line in lines if not best or line not in best.arms]:
-            like = best.baseline if best else None
-            wanted = [line.split() for line in ([sweep] if sweep else lacking)]
-            commands = (sweep_command(self.store, like, *shared, *terms) for terms in wanted)
-            message = (
-                f"{self.store.path} lacks arms of this study: {some(lacking)}. "
-                "Make them with\n  " + "\n  ".join(commands)
+    def _recorded(self, name: str, optional: Sequence[str]) -> dict[str, Arm]:
+        store = self.store
+        if not (studies := recorded_studies(store, name)):
+            raise UserError(
+                f"No study '{name}' was swept into {store.path}. This sweeps it, and trains only "
+                f"the runs that the store lacks:\n  {sweep_command(store, None, f'study={name}')}"
             )
-            if not best or best.size < 2:
+        study, baseline = studies[0], baseline_of(store, studies[0])
+        found = recorded_arms(store, study)
+        for other in store.studies:  # such as tiling_more, which adds arms to tiling
+            adds = other.name != name and other.reader and other.reader == study.reader
+            if adds and baseline_of(store, other) is baseline:
+                more = recorded_arms(store, other).items()
+                found |= {k: a for k, a in more if k not in found and a not in found.values()}
+        command = shlex.join(["workbench", "sweep", *study.command, f"records={store.path}"])
+        lines = {label: study.lines.get(label, label) for label in study.arms}
+        self._take(found, lines, optional, [command])
+        rivals = [arm for each in studies if (arm := baseline_of(store, each))]
+        if others := [arm for arm in dict.fromkeys(rivals) if arm is not baseline]:
+            names = store.names(rivals)
+            self.notes.append(
+                f"Not shown: the same study with {some(names[a.id] for a in others)}."
+            )
+        return found
+
+    def _named(
+        self, lines: dict[str, str], sweep: str | None, optional: Sequence[str]
+    ) -> dict[str, Arm]:
+        found = named_arms(self.store, lines)
+        baseline, varied = next(iter(found.values()), None), keys_of(list(lines.values()))
+        # Not `loss.gamma` beside `loss=...`: another loss may have no such setting.
+        arguments = baseline.arguments if baseline else []
+        shared = [a for a in arguments if not {key_of(a), key_of(a).split(".")[0]} & varied]
+        wanted = [sweep] if sweep else [line for label, line in lines.items() if label not in found]
+        commands = [sweep_command(self.store, baseline, *shared, *line.split()) for line in wanted]
+        self._take(found, lines, optional, commands)
+        return found
+
+    def _take(
+        self, found: dict[str, Arm], lines: dict[str, str], optional: Sequence[str], make: list[str]
+    ) -> None:
+        """Make the arms that were found the study's. `make` has the commands for the others."""
+        label, line = next(iter(lines.items()))
+        baseline = found.get(label)
+        further = [baseline and variants(self.store, baseline, each, line) for each in optional]
+        self.arms = list(dict.fromkeys(chain(found.values(), *filter(None, further))))
+        how = "Make them with\n  " + "\n  ".join(make)
+        if lacking := [line for label, line in lines.items() if label not in found]:
+            message = f"{self.store.path} lacks arms of this study: {some(lacking)}. {how}"
+            if not baseline or len(self.arms) < 2:
                 raise UserError(message)
             note(message)
             self.notes.append(f"Not in the store: {some(lacking, len(lacking))}.")
-        assert best
-        if shared:
-            terms = " ".join(term.lstrip("+") for term in shared)
-            self.notes.append(f"Every trained arm has {terms}.")
-        if rivals := [study.baseline for study in studies[1:] if study.size > 1]:
-            names = self.store.names([best.baseline, *rivals])
-            self.notes.append(
-                f"Not shown: the same study with {some(names[arm.id] for arm in rivals)}."
-            )
-        return best
+        baseline_first(self.store, baseline, self.arms)  # refuses one with no finished run
+        varied = {"data", *keys_of(list(lines.values()))}
+        common = set.intersection(*(arm.changes for arm in self.arms))
+        if shared := sorted(term for term in common if key_of(term) not in varied):
+            self.notes.append(f"Every trained arm has {' '.join(shared)}.")
 
     def _yardsticks(self) -> list[Arm]:
         comparable = []
@@ -183,19 +224,7 @@ class Study:
 
     def _panel(self, metric: str) -> Panel | None:
         """Another metric, for the arms whose every run has it."""
-        held = self.store.scores(self.arms, canonical(metric), "test").groupby("arm")["seed"]
-        seeds = held.nunique()
-        arms = [a for a in self.panel.arms if seeds.get(self.panel.names[a.id]) == len(a.runs)]
+        held = self.store.scores(self.arms, canonical(metric), "test")
+        runs = held.drop_duplicates(RUN)["arm"].value_counts()
+        arms = [a for a in self.panel.arms if runs.get(self.panel.names[a.id]) == len(a.runs)]
         return load_panel(self.store, arms, metric) if arms else None
-
-
-def _shared_overrides(study: Picked, lines: Sequence[str]) -> list[str]:
-    """The baseline's overrides that are no part of what the study varies."""
-    varied = set().union(*map(keys_of, lines))
-
-    def is_shared(key: str) -> bool:
-        # Every grid has a size, but only a second arm shows that every loss has a `loss.gamma`.
-        fits_all = key.partition(".")[0] not in varied or key == "grid.size" or study.size > 1
-        return key not in varied and fits_all
-
-    return [term for term in study.baseline.override_terms() if is_shared(*keys_of(term))]

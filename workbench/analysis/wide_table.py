@@ -11,6 +11,7 @@ import pandas as pd
 from workbench.analysis.cautions import difference_cautions, still_improving
 from workbench.analysis.columns import spelt
 from workbench.analysis.compare import COLUMNS, Pair, legend, paired_frame
+from workbench.analysis.overview import run_seconds
 from workbench.analysis.panel import Panel, on_common_rows
 from workbench.messages import UserError, some
 from workbench.store.arms import Arm
@@ -91,7 +92,7 @@ MEANINGS = {
 
 
 def _facts(arm: Arm, against: Arm, labels: Mapping[str, str], gaps: Gaps | None) -> dict[str, Any]:
-    seconds = [run.info.training.seconds for run in arm.runs if run.info.training]
+    seconds = run_seconds(arm)
     return {
         "label": labels[arm.id],
         "against": labels[against.id],

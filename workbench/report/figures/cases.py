@@ -19,7 +19,7 @@ from workbench.report.figures.pictures import ERRORS, SWAPPED, CaseView, case_vi
 from workbench.report.figures.style import SMALL, text_height, text_width, wrap
 from workbench.scoring.replay import Replay
 from workbench.store.arms import Arm
-from workbench.store.record import Run
+from workbench.store.record import Run, describe_run
 from workbench.store.store import Store
 
 MOST = 10  # best cases, and as many worst
@@ -66,7 +66,7 @@ def gallery(
         Shown(rank, case, f"{panel.metric} {score:.4f}", _view(replay, run, case, panel.split))
         for rank, case, score in chosen
     ]
-    which = "" if arm.info.deterministic else f", seed {run.seed}"
+    which = "" if arm.info.deterministic else f", {describe_run(run.seed, run.fold)}"
     among = messages.count(panel.everything.cases, f"{panel.split_name} case")
     return _lay_out(rows, f"{panel.names[arm.id]}{which}, among {among}", width)
 

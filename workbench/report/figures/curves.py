@@ -30,7 +30,7 @@ def plot(
     store: Store, width: float, baseline: str | Arm | None = None, arms: Arms = None
 ) -> Figure:
     view = baseline_first(store, baseline, arms)
-    trained = [arm for arm in view if any(run.info.training for run in arm.runs)]
+    trained = [arm for arm in view if arm.has_history]
     if not trained:
         raise UserError("None of these arms was trained here, so none has a learning curve.")
     names, history = store.names(view), store.history(view)
@@ -49,7 +49,7 @@ def plot(
     behind = history[history["arm"] == names[view[0].id]]
     for place, (axes, arm, title) in enumerate(zip(panels, trained, titles, strict=False)):
         if arm is not view[0]:
-            for _, curve in behind.groupby("seed"):
+            for _, curve in behind.groupby(["seed", "fold"]):
                 axes.plot(curve["epoch"], curve["val_dice"], **BEHIND)
         _add_runs(axes, arm, history[history["arm"] == names[arm.id]])
         axes.set_title(title, size=SMALL)
@@ -76,7 +76,7 @@ def plot(
 def _add_runs(axes: Axes, arm: Arm, history: pd.DataFrame) -> None:
     for run in arm.runs:
         if training := run.info.training:
-            curve = history[history["seed"] == run.seed]
+            curve = history[(history["seed"] == run.seed) & (history["fold"] == (run.fold or ""))]
             kept = curve[curve["step"] == training.kept_step]
             axes.plot(curve["epoch"], curve["val_dice"], **CURVE)
             look = CAPPED if still_improving(run) else KEPT

@@ -54,7 +54,7 @@ def dose_charts(comparison: Comparison) -> list[Chart]:
 
 
 def curves_chart(store: Store, panel: Panel) -> Chart | None:
-    trained = sum(any(run.info.training for run in arm.runs) for arm in panel.arms)
+    trained = sum(arm.has_history for arm in panel.arms)
     title = "Learning curves"
     if trained > MOST_CURVES:
         return Chart(title, caption="Too many arms to draw. Choose fewer with --arms.")
