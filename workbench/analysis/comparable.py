@@ -40,7 +40,7 @@ def refuse_lacking(
     (arm,) = (arm for arm in arms if names[arm.id] == name)
     held = store.scores([arm], grid=None)
     held = held[(held["seed"] == seed) & (held["fold"] == fold)]
-    can_rescore = arm.kept_masks and find_metric(metric)
+    can_rescore = (arm.trainer or arm.kept_masks) and find_metric(metric)
     who = some(dict.fromkeys(arm for arm, *_ in lacking))
     if split not in set(held["split"]):
         raise UserError(
