@@ -7,11 +7,11 @@ from scipy import stats as scipy_stats
 from support import cli, write_arm
 
 from workbench.analysis.commands import seed_commands, sweep_command
+from workbench.analysis.readers import published_store
 from workbench.stats.paired import paired
 from workbench.stats.power import Design, Side, detectable, power
 from workbench.stats.verdicts import adjust, verdict
 from workbench.store.store import Store
-from workbench.sweep.composing import composing, quote_text
 
 
 def noise(rng, side, cases):
@@ -135,7 +135,7 @@ def test_a_baseline_alone_and_single_runs_are_planned_for(tmp_path):
     assert frame["runs"]["loss=focal"] == frame["planned_seeds"].iloc[0] - 1
     assert frame["runs"]["observer"] == 0
     refused = cli("plan", tmp_path, "--detect", 0.02, "--baseline", "loss=focal")
-    assert refused.status == 2 and "loss=focal seed=1,2,3" in refused.err
+    assert refused.status == 2 and f"arms={Store(tmp_path).arm('loss=focal').id} seed=1,2,3" in refused.err
 
 
 @pytest.mark.parametrize(
@@ -159,33 +159,19 @@ def test_scores_that_never_vary_are_refused(tmp_path):
     assert "no noise" in cli("plan", tmp_path, "--detect", 0.01).err
 
 
-@pytest.mark.parametrize("seeds", [[1, 2, 7], list(range(1, 21))])
-def test_seed_commands_compose_to_the_stored_arms(tmp_path, seeds):
+def test_seed_commands_name_arms_by_id_and_join_those_with_the_same_seeds(tmp_path):
     folder = tmp_path / "my records"
-    for settings in (
-        {"loss": "focal"},
-        {"loss": "cce_dice"},
-        {"loss": "boundary", "loss.surface_share": 0.3},
-        {"loss": "boundary", "loss.surface_share": 0.5},
-        {"grid": "resized", "model.filters": 4},
-    ):
-        write_arm(folder, settings, [[0.5, 0.6]])
+    for loss in "cce_dice", "focal", "dice":
+        write_arm(folder, {"loss": loss}, [[0.5, 0.6]])
     store = Store(folder)
-    store.remember(baseline=store.arm("loss=cce_dice").id)
-    commands = seed_commands(store, dict.fromkeys(store.arms, seeds))
-    assert len(commands) == 3
-    made = []
-    with composing() as composer:
-        for command in commands:
-            arms = composer.expand([quote_text(word) for word in shlex.split(command)[2:]])
-            for arm in map(composer.arm, arms):
-                assert (arm.config["seed"], arm.config["records"]) == (seeds, str(folder))
-                assert len(arms) == 1 or arm.config["baseline"] == store.baseline.id
-                made += [a for a in store.arms if a.settings.items() <= arm.settings.items()]
-    assert sorted(arm.id for arm in made) == sorted(arm.id for arm in store.arms)
+    a, b, c = store.arms
+    commands = seed_commands(store, {a: [1, 2, 7], b: list(range(1, 21)), c: [1, 2, 7]})
+    assert [shlex.split(command)[2:] for command in commands] == [
+        ["data=synthetic", f"arms={a.id},{c.id}", "seed=1,2,7", f"records={folder}"],
+        ["data=synthetic", f"arms={b.id}", "seed=range(1,21)", f"records={folder}"],
+    ]
 
 
-def test_a_sweep_command_asks_for_the_data_that_an_exported_store_forgot(tmp_path):
-    write_arm(tmp_path, {"data": "chase"}, [[0.5, 0.6]])
-    words = shlex.split(sweep_command(Store(tmp_path), None, "study=losses"))
-    assert words[2:] == ["data=chase", "data.root=PATH", "study=losses", f"records={tmp_path}"]
+def test_a_sweep_command_asks_for_the_data_that_an_exported_store_forgot():
+    words = shlex.split(sweep_command(Store(published_store()), None, "study=losses"))
+    assert words[2:-1] == ["data=chase", "data.root=PATH", "study=losses"]

@@ -155,10 +155,6 @@ def test_a_plain_comparison_has_no_cautions(tmp_path):
     [
         ({"shift": np.where(FLAGGED, 0.04, -0.02)}, "loss=focal moves in opposite directions"),
         ({"training": {"stop_reason": "cap", "kept_step": 30}}, "still improving: loss=focal."),
-        (
-            {"code": "edited"},
-            "differ in code: one version for loss=cce_dice; another for loss=focal",
-        ),
         ({"training": {"device": "cuda"}}, "differ in device"),
         ({"training": {"precision": "bf16"}}, "differ in precision"),
     ],
@@ -166,6 +162,42 @@ def test_a_plain_comparison_has_no_cautions(tmp_path):
 def test_what_would_mislead_is_pointed_out(tmp_path, keywords, said):
     two_arms(tmp_path, base=GROUPS, **keywords)
     assert said in notes(compare(tmp_path, by="flagged"))
+
+
+def test_only_provenance_that_can_move_scores_is_pointed_out(tmp_path):
+    old = {"workbench": "0.1", "pandas": "3.0", "torch": "2.12", "kornia": "0.7"}
+    new = {"workbench": "0.2", "pandas": "3.1", "torch": "2.13", "kornia": "0.8", "monai": "1.6"}
+    for settings, versions, n in (BASE, old, 1), (FOCAL, new, 2):
+        training = {"behaviour": n, "source_digest": f"with {n} comments"}
+        write_arm(tmp_path, settings, scores(n / 100), training=training, versions=versions)
+    assert [note for note in compare(tmp_path).notes if "differ in" in note] == [
+        f"The runs differ in {name}: {first} for loss=cce_dice; {second} for loss=focal."
+        for name, first, second in [
+            ("the version of the builtin trainer", 1, 2),
+            ("torch", "2.12", "2.13"),
+            ("kornia", "0.7", "0.8"),
+        ]
+    ]
+
+
+@pytest.mark.parametrize("begun", [BASE, FOCAL])
+def test_one_run_on_changed_code_leaves_a_finished_verdict_standing(tmp_path, begun):
+    write_arm(tmp_path, BASE, scores(seeds=5))
+    write_arm(tmp_path, FOCAL, scores(0.02, seeds=5))
+    before = compare(tmp_path)
+    (run,) = write_arm(tmp_path, begun, scores(-0.1, seeds=1), code="edited")
+    table = compare(tmp_path)
+    assert table.frame.equals(before.frame) and row(table)["verdict"] == "better"
+    said = f"has begun: loss={begun['loss']}@{run.info.arm.id[:4]} (1 seed)"
+    for command in ["compare"], ["cases", "--summary"], ["compare", "--arms", "loss=focal"]:
+        assert said in " ".join(cli(command[0], tmp_path, *command[1:]).out.split())
+
+
+def test_a_finished_newer_version_takes_over(tmp_path):
+    two_arms(tmp_path)
+    two_arms(tmp_path, -0.02, base={"code": "edited"})
+    table = compare(tmp_path)
+    assert row(table)["verdict"] == "worse" and "has begun" not in notes(table)
 
 
 def test_an_arm_at_the_cap_that_had_peaked_is_not_marked(tmp_path):

@@ -91,10 +91,9 @@ def test_own_code_is_told_from_changed_code(tmp_path):
     own = {"loss": "edge", "loss._target_": "losses.Edge"}
     write_arm(tmp_path, own, scores(0.01, seeds=1), code="own")
     notes = " ".join(compare(tmp_path).notes)
-    assert "outside the workbench: losses.Edge for loss=edge" in notes
-    assert "differ in code" not in notes and "family" not in notes
+    assert "differ in" not in notes and "family" not in notes
     write_arm(tmp_path, own | {"loss.alpha": 2}, scores(0.02, seeds=1), code="edited")
-    assert "differ in code" in " ".join(compare(tmp_path).notes)
+    assert "differ in your code or files (losses.Edge)" in " ".join(compare(tmp_path).notes)
 
 
 def test_a_marker_takes_several_metrics_and_says_what_it_wrote(store):
