@@ -76,7 +76,7 @@ def test_structures_with_a_file_each_share_a_picture():
         CaseArrays(None, np.array([truth]), np.array([guess]), Labels({1: name}, True))
         for name, (truth, guess) in rows.items()
     ]
-    view = case_view(parts, None)
+    view = case_view(parts)
     assert view.errors.tolist() == [[RIGHT, SWAPPED, MISSED, EXTRA, 0]]
     assert view.prediction.tolist() == [[1, 2, 2, 2, 0]]
 
@@ -84,6 +84,6 @@ def test_structures_with_a_file_each_share_a_picture():
 def test_a_deep_grey_image_is_stretched_to_show():
     image = np.linspace(1000, 1400, TRUTH.size).reshape(*TRUTH.shape, 1).astype(np.uint16)
     mask = TRUTH.view(np.uint8)
-    shown = case_view([CaseArrays(image, mask, mask, Labels({1: "1"}))], None).pictures()
+    shown = case_view([CaseArrays(image, mask, mask, Labels({1: "1"}))]).pictures()
     assert list(shown) == ["image", "truth", "prediction", "errors"]
     assert (shown["image"].min(), shown["image"].max()) == (0, 255)

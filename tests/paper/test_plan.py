@@ -135,7 +135,8 @@ def test_a_baseline_alone_and_single_runs_are_planned_for(tmp_path):
     assert frame["runs"]["loss=focal"] == frame["planned_seeds"].iloc[0] - 1
     assert frame["runs"]["observer"] == 0
     refused = cli("plan", tmp_path, "--detect", 0.02, "--baseline", "loss=focal")
-    assert refused.status == 2 and f"arms={Store(tmp_path).arm('loss=focal').id} seed=1,2,3" in refused.err
+    focal = Store(tmp_path).arm("loss=focal")
+    assert refused.status == 2 and f"arms={focal.id} seed=1,2,3" in refused.err
 
 
 @pytest.mark.parametrize(

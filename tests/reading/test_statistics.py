@@ -12,8 +12,8 @@ from workbench.stats.verdicts import adjust, verdict
 
 
 @pytest.mark.parametrize("name", ["clear_loss", "noisy_seeds", "uneven_cases"])
-def test_paired_matches_the_reference(shared, name):
-    case = json.loads((shared / "reference" / "paired.json").read_text())[name]
+def test_paired_matches_the_reference(reference, name):
+    case = json.loads((reference / "paired.json").read_text())[name]
     result = paired(case["arm"], case["baseline"])
     found = {key: getattr(result, key) for key in case["expected"]}
     assert found == pytest.approx(case["expected"], rel=1e-9, abs=1e-12)

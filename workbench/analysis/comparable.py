@@ -7,6 +7,7 @@ import pandas as pd
 
 from workbench.messages import UserError, count, some
 from workbench.metrics.catalogue import DEFAULT_METRICS, find_metric
+from workbench.scoring.spacing import refuse_other_spacings
 from workbench.store.arms import Arm
 from workbench.store.record import SCORE_COLUMNS, SOURCE_GRID, UNDECLARED, describe_run
 from workbench.store.store import Store
@@ -157,6 +158,7 @@ def _redo(store: Store, odd: pd.Series) -> str:
 
 
 def _same_references(scores: pd.DataFrame) -> None:
+    refuse_other_spacings(scores)
     # Imported scores have no digest, but their counts may still give the reference's size.
     for witness in scores["reference"], scores["tp"] + scores["fn"]:
         known = scores.assign(witness=witness).dropna(subset="witness")

@@ -1,6 +1,5 @@
 """One metric's scores, checked to be comparable and lined up as seeds by cases."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,7 +9,7 @@ import pandas as pd
 
 from workbench.analysis import comparable
 from workbench.messages import UserError, count, some
-from workbench.metrics.catalogue import find_metric
+from workbench.metrics.catalogue import find_metric, unit_of
 from workbench.stats.units import unit_labels
 from workbench.store.arms import Arm
 from workbench.store.record import MODEL_GRID, SCORE_COLUMNS, SOURCE_GRID, UNDECLARED
@@ -183,8 +182,8 @@ def _measured_in(metric: str, definitions: Iterable[str]) -> str:
     known = find_metric(metric)
     if not known or not known.formula.units:
         return ""
-    stated = re.search(r" in (\w+), v", " ".join(definitions))
-    unit = stated[1] if stated else known.formula.measured_in or "unit not stated"
+    stated = unit_of(" ".join(definitions))
+    unit = stated or known.formula.measured_in or "unit not stated"
     return f"tolerance in {unit}" if stated and "tolerance" in known.formula.parameters else unit
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from workbench.messages import count
+from workbench.metrics.catalogue import unit_of
 from workbench.scoring.cases import Scored
 from workbench.stats.units import unit_means
 from workbench.tables.table import Column, Table, plain_columns
@@ -60,7 +61,7 @@ def _means(frame: pd.DataFrame) -> pd.DataFrame:
 def _notes(frame: pd.DataFrame) -> list[str]:
     notes = []
     for unit in ("mm", "pixels"):
-        measured = frame.loc[frame["definition"].str.contains(f" in {unit},"), "metric"].unique()
+        measured = frame.loc[frame["definition"].map(unit_of) == unit, "metric"].unique()
         if len(measured):
             notes.append(f"Distances in {unit}: {', '.join(measured)}.")
     if missed := len(frame[frame["status"] == "missed"].drop_duplicates(KEYS)):

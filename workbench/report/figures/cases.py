@@ -19,7 +19,7 @@ from workbench.report.figures.pictures import ERRORS, SWAPPED, CaseView, case_vi
 from workbench.report.figures.style import SMALL, text_height, text_width, wrap
 from workbench.scoring.replay import Replay
 from workbench.store.arms import Arm
-from workbench.store.record import Run, describe_run
+from workbench.store.record import describe_run
 from workbench.store.store import Store
 
 MOST = 10  # best cases, and as many worst
@@ -63,18 +63,17 @@ def gallery(
 ) -> Figure:
     run, chosen = best_and_worst(panel, arm, count, seed)
     rows = [
-        Shown(rank, case, f"{panel.metric} {score:.4f}", _view(replay, run, case, panel.split))
+        Shown(
+            rank,
+            case,
+            f"{panel.metric} {score:.4f}",
+            case_view(replay.arrays(run, case, panel.split)),
+        )
         for rank, case, score in chosen
     ]
     which = "" if arm.info.deterministic else f", {describe_run(run.seed, run.fold)}"
     among = messages.count(panel.everything.cases, f"{panel.split_name} case")
     return _lay_out(rows, f"{panel.names[arm.id]}{which}, among {among}", width)
-
-
-def _view(replay: Replay, run: Run, case: str, split: str) -> CaseView:
-    references = replay.references(replay.open(run))
-    _, spacing = next(r for r in references if (r.split, r.case) == (split, case)).read()
-    return case_view(replay.arrays(run, case, split), spacing)
 
 
 def _lay_out(rows: list[Shown], title: str, width: float) -> Figure:

@@ -9,7 +9,7 @@ from PIL import Image
 
 from workbench.messages import UserError
 from workbench.report.figures import style
-from workbench.scoring.replay import CaseArrays, Spacing
+from workbench.scoring.replay import CaseArrays
 
 RIGHT, MISSED, EXTRA = 1, 2, 4  # bits of an error map
 SWAPPED = MISSED | EXTRA
@@ -51,7 +51,7 @@ class CaseView:
         return {name: _shrunk(pixels) for name, pixels in (shown | {"errors": overlay}).items()}
 
 
-def case_view(parts: Iterable[CaseArrays], spacing: Spacing) -> CaseView:
+def case_view(parts: Iterable[CaseArrays]) -> CaseView:
     """Join a case's structures, which may have a file each, and cut a volume to one slice."""
     image, planes, structures = None, None, 0
     for part in parts:
@@ -74,7 +74,7 @@ def case_view(parts: Iterable[CaseArrays], spacing: Spacing) -> CaseView:
     structures = max(structures, int(planes[:2].max()))
     if planes.ndim == 3:
         return CaseView(image, planes[0], planes[1], planes[2], structures)
-    return _telling_slice(planes, structures, spacing or (1.0, 1.0, 1.0))
+    return _telling_slice(planes, structures, part.spacing or (1.0, 1.0, 1.0))
 
 
 def _telling_slice(volumes: np.ndarray, structures: int, spacing: tuple[float, ...]) -> CaseView:
