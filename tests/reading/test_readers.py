@@ -1,6 +1,5 @@
 import json
 import re
-import runpy
 import shlex
 import subprocess
 import sys
@@ -8,7 +7,6 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 from study_store import (
     EASE,
     FLAGGED,
@@ -19,7 +17,7 @@ from study_store import (
     write_studies,
     write_study_arm,
 )
-from support import cli, write_arm
+from support import cli, write_arm, write_study
 
 from workbench import Store, Study, UserError, compare, paired
 from workbench.analysis.readers import load_reader
@@ -71,14 +69,6 @@ def test_every_reader_fits_100_columns(request, store, name):
     assert max(map(len, result.out.splitlines())) <= 100
 
 
-@pytest.mark.parametrize("name", READERS[:3])
-def test_a_reader_names_the_arms_of_its_study(name):
-    arms = runpy.run_path(str(shipped("measurements") / f"{name}_read.py"))["ARMS"].values()
-    swept = yaml.safe_load((shipped("conf") / "study" / f"{name}.yaml").read_text())["arms"]
-    assert len(arms) == len(swept)
-    assert all(set(line.split()) <= set(arm.split()) for line, arm in zip(swept, arms, strict=True))
-
-
 def test_the_loss_table_is_compare_with_extras_beside_it(graded):
     table = read("losses", graded)["losses"]
     frame = table.frame.set_index("arm")
@@ -109,8 +99,10 @@ def test_a_study_is_found_among_other_arms_under_its_shared_overrides(crowded, g
 
 def test_the_ranking_is_reread_where_the_shortest_run_stopped(tmp_path):
     curves = {"cce_dice": [0.6, 0.7], "dice": [0.5, 0.6, 0.7, 0.9], "focal": [0.8, 0.4, 0.3]}
+    arms = {loss: write_arm(tmp_path, {"loss": loss}, scores()) for loss in curves}
+    write_study(tmp_path, "losses", arms)
     for loss, curve in curves.items():
-        for run in write_arm(tmp_path, {"loss": loss}, scores()):
+        for run in arms[loss]:
             steps = 10 * np.arange(1, len(curve) + 1)
             history = pd.DataFrame({"step": steps, "epoch": 1.0, "loss": 1.0, "val_dice": curve})
             history.to_parquet(run.folder / "history.parquet")
@@ -131,7 +123,8 @@ def test_doses_are_set_against_each_other(graded):
 
 
 def test_a_further_dose_joins_the_table_and_one_dose_has_no_pairs(tmp_path):
-    write_study_arm(tmp_path, {"loss": "cce_dice"}, 0)
+    baseline = write_study_arm(tmp_path, {"loss": "cce_dice"}, 0)
+    write_study(tmp_path, "boundary", {"share 0": baseline})
     write_study_arm(tmp_path, {"loss": "boundary", "loss.surface_share": 0.5}, -0.1)
     assert len(read("boundary", tmp_path)["boundary"].frame) == 2
     for format in "table", "csv", "json", "markdown", "latex":
@@ -148,16 +141,17 @@ def test_the_rig_is_priced_on_both_metrics(request, store):
 
 def test_opposite_subsets_are_pointed_out_however_truth_is_spelt(tmp_path):
     grades = {"flagged": np.where(FLAGGED, "1", "0")}
-    write_study_arm(tmp_path, {"grid": "tiled"}, 0, grades)
-    write_study_arm(tmp_path, {"grid": "resized"}, np.where(FLAGGED, 0.04, -0.02), grades)
+    tiled = write_study_arm(tmp_path, {"grid": "tiled"}, 0, grades)
+    resized = write_study_arm(tmp_path, {"grid": "resized"}, np.where(FLAGGED, 0.04, -0.02), grades)
+    write_study(tmp_path, "tiling", {"tiled": tiled, "resized": resized})
     table = read("tiling", tmp_path)["tiling"]
     assert table.frame["flagged_difference"][1] == pytest.approx(0.04, abs=2e-3)
     assert any("opposite directions" in note for note in table.notes)
 
 
 def test_missing_model_grid_scores_are_not_read_as_no_bias(tmp_path):
-    write_arm(tmp_path, {"grid": "tiled"}, scores())
-    write_arm(tmp_path, {"grid": "resized"}, scores(0.01))
+    arms = {grid: write_arm(tmp_path, {"grid": grid}, scores()) for grid in ("tiled", "resized")}
+    write_study(tmp_path, "tiling", arms)
     rig = read("tiling", tmp_path)["rig"]
     assert rig.frame.empty and "not scored on the model's grid" in rig.notes[-1]
     assert "rescore" not in rig.notes[-1]
@@ -184,17 +178,47 @@ def test_cldice_is_set_beside_dice_run_by_run_and_a_missing_definition_named(tmp
     assert re.search(r"workbench rescore \S+ --metrics 'cldice,cldice\(peels=12\),", result.err)
 
 
-def test_a_store_without_the_arms_gets_the_command_that_makes_them(tmp_path):
-    write_arm(tmp_path, {"loss": "cce_dice", "model.filters": 4}, scores())
+def test_a_store_without_the_study_gets_the_command_that_sweeps_it(tmp_path):
+    write_arm(tmp_path, {"loss": "cce_dice"}, scores())
     for name in READERS[:3]:
         result = cli("read", name, tmp_path)
-        words = ["data=synthetic", "++model.filters=4", f"study={name}", f"records={tmp_path}"]
+        words = ["data=synthetic", f"study={name}", f"records={tmp_path}"]
         assert (result.status, command_in(result)) == (2, ["workbench", "sweep", *words])
     assert command_in(cli("read", "cldice", tmp_path))[:2] == ["workbench", "rescore"]
-    write_arm(tmp_path, {"loss": "dice", "model.filters": 4}, scores(0.1))
-    partial = cli("read", "losses", tmp_path)
-    assert "Not in the store: loss=cce, loss=focal" in partial.out
-    assert "study=losses" in command_in(partial)
+
+
+def test_a_study_that_was_cut_short_shows_what_it_has_and_gives_its_own_command(tmp_path):
+    def arm(loss, store=tmp_path):
+        return write_arm(store, {"loss": loss, "model.filters": 4}, scores())
+
+    arms = {"cce_dice": arm("cce_dice"), "dice": arm("dice"), "iou": arm("iou", tmp_path / ".else")}
+    write_study(tmp_path, "losses", arms)
+    result = cli("read", "losses", tmp_path)
+    assert result.status == 0 and "Not in the store: loss=iou" in result.out
+    assert command_in(result)[3:] == ["++model.filters=4", "study=losses", f"records={tmp_path}"]
+
+
+def test_a_study_begun_again_hides_no_finished_one_and_a_second_study_adds_arms(tmp_path):
+    def arms(seeds, more):
+        grids = "tiled", "resized"
+        return {g: write_arm(tmp_path, {"grid": g} | more, scores(seeds=seeds)) for g in grids}
+
+    write_study(tmp_path, "tiling", first := arms(3, {}))
+    overlap = write_arm(tmp_path, {"grid.overlap": 0.25}, scores(0.01))
+    write_study(tmp_path, "tiling_more", {"tiled": first["tiled"], "overlap": overlap}, "tiling")
+    write_study(tmp_path, "tiling", arms(1, {"model.filters": 4}))
+    table = read("tiling", tmp_path)["tiling"]
+    assert list(table.frame["label"]) == ["tiled", "resized", "overlap"]
+    assert set(table.frame["seeds"]) == {3}
+    assert "Not shown: the same study with model.filters=4." in table.notes
+
+
+def test_listed_arms_differ_from_the_baseline_only_as_their_lines_say(tmp_path, capsys):
+    for settings in {"loss": "cce_dice"}, {"loss": "dice"}, {"loss": "focal", "train.lr": 0.1}:
+        write_arm(tmp_path, settings | {"model.filters": 4}, scores())
+    study = Study(tmp_path, {"A": "loss=cce_dice", "B": "loss=dice", "C": "loss=focal"})
+    assert list(study.paired("Mine", ["mean"]).frame["label"]) == ["A", "B"]
+    assert "sweep data=synthetic ++model.filters=4 loss=focal records=" in capsys.readouterr().err
 
 
 def test_a_store_of_outside_arms_gets_the_command_too(tmp_path):

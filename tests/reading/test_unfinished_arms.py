@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import cli, write_arm
+from support import cli, write_arm, write_study
 
 from workbench.store.attempts import Attempt
 
@@ -21,9 +21,12 @@ from workbench.store.attempts import Attempt
 def test_the_rest_is_shown(tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
     store, rng = tmp_path / "STORE", np.random.default_rng(0)
-    write_arm(store, {"loss": "cce_dice"}, rng.uniform(0.7, 0.9, (3, 5)))
+    baseline = write_arm(store, {"loss": "cce_dice"}, rng.uniform(0.7, 0.9, (3, 5)))
     settings = {"loss": "boundary", "loss.surface_share": 0.1}
-    for run in write_arm(store, settings, rng.uniform(0.7, 0.9, (3, 5))):
+    runs = write_arm(store, settings, rng.uniform(0.7, 0.9, (3, 5)))
+    for name in "losses", "boundary":
+        write_study(store, name, {"cce_dice": baseline, "boundary 0.1": runs})
+    for run in runs:
         manifest = run.folder / "run.json"  # 0.1 is the default, and so no override
         manifest.write_text(manifest.read_text().replace(',\n   "loss.surface_share"\n', "\n"))
     arm = run.info.arm

@@ -111,7 +111,7 @@ def _version_cautions(store: Store, arms: Sequence[Arm], with_older: bool) -> li
         each = (f"{names[arm.id]} ({count(len(arm.seeds), 'seed')})" for arm in begun)
         notes.append(
             f"A newer version, on other code or data, has begun: {some(each)}. "
-            "The table shows the earlier one until that comparison is finished."
+            "The table shows the earlier one until the new one has as many runs."
         )
     if with_older and (older := [names[arm.id] for arm in others if arm not in newer]):
         notes.append(f"Other versions, not shown: {some(older)}.")

@@ -77,9 +77,8 @@ class Study:
             )
         study, baseline = studies[0], baseline_of(store, studies[0])
         found = recorded_arms(store, study)
-        for other in store.studies:  # such as tiling_more, which adds arms to tiling
-            adds = other.name != name and other.reader and other.reader == study.reader
-            if adds and baseline_of(store, other) is baseline:
+        for other in studies:  # tiling_more, for one, adds arms to tiling
+            if other.name != study.name and baseline_of(store, other) is baseline:
                 more = recorded_arms(store, other).items()
                 found |= {k: a for k, a in more if k not in found and a not in found.values()}
         command = shlex.join(["workbench", "sweep", *study.command, f"records={store.path}"])

@@ -10,13 +10,14 @@ ANY = "=*"  # `key=*` fits any value but the default
 
 
 def recorded_studies(store: Store, name: str) -> list[StudyInfo]:
-    """The sweeps of one study, the one to show first: the fullest, and then the newest."""
+    """The sweeps with this name or reader. The one to show, the fullest or newest, is first."""
 
-    def fullness(study: StudyInfo) -> tuple[int, int]:
+    def fullness(study: StudyInfo) -> tuple[bool, int, int]:
         seeds = [len(arm.seeds) for arm in recorded_arms(store, study).values()]
-        return sum(held > 0 for held in seeds), sum(held > 1 for held in seeds)
+        return study.name == name, sum(held > 0 for held in seeds), sum(held > 1 for held in seeds)
 
-    return sorted((each for each in store.studies if each.name == name), key=fullness)[::-1]
+    studies = [each for each in store.studies if name in (each.name, each.reader)]
+    return sorted(studies, key=fullness)[::-1]
 
 
 def recorded_arms(store: Store, study: StudyInfo) -> dict[str, Arm]:
