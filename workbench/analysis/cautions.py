@@ -74,11 +74,8 @@ def _provenance(arm: Arm, run: Run) -> dict[str, object]:
     facts: dict[str, object] = {"device": training.device, "precision": training.precision}
     facts[f"the version of the {arm.trainer} trainer"] = training.behaviour
     facts |= {name: version for name, version in run.info.versions.items() if name not in INERT}
-    # The digest covers all of an arm's own code, so it compares only arms with the same targets.
-    targets = {str(value) for key, value in arm.settings.items() if key.endswith("_target_")}
-    own = ", ".join(sorted(each for each in targets if not each.startswith("workbench.")))
-    code = f"your code or files ({own})" if own else "the files that settings name"
-    facts[code] = training.code_digest and training.code_digest[:6]
+    if arm.own_code and training.code_digest:  # one digest for it all, so only like arms compare
+        facts[f"your code or files ({', '.join(arm.own_code)})"] = training.code_digest[:6]
     return {name: value for name, value in facts.items() if value is not None}
 
 

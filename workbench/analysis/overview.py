@@ -78,7 +78,7 @@ def provenance_table(panel: Panel) -> Table:
             "seeds": ", ".join(map(str, arm.seeds)),
             "commit": _distinct(_short(run.info.commit) for run in arm.runs if run.info.commit),
             "trainer version": _distinct(map(str, _facts(arm, "behaviour"))),
-            "own code": _distinct(digest[:6] for digest in _facts(arm, "code_digest")),
+            "own code": _distinct(code[:6] for code in _facts(arm, "code_digest") if arm.own_code),
             "recorded": _span(sorted(run.info.created[:10] for run in arm.runs)),
         }
         for arm in panel.arms
