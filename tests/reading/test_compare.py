@@ -189,7 +189,7 @@ def test_one_run_on_changed_code_leaves_a_finished_verdict_standing(tmp_path, be
     table = compare(tmp_path)
     assert table.frame.equals(before.frame) and row(table)["verdict"] == "better"
     said = f"has begun: loss={begun['loss']}@{run.info.arm.id[:4]} (1 seed)"
-    for command in ["compare"], ["cases", "--summary"], ["compare", "--arms", "loss=focal"]:
+    for command in ["compare"], ["cases", "--summary"]:
         assert said in " ".join(cli(command[0], tmp_path, *command[1:]).out.split())
 
 

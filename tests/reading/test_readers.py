@@ -91,7 +91,6 @@ def test_a_study_is_found_among_other_arms_under_its_shared_overrides(crowded, g
         for table in (tables["losses"], read("losses", graded)["losses"])
     )
     assert dict(means.drop("second observer")) == pytest.approx(dict(expected))
-    assert "Every trained arm has model.filters=4." in tables["losses"].notes
     assert not [heading for heading in headings(tables["losses"]) if "flagged" in heading]
     assert set(tables["budget"].frame["label"]) == set(expected.index)
     assert "on other cases is left out" in capsys.readouterr().err
@@ -218,6 +217,7 @@ def test_listed_arms_differ_from_the_baseline_only_as_their_lines_say(tmp_path, 
         write_arm(tmp_path, settings | {"model.filters": 4}, scores())
     study = Study(tmp_path, {"A": "loss=cce_dice", "B": "loss=dice", "C": "loss=focal"})
     assert list(study.paired("Mine", ["mean"]).frame["label"]) == ["A", "B"]
+    assert "Every trained arm has model.filters=4." in study.notes
     assert "sweep data=synthetic ++model.filters=4 loss=focal records=" in capsys.readouterr().err
 
 
