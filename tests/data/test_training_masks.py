@@ -79,7 +79,11 @@ def test_several_classes_keep_their_labels_and_are_numbered_for_the_network(tmp_
     assert np.array_equal(dataset.cases[0].read_classes(), CLASSES)
     assert np.array_equal(dataset.cases[1].read_classes(), TRUTH)
     save(tmp_path / "train/masks/b.png", TRUTH * np.uint16(300))
-    assert load(tmp_path).training_digest != dataset.training_digest
+    changed = load(tmp_path)
+    assert changed.training_digest != dataset.training_digest
+    assert changed.cases[0].array_key == dataset.cases[0].array_key
+    assert changed.cases[1].array_key != dataset.cases[1].array_key
+    assert (changed.dims, changed.structure_classes) == (2, [[1], [2]])
 
 
 def test_an_unnamed_label_is_refused_and_an_untaught_one_reported(tmp_path):

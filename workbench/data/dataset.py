@@ -25,8 +25,10 @@ from workbench.data.splits import choose_cases, refuse_leaks
 from workbench.data.structures import mask_notes, training_labels
 from workbench.files import file_digest, value_digest
 from workbench.formats.extensions import PICTURES, extension
+from workbench.formats.geometry import Geometry
 from workbench.messages import UserError, note, some
 
+IGNORED = 255  # in `read_classes`, a pixel that does not count
 DECODERS = 8
 QUIET_SECONDS = 5
 
@@ -40,6 +42,7 @@ class Case:
     mask: DecodedMask
     labels: Labels
     pixels: PixelFormat
+    geometry: Geometry | None = None  # pictures have none
 
     def read_image(self) -> np.ndarray:
         return self.pixels.conform(self.image.read())
@@ -54,6 +57,15 @@ class Case:
         lookup[values] = np.arange(len(values))
         reference = self.read_reference()
         return np.array(reference, np.uint8) if len(lookup) == len(values) else lookup[reference]
+
+    @property
+    def array_key(self) -> str:
+        """Starts the name of a cache entry made from this case's image and classes.
+
+        It begins with the image's own key, so the entry is leased along with the data set.
+        """
+        facts = [self.content, list(self.labels.names), self.labels.binary, vars(self.pixels)]
+        return f"{self.image.stem}-{value_digest(facts)[:16]}"
 
     @property
     def content(self) -> list[str]:
@@ -73,6 +85,7 @@ class Dataset:
     labels: Labels
     pixels: PixelFormat
     notes: list[str]
+    has_ignored: bool = False  # some of its classes are IGNORED
 
     def split(self, *names: str) -> list[Case]:
         return [case for case in self.cases if case.split in names]
@@ -80,6 +93,15 @@ class Dataset:
     @property
     def classes(self) -> int:
         return len(self.labels.names) + 1
+
+    @property
+    def structure_classes(self) -> list[list[int]]:
+        """For each scored structure, the network's classes that make it up."""
+        return [[index] for index in range(1, self.classes)]
+
+    @property
+    def dims(self) -> int:
+        return len(self.cases[0].mask.shape)
 
     @cached_property
     def training_digest(self) -> str:

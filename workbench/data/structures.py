@@ -11,7 +11,7 @@ from workbench.formats.colours import REMEDY, UNMAPPED, spell
 from workbench.formats.extensions import extension
 from workbench.messages import UserError, count, some
 
-MOST_STRUCTURES = 255
+MOST_STRUCTURES = 254  # a byte also holds the background and the ignored pixels
 HIGHEST_LABEL = 65535  # what the PNG of a kept mask holds
 
 
