@@ -38,7 +38,6 @@ def score_predictions(
     metrics: Sequence[Metric],
     draft: Path,
     jobs: int = 1,
-    config_dir: str | None = None,
 ) -> ScoredRun:
     """Score every case outside `train`, each while the next is predicted, and keep its mask."""
     cases = {(case.split, case.name): case for case in dataset.cases if case.split != "train"}
@@ -55,7 +54,7 @@ def score_predictions(
     return ScoredRun(
         pd.DataFrame(rows),
         sum(math.prod(case.mask.shape) for case in cases.values()),
-        Sources(data=dataset.spec, config_dir=config_dir),
+        Sources(data=dataset.spec),
         dataset.evaluation_digest,
     )
 

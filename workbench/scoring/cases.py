@@ -8,7 +8,6 @@ for which that was wrong are scored again.
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from workbench.messages import UserError, some
 from workbench.scoring.aligning import align
 from workbench.scoring.case_files import FilePair
 from workbench.scoring.pairs import ScoredPair, ScoreOptions, Spacing, score_pair, spacing_of
+from workbench.scoring.rows import Rows, case_rows
 from workbench.scoring.whole_set import check_set, probability_scales, set_notes
 from workbench.scoring.workers import job_count, map_cases
 
@@ -32,13 +32,13 @@ class Scored:
     cases: list[tuple[FilePair, ScoredPair]]
     notes: list[str]
 
-    def rows(self) -> list[dict[str, Any]]:
+    def rows(self) -> Rows:
         return [
-            {"case": files.case, "structure": names[structure.label], **vars(score)}
-            for files, pair in self.cases
-            for names in [pair.names]
-            for structure in pair.structures
-            for score in structure.scores
+            row
+            for f, pair in self.cases
+            for row in case_rows(
+                f.split, f.case, f.attributes, pair.structures, pair.labels, pair.spacing
+            )
         ]
 
 

@@ -18,7 +18,6 @@ from workbench.scoring.kept import find_kept, keep_prediction, kept_mask
 from workbench.scoring.outside import arm_of_new_run
 from workbench.scoring.pairs import ScoreOptions
 from workbench.scoring.recording import ScoredRun, record_run
-from workbench.scoring.rows import case_rows
 from workbench.scoring.sources import ReferenceFile, Sources
 from workbench.scoring.spacing import require_one_spacing
 from workbench.scoring.stored_cases import as_stored
@@ -50,7 +49,8 @@ def record_files(
         stored = as_stored(store, scored.cases, options, into.split)
         _sort_masks(draft, {key: files for key, (files, _) in stored.items()})
         scored = Scored(list(stored.values()), scored.notes)
-        result = _scored_run(scored.cases, options)
+        pixels = sum(math.prod(pair.shape) for _, pair in scored.cases)
+        result = ScoredRun(pd.DataFrame(scored.rows()), pixels, _sources(scored.cases, options))
         if any(pair.spacing for _, pair in scored.cases):
             held = store.scores([replace(each, runs=each.runs[:1]) for each in store.arms])
             own = result.rows.assign(arm=arm.label, seed=into.seed)
@@ -75,18 +75,11 @@ def _sort_masks(draft: Path, cases: Mapping[str, FilePair]) -> None:
     shutil.rmtree(kept_mask(draft, _NO_SPLIT, "any").parent)
 
 
-def _scored_run(cases: Cases, options: ScoreOptions) -> ScoredRun:
-    rows = pd.DataFrame(
-        row
-        for f, pair in cases
-        for row in case_rows(
-            f.split, f.case, f.attributes, pair.structures, pair.labels, pair.spacing
-        )
-    )
+def _sources(cases: Cases, options: ScoreOptions) -> Sources:
     paths = [Path(os.path.abspath(files.reference)) for files, _ in cases]  # noqa: PTH100
     root = Path(os.path.commonpath([path.parent for path in paths]))
     shared = next((pair.labels for files, pair in cases if files.structure is None), None)
-    sources = Sources(
+    return Sources(
         references=[
             ReferenceFile(f.split, f.case, f.structure, at.relative_to(root).as_posix(), p.spacing)
             for (f, p), at in zip(cases, paths, strict=True)
@@ -98,4 +91,3 @@ def _scored_run(cases: Cases, options: ScoreOptions) -> ScoredRun:
         colours=dict(options.colours),
         spacing=options.spacing,
     )
-    return ScoredRun(rows, sum(math.prod(pair.shape) for _, pair in cases), sources)

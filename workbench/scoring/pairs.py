@@ -67,10 +67,6 @@ class ScoredPair:
         """The predicted labels that no reference has."""
         return [label for label in self.decoding.labels if label not in self.labels.names]
 
-    @property
-    def names(self) -> dict[int, str]:
-        return structure_names(self.labels, self.structures)
-
 
 def with_absent(
     structures: Iterable[StructureScores],

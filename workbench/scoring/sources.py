@@ -52,7 +52,6 @@ class Sources(BaseModel, frozen=True, defer_build=True):
     """The references are the cases of `data`, or the files in `references`."""
 
     data: DataSpec | None = None
-    config_dir: str | None = None  # so that a suggested command can name it
     references: list[ReferenceFile] = []
     root: str = ""
     names: dict[int, str] = {}
