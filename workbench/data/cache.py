@@ -19,7 +19,6 @@ import numpy as np
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
-from workbench.data.pixels import PixelFormat
 from workbench.files import file_digest, replacing, value_digest
 from workbench.messages import UserError
 
@@ -170,7 +169,3 @@ def _entries(cache: Path) -> Iterator[tuple[int, int, Path]]:
             if path.name != LEASES:
                 status = path.stat()
                 yield status.st_mtime_ns, status.st_size, path
-
-
-def plainest(image: np.ndarray) -> np.ndarray:
-    return PixelFormat.smallest(image).conform(image)
