@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from markdown_it import MarkdownIt
 from PIL import Image
-from support import cli, write_arm
+from support import cli, write_arm, write_study
 
 from workbench.analysis.compare import compare
 from workbench.report import figures
@@ -40,8 +40,11 @@ def original(tmp_path_factory):
     store, rng = tmp_path_factory.mktemp("records"), np.random.default_rng(0)
     level = rng.uniform(0.7, 0.9, 8)
     columns = {"case": ["=1+1", *"bcdefgh"], "flagged": ["true", "false"] * 4}
-    for arm, gain in ({"loss": "cce_dice"}, 0), ({"loss": "focal"}, -0.05), (ODD, 0.001):
+    base, focal, _ = (
         write_arm(store, arm, level + gain + rng.normal(0, 0.004, (3, 8)), **columns)
+        for arm, gain in (({"loss": "cce_dice"}, 0), ({"loss": "focal"}, -0.05), (ODD, 0.001))
+    )
+    write_study(store, "losses", {"cce_dice": base, "focal": focal})
     return store
 
 

@@ -28,20 +28,17 @@ def list_runs(store: Store) -> Table:
     names = store.names(arms)
     rows: list[dict[str, Any]] = []
     for arm in arms:
-        shared: dict[str, Any] = {"arm": names[arm.id], "id": arm.id, "kind": arm.info.kind}
-        own = [
-            shared
-            | {"seed": run.seed, "fold": run.fold}
-            | {"state": "collapsed" if run.info.collapsed else "done"}
-            | (vars(run.info.training) if run.info.training else {})
-            for run in arm.runs
-        ] + [
-            shared
-            | {"seed": each.seed, "fold": each.fold}
-            | {"state": each.state(store.path), "failure": each.failure}
+        own: list[dict[str, Any]] = []
+        for run in arm.runs:
+            state = "collapsed" if run.info.collapsed else "done"
+            facts = vars(run.info.training) if run.info.training else {}
+            own.append(facts | {"seed": run.seed, "fold": run.fold, "state": state})
+        own += [
+            vars(each) | {"state": each.state(store.path), "threads": None}
             for each in arm.unfinished
         ]
-        rows += sorted(own, key=lambda row: row["seed"])
+        shared = {"arm": names[arm.id], "id": arm.id, "kind": arm.info.kind}
+        rows += [row | shared for row in sorted(own, key=lambda row: row["seed"])]
     frame = pd.DataFrame(rows, columns=KEYS).astype({"steps": "Int64", "threads": "Int64"})
     seconds = frame["seconds"].sum()
     notes = [f"The runs took {duration(seconds)} in all."] if seconds else []

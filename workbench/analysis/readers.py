@@ -41,8 +41,8 @@ def load_reader(name: str, folder: Path = Path()) -> Reader:
     return Reader(path, script["tables"], script.get("STORE"))
 
 
-def published_store(name: str = "chase") -> Path:
-    path = shipped("records") / "published" / name
+def published_store() -> Path:
+    path = shipped("records") / "published" / "chase"
     if not path.is_dir():
         raise UserError("Give the path of a store: the published ones come only with a checkout.")
     return path

@@ -27,7 +27,7 @@ from workbench.analysis.study_arms import (
     recorded_studies,
     variants,
 )
-from workbench.analysis.wide_table import beside_metric, wide_table
+from workbench.analysis.wide_table import wide_table
 from workbench.messages import UserError, note, some
 from workbench.store.arms import Arm, key_of
 from workbench.store.store import Store, as_store
@@ -111,8 +111,8 @@ class Study:
         """Make the arms that were found the study's. `make` has the commands for the others."""
         label, line = next(iter(lines.items()))
         baseline = found.get(label)
-        further = [baseline and variants(self.store, baseline, each, line) for each in optional]
-        self.arms = list(dict.fromkeys(chain(found.values(), *filter(None, further))))
+        further = [variants(self.store, baseline, each, line) for each in optional if baseline]
+        self.arms = list(dict.fromkeys(chain(found.values(), *further)))
         how = "Make them with\n  " + "\n  ".join(make)
         if lacking := [line for label, line in lines.items() if label not in found]:
             message = f"{self.store.path} lacks arms of this study: {some(lacking)}. {how}"
@@ -155,9 +155,9 @@ class Study:
         `beside="cldice"` adds `gap`, that metric less the study's. Empty columns are left out.
         """
         arms = self.panel.arms
-        gaps = beside_metric(self.panel, self._panel(beside)) if beside else None
+        other = self._panel(beside) if beside else None
         pairs = [(arm, arms[0]) for arm in arms]
-        table = wide_table(self.panel, pairs, self.labels, columns, subsets or {}, gaps)
+        table = wide_table(self.panel, pairs, self.labels, columns, subsets or {}, other)
         if ranked:
             table.frame = table.frame.sort_values(
                 "mean", ascending=self.panel.direction < 0, kind="stable", ignore_index=True

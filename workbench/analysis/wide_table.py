@@ -1,7 +1,7 @@
 """A paired table with a row an arm: subsets and other facts stand in columns of their own."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -24,28 +24,13 @@ PER_SUBSET = [
 ]
 
 
-@dataclass(frozen=True)
-class Gaps:
-    metric: str
-    by_arm: dict[str, float]  # by id
-
-
-def beside_metric(panel: Panel, other: Panel | None) -> Gaps | None:
-    """Each arm's mean of another metric less the panel's, on the cases that have both."""
-    if other is None:
-        return None
-    panel, other = on_common_rows(panel, other)
-    gaps = {arm.id: (other.matrix(arm) - panel.matrix(arm)).mean() for arm in other.arms}
-    return Gaps(other.metric, gaps)
-
-
 def wide_table(
     panel: Panel,
     pairs: Sequence[Pair],
     labels: Mapping[str, str],
     columns: Sequence[str],
     subsets: Mapping[str, str],
-    gaps: Gaps | None = None,
+    beside: Panel | None = None,
 ) -> Table:
     """`subsets` maps a column prefix to `attribute=value`; one that no case has is left out."""
     if not pairs:
@@ -59,11 +44,12 @@ def wide_table(
         if _plain(name) in held
     }
     stacked = pd.concat([frame, *parts.values()], ignore_index=True)
-    extras = pd.DataFrame(_facts(arm, against, labels, gaps) for arm, against in pairs)
-    beside = [part[PER_SUBSET].add_prefix(f"{prefix}_") for prefix, part in parts.items()]
-    frame = pd.concat([frame, extras.astype({"capped": "Int64"}), *beside], axis="columns")
+    gaps = _gaps(panel, beside) if beside else {}
+    extras = pd.DataFrame(_facts(*pair, labels) | {"gap": gaps.get(pair[0])} for pair in pairs)
+    more = [part[PER_SUBSET].add_prefix(f"{prefix}_") for prefix, part in parts.items()]
+    frame = pd.concat([frame, extras.astype({"capped": "Int64"}), *more], axis="columns")
 
-    known = _columns(panel, gaps, subsets)
+    known = _columns(panel, beside, subsets)
     if unknown := [key for key in columns if key not in known]:
         raise UserError(f"There is no column {some(unknown)}. Choose from {some(known, 40)}.")
     shown = [known[key] for key in ("label", *columns) if _has_data(frame, known[key])]
@@ -79,6 +65,12 @@ def wide_table(
     return Table(frame, "", shown, list(dict.fromkeys(notes)), legend=explain)
 
 
+def _gaps(panel: Panel, other: Panel) -> dict[Arm, float]:
+    """Each arm's mean of another metric less the panel's, on the cases that have both."""
+    panel, other = on_common_rows(panel, other)
+    return {arm: (other.matrix(arm) - panel.matrix(arm)).mean() for arm in other.arms}
+
+
 def _plain(subset: str) -> str:
     attribute, _, value = subset.partition("=")
     return f"{attribute}={TRUTHS.get(value.lower(), value)}"
@@ -91,18 +83,17 @@ MEANINGS = {
 }
 
 
-def _facts(arm: Arm, against: Arm, labels: Mapping[str, str], gaps: Gaps | None) -> dict[str, Any]:
+def _facts(arm: Arm, against: Arm, labels: Mapping[str, str]) -> dict[str, Any]:
     seconds = run_seconds(arm)
     return {
         "label": labels[arm.id],
         "against": labels[against.id],
-        "gap": gaps.by_arm.get(arm.id) if gaps else None,
         "capped": sum(map(still_improving, arm.runs)) if seconds else None,
         "minutes": sum(seconds) / len(seconds) / 60 if seconds else None,
     }
 
 
-def _columns(panel: Panel, gaps: Gaps | None, subsets: Mapping[str, str]) -> dict[str, Column]:
+def _columns(panel: Panel, beside: Panel | None, subsets: Mapping[str, str]) -> dict[str, Column]:
     metric = spelt(panel.metric)
     plain = COLUMNS | {
         "mean": replace(COLUMNS["mean"], heading=spelt(panel.metric, panel.measured_in)),
@@ -112,7 +103,7 @@ def _columns(panel: Panel, gaps: Gaps | None, subsets: Mapping[str, str]) -> dic
     more = [
         Column("label", "arm"),
         Column("against", "against"),
-        Column("gap", f"{spelt(gaps.metric) if gaps else ''} - {metric}", "+.4f"),
+        Column("gap", f"{spelt(beside.metric) if beside else ''} - {metric}", "+.4f"),
         Column("capped", "cap", lambda row: str(row["capped"] or "")),
         Column("minutes", "minutes", ".1f"),
     ]
