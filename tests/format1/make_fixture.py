@@ -20,6 +20,7 @@ SWEEP = (
     "sweep data=folder data.root=pictures records=trained model.filters=4 model.blocks=1 "
     "grid.size=16 train.batch_size=4 train.max_steps=40 train.validate_every=20 workers=1"
 )
+BASELINE = "'loss=cce_dice train.lr=0.02'"
 METRICS = "--metrics dice,auc,hd95"
 
 # What the release printed, by the name of its file in fixture/expected.
@@ -100,7 +101,7 @@ def write_records():
 def write_expected():
     for name, command in TABLES.items():
         made(f"expected/{name}.csv").write_text(workbench(f"{command} --format csv"))
-    workbench("predict trained loss=cce_dice pictures/test/images --out expected/predicted")
+    workbench(f"predict trained {BASELINE} pictures/test/images --out expected/predicted")
     shutil.copytree(WORK / "trained", WORK / "rescored")
     workbench("rescore rescored --metrics hd")
     hausdorff = workbench("compare rescored --metric hd --format csv")

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import pytest
@@ -8,14 +9,15 @@ from support import cli, write_arm
 
 from workbench import Store, UserError, compare
 from workbench.store.arms import Arm, find_arm, name_arms, unnamed_differences
-from workbench.store.record import ArmInfo
+from workbench.store.manifests import BUILT_IN, ArmInfo
 
 DEFAULTS = {"loss": "cce_dice", "grid": "tiled", "model.filters": 8, "train.max_steps": None}
 
 
 def arm(number, chosen, defaults=DEFAULTS):
     overrides = [key for key, value in chosen.items() if defaults.get(key) != value]
-    return Arm(ArmInfo(f"{number:04}" * 3, "", "trained", False, defaults | chosen, overrides))
+    settings = defaults | chosen
+    return Arm(ArmInfo(f"{number:04}" * 3, "", "trained", False, settings, overrides, "", BUILT_IN))
 
 
 @pytest.mark.parametrize(
@@ -77,6 +79,31 @@ def test_a_name_means_the_newest_version_unless_it_says_otherwise(tmp_path, caps
     assert list(frame["arm"][1:]) == ["loss=mine", older]
     assert list(frame["verdict"][1:]) == ["better", "worse"]
     assert "means its version" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("new_seeds", "shown"),
+    [((1, 0), "old"), ((3, 0), "old"), ((3, 2), "old"), ((3, 3), "new"), ((5, 2), "new")],
+)
+def test_tables_read_versions_that_belong_together_and_hold_the_most(tmp_path, new_seeds, shown):
+    for code, counts in ("old", (3, 3)), ("new", new_seeds):
+        for loss, seeds in zip(["cce_dice", "focal"], counts, strict=True):
+            write_arm(tmp_path, {"loss": loss}, scores(seeds=5)[:seeds], code=code)
+    store = Store(tmp_path)
+    assert [arm.runs[0].info.training.code_digest for arm in store.arms] == [shown] * 2
+    assert store.arm("loss=cce_dice") is store.arms[0]
+    assert len(store.newer(store.arms[0])) == (shown == "old")
+
+
+def test_a_record_that_lacks_later_fields_opens(tmp_path):
+    runs = write_arm(tmp_path, {"loss": "cce_dice"}, scores())
+    before = compare(tmp_path).to_csv()
+    for run in runs:
+        stored = json.loads((run.folder / "run.json").read_text())
+        del stored["fold"], stored["training"]["streams"], stored["arm"]["arguments"]
+        (run.folder / "run.json").write_text(json.dumps(stored | {"unheard_of": 1}))
+    assert compare(tmp_path).to_csv() == before
+    assert cli("verify", tmp_path).status == 0
 
 
 def test_an_outside_arm_named_like_a_trained_one_stays_apart(tmp_path):

@@ -5,9 +5,9 @@ import pytest
 from support import write_arm
 
 from workbench.store.attempts import TRACEBACK_FILE, Attempt, attempt_folder
-from workbench.store.record import Addition
-from workbench.store.store import Store, read_parquet
-from workbench.store.writing import drafting, publish, publish_addition, write_scores
+from workbench.store.manifests import Addition, StudyInfo
+from workbench.store.store import Store
+from workbench.store.writing import drafting, publish, publish_addition, publish_study, write_scores
 
 CASES = [f"SECRET-case-{n}" for n in range(8)]
 COLUMNS = {
@@ -17,6 +17,10 @@ COLUMNS = {
     "site": list("xxxxyyyy"),
     "born": "SECRET-date",
 }
+ARGUMENTS = [
+    *("data=folder", "data.root=SECRET", "++model.init='SECRET.pt'", "--config-dir", "SECRET"),
+    *("--config-dir=SECRET", "records=SECRET", "hydra.launcher.account=SECRET", "loss=dice"),
+]
 
 
 @pytest.fixture
@@ -33,13 +37,15 @@ def store(tmp_path):
                 (draft / "artifacts").mkdir()
                 for name in "weights.safetensors", f"{CASES[0]}.png":
                     (draft / "artifacts" / name).write_bytes(b"0" * 1000)
-                arm = replace(plain.info.arm, data_digest="SECRET-data")
+                arm = replace(plain.info.arm, data_digest="SECRET-data", arguments=ARGUMENTS)
                 run = publish(store, draft, replace(plain.info, arm=arm))
             with drafting(store) as draft:
-                scores = read_parquet(run.folder / "scores.parquet").to_pandas()
+                scores = run.parts()[0].scores().to_pandas()
                 write_scores(draft, scores.assign(metric="iou"), arm.label, run.seed)
                 publish_addition(run, draft, Addition("SECRET"))
     Attempt(arm, 4, failure="OSError: cannot read /SECRET/a.png").save(store)
     (attempt_folder(store, arm, 4) / TRACEBACK_FILE).write_text("SECRET")
     Store(store).remember(baseline=Store(store).arm("loss=cce_dice").id, evaluation="SECRET")
+    line = "model.init='/a SECRET b/w'"
+    publish_study(store, StudyInfo("mine", "SECRET.py", {line: arm.id}, {line: line}, ARGUMENTS))
     return store

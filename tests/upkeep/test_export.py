@@ -18,7 +18,7 @@ def contents(folder):
 def test_nothing_private_leaves(store, copy):
     assert cli("export", store, copy, "--keep-attributes", "site").status == 0
     files = contents(copy)
-    assert {path.name for path in files} == {
+    assert {path.name for path in files if not path.match("study-mine-*.json")} == {
         *("run.json", "added.json", "attempt.json", "store.json"),
         *("scores.parquet", "history.parquet"),
     }
@@ -27,6 +27,9 @@ def test_nothing_private_leaves(store, copy):
         text = pd.read_parquet(copy / path).to_csv() if parquet else content.decode()
         assert "SECRET" not in f"{path} {text}"
     assert cli("verify", copy).status == 0
+    exported = Store(copy)
+    arguments = ["data=folder", "data.root=PATH", "++model.init=PATH", "loss=dice"]
+    assert exported.studies[0].command == exported.arms[0].arguments == arguments
 
 
 @pytest.mark.parametrize("metric", ["dice", "iou"])

@@ -1,0 +1,125 @@
+"""Stores that the release of format 1 wrote, against what that release printed from them."""
+
+import io
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from format1.make_fixture import BASELINE, FIXTURE, SWEEP, TABLES, WORK
+from PIL import Image
+from support import cli
+
+from workbench.store.store import Store
+
+STORES = ["trained", "outside", "exported", "challenge/private/records"]
+
+
+@pytest.fixture(autouse=True)
+def copy(tmp_path, monkeypatch):
+    """Work in a copy, and check afterwards that no file of a record was rewritten."""
+    copy = shutil.copytree(FIXTURE, tmp_path / "copy")
+    monkeypatch.chdir(copy)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    yield
+    for path in FIXTURE.glob("**/seed-*/**/*.*"):
+        assert (copy / path.relative_to(FIXTURE)).read_bytes() == path.read_bytes()
+
+
+def run(command):
+    result = cli(*shlex.split(command))
+    assert result.status == 0, result.err
+    return result
+
+
+def assert_as_released(command, name):
+    ours = pd.read_csv(io.StringIO(run(f"{command} --format csv").out))
+    released = pd.read_csv(f"expected/{name}.csv")
+    pd.testing.assert_frame_equal(ours[released.columns], released, rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_a_table_is_as_released(name):
+    assert_as_released(TABLES[name], name)
+
+
+@pytest.mark.parametrize("store", STORES)
+def test_it_verifies_and_exports_with_the_stored_values(store):
+    run(f"verify {store}")
+    run(f"export {store} shared --keep-names")
+    run("verify shared")
+    files = Path(store).glob("*/seed-*/**/scores.parquet")
+    stored = np.sort(pd.concat(map(pd.read_parquet, files))["value"])
+    for each in store, "shared":
+        np.testing.assert_array_equal(np.sort(Store(each).scores()["value"]), stored)
+    assert not any(str(WORK) in path.read_text() for path in Path("shared").rglob("*.json"))
+
+
+def test_an_export_keeps_the_study():
+    run("export trained shared")
+    assert_as_released("read boundary shared", "boundary_export")
+
+
+def test_what_format_1_did_not_record_is_filled_in():
+    store = Store("trained")
+    (study,) = (study for study in store.studies if study.name == "boundary")
+    assert list(study.arms) == ["share 0", "share 0.1", "share 0.3"]
+    assert {f"data.root={WORK}/pictures", "++train.lr=0.02", "seed=1,2"} <= set(study.command)
+    assert [each.blame for arm in store.versions for each in arm.unfinished] == ["run"]
+    scores = Store("outside").scores()
+    imported = scores["arm"] == "published"
+    assert set(scores.loc[imported, "case_fold"]) == {"0", "1"} and set(scores["fold"]) == {""}
+    assert set(scores.loc[~imported, "reference_spacing"]) == {"0.8 x 0.8 x 2.5"}
+
+
+def test_rescoring():
+    run("rescore trained --metrics hd --data pictures")
+    assert_as_released("compare trained --metric hd", "compare_rescored")
+
+
+def test_predicting():
+    run(f"predict trained {BASELINE} pictures/test/images --out predicted")
+    released = sorted(Path("expected/predicted").glob("*.png"))
+    assert len(released) == 4
+    for path in released:
+        np.testing.assert_array_equal(Image.open(f"predicted/{path.name}"), Image.open(path))
+
+
+def test_new_scores_pair_with_the_old():
+    score = "score volumes/references volumes/far --metrics hd95 --labels 1=label_1"
+    run(f"{score} --into outside --arm again --deterministic")
+    table = run("compare outside --metric hd95 --arms again --baseline far --format csv").frame
+    assert table["difference"].iloc[1] == 0
+
+
+def test_a_seed_joins_without_training_the_others_again():
+    before = {arm.id for arm in Store("trained").versions}
+    result = run(f"{SWEEP} train.lr=0.02 seed=1,2,3 reuse=settings")
+    assert "2 recorded, 1 to train" in result.err
+    store = Store("trained")
+    assert {arm.id for arm in store.versions} == before
+    assert [each.info.format for each in store.baseline.runs] == [1, 1, 2]
+    run("verify trained")
+    run("read boundary trained")
+
+
+def test_the_challenge_goes_on():
+    board = Path("challenge/public/index.html")
+    board.unlink()
+    run("challenge submit challenge volumes/near2 --participant Late")
+    run("challenge publish challenge --participant Late")
+    run("challenge board challenge")
+    released = pd.read_csv("expected/leaderboard.csv").query("table == 'winners'")
+    for mean in released["mean"]:
+        assert f"{mean:.3f}" in board.read_text()
+    assert "Late" in board.read_text()
+
+
+def test_the_report_and_figures_are_drawn():
+    run("report trained --data pictures --out report.html")
+    run("figure curves trained --out curves.png")
+    assert "loss=boundary" in Path("report.html").read_text()
