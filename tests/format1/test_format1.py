@@ -6,6 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
@@ -77,8 +78,17 @@ def test_what_format_1_did_not_record_is_filled_in():
 
 
 def test_rescoring():
-    run("rescore trained --metrics hd --data pictures")
+    trained = [arm.id for arm in Store("trained").arms if arm.trainer and arm.runs]
+    run(f"rescore trained --metrics hd --data pictures --arms {' --arms '.join(trained)}")
+    run("rescore trained --metrics hd --data pictures/test/masks --arms observer")
     assert_as_released("compare trained --metric hd", "compare_rescored")
+
+
+def test_rescoring_a_distance_with_spacing():
+    run("rescore outside --metrics hd --data volumes/references --arms near")
+    hausdorff, hd95 = (Store("outside").scores(metric=metric) for metric in ("hd", "hd95"))
+    assert set(hausdorff["reference_spacing"]) == set(hd95["reference_spacing"])
+    assert (hausdorff["value"] >= hd95.query("arm == 'near'")["value"]).all()
 
 
 def test_predicting():
@@ -94,6 +104,18 @@ def test_new_scores_pair_with_the_old():
     run(f"{score} --into outside --arm again --deterministic")
     table = run("compare outside --metric hd95 --arms again --baseline far --format csv").frame
     assert table["difference"].iloc[1] == 0
+
+
+def test_distances_at_another_spacing_are_not_subtracted():
+    for folder in "references", "far":
+        for path in Path("volumes", folder).iterdir():
+            voxels = np.asarray(nib.load(path).dataobj).copy()
+            nib.save(nib.Nifti1Image(voxels, np.diag([1, 1, 1, 1])), path)
+    score = "score volumes/references volumes/far --metrics hd95 --labels 1=label_1"
+    run(f"{score} --into other --arm again --deterministic")
+    shutil.copytree("other", "outside", dirs_exist_ok=True)
+    result = cli("compare", "outside", "--metric", "hd95", "--arms", "again", "--baseline", "far")
+    assert result.status == 2 and "spacing" in result.err
 
 
 def test_a_seed_joins_without_training_the_others_again():
@@ -114,12 +136,12 @@ def test_the_challenge_goes_on():
     run("challenge publish challenge --participant Late")
     run("challenge board challenge")
     released = pd.read_csv("expected/leaderboard.csv").query("table == 'winners'")
-    for mean in released["mean"]:
+    for mean in released["value"]:
         assert f"{mean:.3f}" in board.read_text()
     assert "Late" in board.read_text()
 
 
 def test_the_report_and_figures_are_drawn():
-    run("report trained --data pictures --out report.html")
+    run("report trained --images --data pictures --out report.html")
     run("figure curves trained --out curves.png")
     assert "loss=boundary" in Path("report.html").read_text()
