@@ -137,11 +137,12 @@ def test_the_challenge_goes_on():
     run("challenge board challenge")
     released = pd.read_csv("expected/leaderboard.csv").query("table == 'winners'")
     for mean in released["value"]:
-        assert f"{mean:.3f}" in board.read_text()
+        assert f"{mean:.4f}" in board.read_text()
     assert "Late" in board.read_text()
 
 
 def test_the_report_and_figures_are_drawn():
-    run("report trained --images --data pictures --out report.html")
+    run("report trained --out report.html")
+    run(f"figure cases trained --arms {BASELINE} --data pictures --out cases.png")
     run("figure curves trained --out curves.png")
     assert "loss=boundary" in Path("report.html").read_text()

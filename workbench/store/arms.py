@@ -71,11 +71,6 @@ class Arm:
         times = [run.info.created for run in self.runs] or [a.created for a in self.unfinished]
         return max(times, default="")
 
-    @property
-    def age(self) -> tuple[bool, str]:
-        """Sorts versions: the newest with a record comes last."""
-        return bool(self.runs), self.last_worked_on
-
     @cached_property
     def version_key(self) -> str:
         """Shared by the versions of an arm: the same settings on other code or data."""
@@ -85,25 +80,9 @@ class Arm:
         return json.dumps(chosen, sort_keys=True)
 
     @property
-    def lineage(self) -> str:
-        return self.version_key
-
-    @property
-    def departures(self) -> set[str]:
-        return self.changes
-
-    @property
     def changes(self) -> set[str]:
         """The settings that left their defaults, as `key=value`."""
         return {term(key, self.settings.get(key)) for key in self.info.overrides}
-
-    def override_terms(self) -> list[str]:
-        """Overrides that would make this arm again, on its data."""
-        return [
-            ("" if key in GROUPS else "++") + term(key, self.settings[key])
-            for key in self.info.overrides
-            if key != "data"
-        ]
 
     def fits(self, terms: str) -> bool:
         """Whether it has every setting of a text such as `loss=focal loss.gamma=2`."""
@@ -159,9 +138,6 @@ def current_versions(arms: Sequence[Arm]) -> list[Arm]:
     anchors = [arm for each in versions.values() if len(each) > 1 for arm in each]
     chosen = around(max(anchors, key=weight))
     return [arm for arm in arms if arm in chosen]
-
-
-newest_versions = current_versions
 
 
 def _basis(arm: Arm) -> dict[str, str | None]:
@@ -259,8 +235,8 @@ def find_arm(name: str, arms: Sequence[Arm]) -> Arm | None:
         raise UserError(f"'{name}' fits several arms: {choices}. Name one of them.")
     (arm,) = plainest
     if others := [a for a in fitting if a.version_key == arm.version_key and a is not arm]:
-        versions = some(f"@{other.id[:4]}" for other in others)
-        note(f"'{name}' means its version @{arm.id[:4]}. It also has {versions}.")
+        ids = some(f"@{other.id[:4]}" for other in others)
+        note(f"'{name}' means its version @{arm.id[:4]}. It also has {ids}.")
     return arm
 
 

@@ -108,7 +108,7 @@ def _spacings(table: "pa.Table", part: Part) -> list[str | None]:
 
     known = {(r["split"], r["case"], r["structure"]): spell_sides(r["spacing"]) for r in spaced}
     rows = zip(*(table[key].to_pylist() for key in ("split", "case", "structure")), strict=True)
-    return [known.get(row) or known.get((*row[:2], None)) for row in rows]
+    return [known.get(row) or known.get((row[0], row[1], None)) for row in rows]
 
 
 def studies(arms: Sequence[Arm]) -> Iterator[StudyInfo]:

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from workbench.files import read_json, write_json
 from workbench.messages import UserError
@@ -34,10 +34,6 @@ class ArmInfo:
     trainer: str | None = None  # None where the predictions were made elsewhere
     # What `workbench sweep` takes to make this arm alone, but for the seeds and the store.
     arguments: list[str] = field(default_factory=list, compare=False)
-
-    def __post_init__(self) -> None:
-        if self.kind == "trained" and not self.trainer:
-            object.__setattr__(self, "trainer", BUILT_IN)
 
 
 @dataclass(frozen=True)
@@ -130,7 +126,7 @@ def read_manifest(path: Path, kind: type[T]) -> T:
             raise NewerFormatError(path, format)
         if format == 1:
             stored = format1.manifest(stored, path.parent)
-        return _adapter(kind).validate_python(stored)
+        return _adapter(cast(type, kind)).validate_python(stored)
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         cause = " ".join(str(error).splitlines()[:2])
         raise UserError(

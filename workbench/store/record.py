@@ -5,12 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench.messages import UserError
-from workbench.store.manifests import FORMAT as FORMAT
-from workbench.store.manifests import Addition as Addition
-from workbench.store.manifests import ArmInfo as ArmInfo
-from workbench.store.manifests import RunInfo as RunInfo
-from workbench.store.manifests import Training as Training
-from workbench.store.manifests import read_manifest
+from workbench.store.manifests import Addition, RunInfo, read_manifest
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -1,7 +1,7 @@
 """A folder of records on one data set."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -23,8 +23,8 @@ from workbench.store.record import (
     SCORES_FILE,
     SOURCE_GRID,
     Run,
+    read_parquet,
 )
-from workbench.store.record import read_parquet as read_parquet
 
 
 class Store:
@@ -101,10 +101,6 @@ class Store:
     def info(self) -> StoreInfo:
         path = self.path / STORE_FILE
         return read_manifest(path, StoreInfo) if path.exists() else StoreInfo()
-
-    @property
-    def memory(self) -> dict[str, str]:
-        return {k: v for k, v in asdict(self.info).items() if isinstance(v, str)}
 
     def remember(self, **facts: Any) -> None:
         """Change fields of store.json."""
