@@ -66,7 +66,8 @@ def test_removing_a_seed_takes_all_its_folds(store):
 
 
 def test_an_export_hides_the_name_of_a_fold(store, tmp_path):
-    assert cli("export", store, copy := tmp_path / "copy").status == 0
+    copy = tmp_path / "copy"
+    assert cli("export", store, copy).status == 0
     assert cli("verify", copy).status == 0
     assert set(Store(copy).scores()["fold"]) == {"2", "10", "held-out-001"}
     assert "worst" not in Store(copy).history()

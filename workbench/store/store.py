@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any
 
@@ -135,7 +135,8 @@ class Store:
         """The stored rows, with `arm` holding the name among these arms. None selects all."""
         arms = self.arms if arms is None else arms
         names = self.names(arms)
-        wanted = {"metric": metric, "split": split, "grid": grid}
+        asked = {"metric": metric, "split": split, "grid": grid}
+        wanted = [(key, pa.scalar(value)) for key, value in asked.items() if value is not None]
         tables = [self._read(run, names[arm.id], wanted) for arm in arms for run in arm.runs]
         if not tables:
             return pd.DataFrame(columns=list(SCORE_COLUMNS))
@@ -157,13 +158,12 @@ class Store:
         known = [table.to_pandas() for table in tables if "subject" in table.column_names]
         return pd.concat(known).groupby(keys[:2])["subject"].first() if known else pd.Series()
 
-    def _read(self, run: Run, name: str, wanted: dict[str, str | None]) -> pa.Table:
+    def _read(self, run: Run, name: str, wanted: list[tuple[str, pa.Scalar]]) -> pa.Table:
         tables: list[pa.Table] = []
         for part in reversed(run.parts(self.info.evaluation)):
             table = part.scores()
-            for column, value in wanted.items():
-                if value is not None:
-                    table = table.filter(pc.equal(table[column], pa.scalar(value)))
+            if wanted:
+                table = table.filter(reduce(pc.and_, (pc.equal(table[k], v) for k, v in wanted)))
             for newer in tables:  # a metric scored again replaces its older definition
                 table = table.filter(pc.invert(pc.is_in(_slots(table), _slots(newer))))
             tables.insert(0, table)
