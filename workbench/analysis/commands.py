@@ -1,5 +1,6 @@
 """Sweep commands that add runs to a store, ready to paste into a shell."""
 
+import re
 import shlex
 from collections import defaultdict
 from collections.abc import Mapping
@@ -8,6 +9,7 @@ from workbench.store.arms import Arm, key_of
 from workbench.store.store import Store
 
 MOST_LISTED = 12
+INPUT = re.compile(r"--config-dir|data(\.(?!recipe).*)?")  # a recipe only changes other settings
 
 
 def sweep_command(store: Store, like: Arm | None, *overrides: str) -> str:
@@ -23,7 +25,7 @@ def sweep_command(store: Store, like: Arm | None, *overrides: str) -> str:
 
 def _inputs(arm: Arm) -> tuple[str, ...]:
     """The arguments that say what its data is, and where its configs lie."""
-    return tuple(a for a in arm.arguments if key_of(a).split(".")[0] in ("data", "--config-dir"))
+    return tuple(each for each in arm.arguments if INPUT.fullmatch(key_of(each)))
 
 
 def seed_commands(store: Store, seeds: Mapping[Arm, list[int]]) -> list[str]:
