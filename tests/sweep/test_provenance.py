@@ -50,6 +50,19 @@ def test_retraining_reports_the_difference_and_what_has_changed(store, own):
     assert "code " in row["changes"] and "torch 2.0.1 to" in row["changes"]
 
 
+def test_a_record_that_lacks_later_settings_predicts_and_retrains(swept, tmp_path):
+    for manifest in swept.glob("*/seed-*/run.json"):
+        run = json.loads(manifest.read_text())
+        for key in "train.jitter", "train.compile", "grid.blend":
+            del run["arm"]["settings"][key]
+        manifest.write_text(json.dumps(run))
+    assert "identical" in retrain(swept, *ONE_RUN).out
+    write_folder(tmp_path / "new")
+    said = cli("predict", swept, "loss=dice", tmp_path / "new/test/images", "--out", tmp_path)
+    assert "Wrote 4 masks" in said.out and "has changed" not in said.err
+    assert "4 recorded, 0 to train" in sweep(swept, "loss=cce_dice,dice", "seed=1,2").err
+
+
 def test_retraining_takes_the_records_threads(store, own):
     sweep(store, own.flag, "loss=watched", "threads=2", "train.max_steps=2")
     retrain(store, own.flag)

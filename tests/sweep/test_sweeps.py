@@ -21,7 +21,10 @@ from sweep.tiny import (
     write_folder,
 )
 
+from workbench.scoring.sources import Sources
 from workbench.store.store import Store
+from workbench.sweep.job import Job, run_job
+from workbench.sweep.workers import Worker
 
 
 def test_a_sweep_closes_with_the_validation_table(first_sweep):
@@ -121,6 +124,10 @@ def test_the_tiling_study_matches_steps_and_closes_on_the_test_cases(store):
     found = Store(store)
     steps = {(a.settings["grid"], a.runs[0].info.training.epoch_steps) for a in found.arms}
     assert steps == {("tiled", 8), ("resized", 2), ("resized", 8)}
+    (study,) = found.studies
+    assert list(study.arms) == ["tiled", "resized, same cap", "resized, matched steps"]
+    assert found.arm(study.arms["resized, matched steps"]).settings["train.epoch_steps"] == 8
+    assert "3 recorded, 0 to train" in cli("sweep", *study.command, f"records={store}").err
     on_model_grid = found.scores(grid="model")["arm"].unique()
     assert len(on_model_grid) == 2 and all("resized" in name for name in on_model_grid)
 
@@ -129,6 +136,32 @@ def test_a_users_study_shares_runs_with_other_sweeps(swept, own):
     result = sweep(swept, own.flag, "study=mine")
     assert "4 arms x 1 seed" in result.err and "1 recorded, 3 to train" in result.err
     assert "loss=focal loss.gamma=3" in result.out and "train.flips=false" in result.out
+    (study,) = (each for each in Store(swept).studies if each.name == "mine")
+    assert list(study.arms)[:2] == ["loss=dice", "loss=focal loss.gamma=1"]
+    again = cli("sweep", *Store(swept).arm("loss.gamma=3").arguments, "seed=1", f"records={swept}")
+    assert "0 to train" in again.err
+
+
+def test_metrics_are_added_to_recorded_runs_and_scored_in_new_ones(swept):
+    metrics = "metrics=hd95,cldice(peels=12,erosion=square)"
+    said = sweep(swept, "loss=cce_dice,dice", "seed=1,3", metrics).err
+    assert "2 recorded, 2 to train" in said and "Added metrics to 4 recorded runs" in said
+    held = Store(swept).scores().groupby(["arm", "seed"])["metric"].agg(frozenset)
+    assert len(held) == 6 and held.nunique() == 1
+    assert {"dice", "hd95", "cldice(peels=12,erosion=square)"} <= held.iloc[0]
+    assert "Added" not in sweep(swept, "loss=cce_dice,dice", metrics).err
+    cli("prune", swept, "--yes")
+    pruned = sweep(swept, "loss=cce_dice,dice", "metrics=[assd]", status=1)
+    assert "masks were pruned" in pruned.err and "paired against" in pruned.out
+
+
+def test_a_jobs_fold_reaches_its_record(swept):
+    arm = Store(swept).arms[0]
+    run, data = arm.runs[0], Sources.of(arm.runs[0].folder).data
+    facts = data, run.info.evaluation, run.info.training.code_digest, "a sweep"
+    job = Job(swept, arm.info, run.seed, "site A", 1, ("dice",), None, *facts)
+    assert not job.is_done() and Worker(run_job, job).result() is None
+    assert job.record().fold == "site A" and len(records(swept)) == 5
 
 
 def test_a_changed_test_set_costs_a_prediction_and_no_training(swept):

@@ -10,7 +10,7 @@ from workbench.files import value_digest
 from workbench.messages import note, some
 from workbench.store.arms import Arm, term
 from workbench.store.manifests import BUILT_IN, ArmInfo
-from workbench.sweep.composing import ARM_GROUPS, NOT_SETTINGS, Composed, Composer
+from workbench.sweep.composing import NOT_SETTINGS, Composed, Composer
 from workbench.trainers import builtin
 from workbench.trainers.catalogue import trainer_of
 from workbench.trainers.contract import Cost
@@ -97,7 +97,7 @@ class ArmBuilder:
             return next((arm for arm in same if all(map(code.made, arm.runs))), None)
         if same:
             return same[0]
-        today, chosen = trainer_of(info).identity, composed.chosen | set(ARM_GROUPS)
+        today, chosen = trainer_of(info).identity, composed.chosen
         alike = [
             arm
             for arm in on_its_data

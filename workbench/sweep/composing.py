@@ -196,17 +196,10 @@ class Composer:
             and (key in ARM_GROUPS or recipe or written.get(key) != written_before.get(key, ...))
         ]
         typed = tuple(f"{key_of(each)}." for each in overrides if not _is_group(each))
-        chosen = {*changed, *(key for key in settings if f"{key}.".startswith(typed))}
-        own_files = [
-            group
-            for group in ARM_GROUPS
-            if not (
-                shipped("conf") / group / f"{config.hydra.runtime.choices[group]}.yaml"
-            ).exists()
-        ]
-        chosen |= {
-            k for k in settings if k.split(".")[0] in own_files and settings[k] == written.get(k)
-        }
+        own = _users_groups(config)
+        spelt = [k for k in settings if k.split(".")[0] in own and settings[k] == written.get(k)]
+        chosen = {*changed, *spelt, *map(key_of, groups)}
+        chosen |= {key for key in settings if f"{key}.".startswith(typed)}
         return Composed(overrides, _plain(config), settings, changed, chosen)
 
 
@@ -236,6 +229,12 @@ def _missing_option(error: MissingConfigException, config_dir: Path | None) -> s
         f"There is no {shlex.quote(f'{group}={name}')}. Choose from {options}, "
         f"or add {group}/{name}.yaml to a folder named by --config-dir."
     )
+
+
+def _users_groups(config: DictConfig) -> list[str]:
+    """The groups whose YAML file is the user's own."""
+    options = {group: config.hydra.runtime.choices[group] for group in ARM_GROUPS}
+    return [g for g, name in options.items() if not (shipped("conf") / f"{g}/{name}.yaml").exists()]
 
 
 def _plain(config: DictConfig, resolve: bool = True) -> dict[str, Any]:

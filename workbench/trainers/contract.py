@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from workbench.data.dataset import Dataset
-from workbench.data.decoding import Decoded
+from workbench.data.decoding import DecodedImage
 from workbench.scoring.arrays import Prediction
 from workbench.store.manifests import Training
 
@@ -19,7 +19,7 @@ class CaseImage:
 
     name: str
     split: str
-    image: Decoded
+    image: DecodedImage
 
 
 @dataclass(frozen=True)

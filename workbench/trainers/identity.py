@@ -8,7 +8,7 @@ from functools import cache
 from importlib import metadata
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
-from os.path import isfile
+from os.path import expanduser, isfile  # unlike pathlib's, these take any text
 from pathlib import Path
 from typing import Any
 
@@ -42,8 +42,8 @@ class Code:
                     if not text.startswith("workbench.") and not any(_modules_along(text)):
                         code.own[text] = "absent"
                 # A bare word, such as `cosine`, is a choice even where a file has that name.
-                elif (path := Path(text)).stem != text and isfile(path.expanduser()):  # noqa: PTH113
-                    code.own[text] = file_digest(path.expanduser())
+                elif Path(text).stem != text and isfile(path := expanduser(text)):  # noqa: PTH111, PTH113
+                    code.own[text] = file_digest(Path(path))
         return code
 
     @property

@@ -1,0 +1,101 @@
+"""What every trainer must do. A new one needs only its overrides in TINY."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from workbench.data.dataset import load_dataset
+from workbench.data.spec import DataSpec
+from workbench.store.manifests import ArmInfo
+from workbench.store.record import WEIGHTS_FILE
+from workbench.sweep.composing import composing
+from workbench.trainers.catalogue import TRAINERS, trainer_of
+from workbench.trainers.running import RunSpec, for_trainers, train_and_record
+
+TINY = {
+    "builtin": "model.filters=4 model.blocks=1 grid.size=16 train.batch_size=8 "
+    "train.max_steps=24 train.validate_every=8"
+}
+
+
+class Interrupted(Exception):
+    pass
+
+
+@pytest.fixture(scope="module")
+def dataset(private_cache):
+    return load_dataset(DataSpec("synthetic", size=32, train_cases=4, val_cases=2, test_cases=3))
+
+
+@pytest.fixture(scope="module", params=TRAINERS)
+def arm(request):
+    with composing() as composer:
+        settings = composer.arm(tuple(TINY[request.param].split())).settings
+    return ArmInfo("0" * 12, "arm", "trained", settings=settings, trainer=request.param)
+
+
+def record(arm, dataset, folder, seed=1, report=lambda step, steps: None):
+    (folder / "work").mkdir(exist_ok=True)
+    spec = RunSpec(folder / "store", arm, seed, None, 1, ("dice",), None)
+    return train_and_record(spec, dataset, folder / "work", report)
+
+
+def masks(run):
+    return {name: digest for name, digest in run.info.files.items() if "/masks/" in name}
+
+
+@pytest.fixture(scope="module")
+def run(arm, dataset, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")  # only a CPU is exact
+        trainer_of(arm).check(for_trainers(dataset))
+        yield record(arm, dataset, tmp_path_factory.mktemp("run"))
+
+
+def test_it_predicts_every_case_outside_train(run, dataset):
+    scores = run.all_parts()[0].scores().to_pandas()
+    assert set(scores["case"]) == {case.name for case in dataset.split("val", "test")}
+    assert scores["tp"].any() and len(masks(run)) == 5
+    assert set(trainer_of(run.info.arm).libraries) <= run.info.versions.keys()
+
+
+def test_it_is_given_no_test_mask(arm, dataset, tmp_path, monkeypatch):
+    def stop(self, task):
+        raise Interrupted(task)
+
+    monkeypatch.setattr(TRAINERS[arm.trainer], "train", stop)
+    with pytest.raises(Interrupted) as stopped:
+        record(arm, dataset, tmp_path)
+    (task,) = stopped.value.args
+    given = repr(replace(task, report=None))
+    assert all(case.mask.digest in given for case in dataset.split("train", "val"))
+    assert not any(case.mask.digest in given for case in dataset.split("test"))
+
+
+def test_another_seed_gives_other_masks(run, arm, dataset, tmp_path):
+    assert masks(record(arm, dataset, tmp_path, seed=2)) != masks(run)
+
+
+def test_a_restart_in_the_same_work_folder_ends_alike(run, arm, dataset, tmp_path):
+    def interrupt(step, steps):
+        raise Interrupted
+
+    try:
+        record(arm, dataset, tmp_path, report=interrupt)
+    except Interrupted:
+        assert not list(tmp_path.glob("store/*/seed-*"))
+    shutil.rmtree(tmp_path / "store")
+    assert masks(record(arm, dataset, tmp_path)) == masks(run)
+
+
+def test_kept_weights_give_the_recorded_masks(run, arm, dataset):
+    if not run.has_weights:
+        return
+    model = trainer_of(arm).load(run.folder / WEIGHTS_FILE, 1)
+    scores = run.all_parts()[0].scores().to_pandas().set_index("case")
+    for case in dataset.split("test"):
+        drawn = model.predict(model.prepare(case.image.read(), case.name), case.name).labels
+        found = np.sum(drawn & case.read_reference()), np.sum(drawn > case.read_reference())
+        assert found == tuple(scores.loc[case.name, ["tp", "fp"]])
