@@ -21,10 +21,10 @@ def test_a_comment_in_every_source_file_trains_nothing_again(swept, tmp_path):
         shutil.copytree(source, tmp_path / "new" / name, ignore=shutil.ignore_patterns("*.pyc"))
     for path in [*tmp_path.glob("new/**/*.py"), *tmp_path.glob("new/**/*.yaml")]:
         path.write_text(path.read_text() + "\n# A comment.\n")
-    process = start(swept, BOTH, "seed=1,2", env=os.environ | {"PYTHONPATH": str(tmp_path / "new")})
+    env = {key: value for key, value in os.environ.items() if not key.startswith("PYTHON")}
+    process = start(swept, BOTH, "seed=1,2", env=env | {"PYTHONPATH": str(tmp_path / "new")})
     assert "4 recorded, 0 to train" in process.communicate()[1]
-    if not os.environ.get("PYTHONDONTWRITEBYTECODE") and not os.environ.get("PYTHONPYCACHEPREFIX"):
-        assert list(tmp_path.glob("new/workbench/training/**/*.pyc")), "the copy was not run"
+    assert list(tmp_path.glob("new/workbench/training/**/*.pyc")), "the copy was not run"
 
 
 def test_a_raised_behaviour_version_trains_again(swept, monkeypatch):

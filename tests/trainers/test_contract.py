@@ -49,7 +49,7 @@ def masks(run):
 @pytest.fixture(scope="module")
 def run(arm, dataset, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("CUDA_VISIBLE_DEVICES", "")  # only a CPU is exact
+        patch.setattr("torch.cuda.is_available", lambda: False)  # only a CPU is exact
         trainer_of(arm).check(for_trainers(dataset))
         yield record(arm, dataset, tmp_path_factory.mktemp("run"))
 

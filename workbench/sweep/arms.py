@@ -12,7 +12,7 @@ from workbench.store.arms import Arm, term
 from workbench.store.manifests import BUILT_IN, ArmInfo
 from workbench.sweep.composing import NOT_SETTINGS, Composed, Composer
 from workbench.trainers import builtin
-from workbench.trainers.catalogue import trainer_of
+from workbench.trainers.catalogue import TRAINERS, identifying_settings, trainer_of
 from workbench.trainers.contract import Cost
 from workbench.trainers.identity import Code, arm_id
 from workbench.trainers.recorded_data import Datasets
@@ -44,16 +44,16 @@ class ArmBuilder:
         self.composer, self.reuse, self.datasets = composer, reuse, Datasets()
         self.swept = [(each.overrides, each.settings) for each in swept]
         self.recorded = {  # the fullest first, each with the settings that identify it
-            arm: trainer_of(arm.info).identity
+            arm: identifying_settings(arm.info)
             for arm in sorted(
                 stored, key=lambda arm: (len(arm.runs), arm.last_worked_on), reverse=True
             )
-            if arm.runs and arm.trainer == BUILT_IN
+            if arm.runs and arm.trainer in TRAINERS
         }
 
     def versions(self, arm: ArmInfo) -> list[Arm]:
         """The recorded arms with the same settings, on any code or data."""
-        own = value_digest(trainer_of(arm).identity)
+        own = value_digest(identifying_settings(arm))
         return [each for each, identity in self.recorded.items() if value_digest(identity) == own]
 
     def build(self, composed: Composed) -> SweptArm:
@@ -64,8 +64,9 @@ class ArmBuilder:
         )
         arguments = self.composer.arguments(composed.overrides, dataset.spec)
         info = ArmInfo("", "", "trained", False, settings, composed.changed, data, BUILT_IN)
+        trainer_of(info)  # refuses wrong settings
         code = Code.of(info)
-        info = replace(info, id=arm_id(trainer_of(info).identity, data, code.digest))
+        info = replace(info, id=arm_id(identifying_settings(info), data, code.digest))
         versions = self.versions(info)
         if versions:  # spelt as they are, so that the store sees one arm
             info = replace(info, settings=versions[0].settings)
@@ -97,7 +98,7 @@ class ArmBuilder:
             return next((arm for arm in same if all(map(code.made, arm.runs))), None)
         if same:
             return same[0]
-        today, chosen = trainer_of(info).identity, composed.chosen
+        today, chosen = identifying_settings(info), composed.chosen
         alike = [
             arm
             for arm in on_its_data

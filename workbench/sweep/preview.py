@@ -8,12 +8,13 @@ import pandas as pd
 
 from workbench.messages import count, duration
 from workbench.store.arms import Arm
+from workbench.store.manifests import ArmInfo
 from workbench.sweep.arms import SweptArm
 from workbench.sweep.job import Job
 from workbench.sweep.local import placement, runs_at_once
 from workbench.sweep.planning import SweepPlan
 from workbench.tables.table import Column, Table
-from workbench.trainers.catalogue import trainer_of
+from workbench.trainers.catalogue import identifying_settings
 
 COLUMNS = [
     Column("arm", "arm"),
@@ -59,11 +60,14 @@ def _state(job: Job | None) -> str:
 def _estimate(plan: SweepPlan, arm: SweptArm) -> float:
     """A run's seconds, by the arm's own runs or else by those whose steps take as long."""
     cost = arm.cost
+
+    def pace(info: ArmInfo) -> dict[str, object]:
+        return {k: v for k, v in identifying_settings(info).items() if k.startswith(cost.paced_by)}
+
     alike = [
         (stored.version_key == Arm(arm.info).version_key, training.seconds, training.steps or 0)
         for stored in plan.stored.values()
-        if stored.trainer == arm.info.trainer
-        and trainer_of(stored.info).cost(arm.dataset).step_kind == cost.step_kind
+        if stored.trainer == arm.info.trainer and pace(stored.info) == pace(arm.info)
         for run in stored.runs
         if (training := run.info.training) and training.seconds
     ]

@@ -28,12 +28,15 @@ class Builtin:
     libraries: ClassVar[tuple[str, ...]] = ("torch", "pytorch-lightning")
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
-        self.settings, self.identity = ArmSettings.from_flat(settings), without_neutral(settings)
+        self.settings = ArmSettings.from_flat(settings)
+
+    @staticmethod
+    def identity(settings: Mapping[str, Any]) -> dict[str, Any]:
+        return without_neutral(settings)
 
     def cost(self, dataset: Dataset) -> Cost:
-        pace = {key: value for key, value in self.identity.items() if key.startswith(SETS_THE_PACE)}
         steps = recipe.budget(self.settings, dataset).steps
-        return Cost(recipe.useful_threads(self.settings), steps, pace)
+        return Cost(recipe.useful_threads(self.settings), steps, SETS_THE_PACE)
 
     def check(self, dataset: Dataset) -> None:
         from workbench.training.api import try_batch

@@ -1,5 +1,7 @@
 """The trainers, by the name that a record holds."""
 
+from typing import Any
+
 from workbench.messages import UserError
 from workbench.store.manifests import BUILT_IN, ArmInfo
 from workbench.trainers.builtin import Builtin
@@ -12,3 +14,7 @@ def trainer_of(arm: ArmInfo) -> Trainer:
     if arm.trainer not in TRAINERS:
         raise UserError(f"{arm.label} was {arm.kind} by another program, so it cannot be run here.")
     return TRAINERS[arm.trainer](arm.settings)
+
+
+def identifying_settings(arm: ArmInfo) -> dict[str, Any]:
+    return TRAINERS[arm.trainer].identity(arm.settings)

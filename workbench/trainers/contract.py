@@ -47,7 +47,7 @@ class Result:
 class Cost:
     threads: int  # that a run can use
     steps: int | None = None  # at most
-    step_kind: object = None  # arms alike in this take equally long over a step
+    paced_by: tuple[str, ...] = ()  # arms alike in these keys take equally long over a step
 
 
 class Model(Protocol):
@@ -66,7 +66,10 @@ class Trainer(Protocol):
 
     behaviour: ClassVar[int]  # in the id: raise it when the same settings give other results
     libraries: ClassVar[tuple[str, ...]]  # whose versions a record keeps
-    identity: dict[str, Any]  # the settings, less those at a value that changes nothing
+
+    @staticmethod
+    def identity(settings: Mapping[str, Any]) -> dict[str, Any]:
+        """The settings that make the id: all but those at a value that changes nothing."""
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         """Read an arm's flat settings, which may be an older release's, or raise UserError."""

@@ -14,7 +14,7 @@ from workbench.store.arms import Arm
 from workbench.store.record import SOURCE_GRID, Part, Run
 from workbench.store.store import Store
 from workbench.store.writing import refuse_reserved
-from workbench.trainers.catalogue import trainer_of
+from workbench.trainers.catalogue import identifying_settings
 from workbench.trainers.identity import arm_id
 from workbench.training.settings import group
 
@@ -87,7 +87,7 @@ class DataFinder:
 
 def _was_trained_on(arm: Arm, dataset: Dataset) -> bool:
     """An export hides the data's digest, but keeps the id that was made of it."""
-    data, forms = dataset.training_digest, (trainer_of(arm.info).identity, arm.settings)
+    data, forms = dataset.training_digest, (identifying_settings(arm.info), arm.settings)
     codes = {run.info.training.code_digest or "" for run in arm.runs if run.info.training}
     ids = (arm_id(settings, data, code) for settings in forms for code in codes)
     return arm.info.data_digest == data or arm.id in ids
