@@ -25,6 +25,7 @@ from workbench.store.store import Store, as_store
 from workbench.tables.table import Table, plain_columns
 
 LEADING = [*comparable.RUN, "case", "structure", "metric", "value"]
+OPTIONAL = ["fold", "reference_spacing"]  # left out where no run has one
 
 # metric -> its numerator and denominator, from summed TP, FP and FN
 POOLED: dict[str, Callable[[Any, Any, Any], tuple[Any, Any]]] = {
@@ -69,8 +70,7 @@ def cases(
         frame = scores[[*LEADING, *(key for key in scores if key not in LEADING)]]
         frame = frame.astype(dict.fromkeys(["tp", "fp", "fn"], "Int64"))
         frame = frame.assign(**_for_import(store, view, frame, directions))
-        if not frame["fold"].any():
-            frame = frame.drop(columns="fold")
+        frame = frame.drop(columns=[key for key in OPTIONAL if frame[key].fillna("").eq("").all()])
         keys = [key for key in (*LEADING, "status") if key in frame]
         table = Table(frame, f"Scores of the {where}", plain_columns(frame, keys))
     names, shown = store.names(view), set(scores["arm"].unique())

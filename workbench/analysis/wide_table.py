@@ -45,7 +45,7 @@ def wide_table(
     }
     stacked = pd.concat([frame, *parts.values()], ignore_index=True)
     gaps = _gaps(panel, beside) if beside else {}
-    extras = pd.DataFrame(_facts(*pair, labels) | {"gap": gaps.get(pair[0])} for pair in pairs)
+    extras = pd.DataFrame(_facts(arm, against, labels, gaps.get(arm)) for arm, against in pairs)
     more = [part[PER_SUBSET].add_prefix(f"{prefix}_") for prefix, part in parts.items()]
     frame = pd.concat([frame, extras.astype({"capped": "Int64"}), *more], axis="columns")
 
@@ -83,11 +83,12 @@ MEANINGS = {
 }
 
 
-def _facts(arm: Arm, against: Arm, labels: Mapping[str, str]) -> dict[str, Any]:
+def _facts(arm: Arm, against: Arm, labels: Mapping[str, str], gap: float | None) -> dict[str, Any]:
     seconds = run_seconds(arm)
     return {
         "label": labels[arm.id],
         "against": labels[against.id],
+        "gap": gap,
         "capped": sum(map(still_improving, arm.runs)) if seconds else None,
         "minutes": sum(seconds) / len(seconds) / 60 if seconds else None,
     }
