@@ -161,10 +161,10 @@ def _same_references(scores: pd.DataFrame) -> None:
     refuse_other_spacings(scores)
     # Imported scores have no digest, but their counts may still give the reference's size.
     for witness in scores["reference"], scores["tp"] + scores["fn"]:
-        known = scores.assign(witness=witness).dropna(subset="witness")
-        known = known.drop_duplicates(["row", "witness"])
+        known = pd.DataFrame({"row": scores["row"], "witness": witness}).dropna().drop_duplicates()
         if (clashing := known[known.duplicated("row", keep=False)]).empty:
             continue
+        clashing = scores.loc[clashing.index]
         first, second = (row for _, row in clashing.sort_values("row").head(2).iterrows())
         raise UserError(
             f"{_run(first)} and {_run(second)} were scored against different references, on "
