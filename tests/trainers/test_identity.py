@@ -23,7 +23,7 @@ def own_code(tmp_path, monkeypatch):
 def code(**settings):
     importlib.invalidate_caches()
     settings = {f"loss.{key}": v for key, v in ({"_target_": "own_loss.loss"} | settings).items()}
-    return Code.of(ArmInfo("", "", "trained", settings=settings))
+    return Code.of(ArmInfo("", "", "trained", settings=settings, trainer="builtin"))
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from workbench.files import file_digest, value_digest
 from workbench.store.layout import ID_LENGTH
 from workbench.store.manifests import ArmInfo
 from workbench.store.record import Run
-from workbench.trainers.catalogue import TRAINERS
+from workbench.trainers.catalogue import trainer_class
 
 
 def arm_id(settings: Mapping[str, Any], data_digest: str, code_digest: str) -> str:
@@ -34,7 +34,7 @@ class Code:
     @classmethod
     def of(cls, arm: ArmInfo) -> "Code":
         """As it stands now."""
-        code = cls(TRAINERS[arm.trainer].behaviour, {}, set())
+        code = cls(trainer_class(arm).behaviour, {}, set())
         for key, value in arm.settings.items():
             for where, text in _texts(key, value):
                 if where.endswith("_target_"):
