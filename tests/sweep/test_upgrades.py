@@ -35,6 +35,16 @@ def test_a_raised_behaviour_version_trains_again(swept, monkeypatch):
     assert "0 runs to do" in sweep(swept, BOTH, "dry_run=true", "reuse=settings").out
 
 
+def test_a_released_arm_is_reused_unless_its_behaviour_has_changed(tmp_path, monkeypatch):
+    shutil.copytree(Path(__file__).parents[1] / "format1/fixture", tmp_path, dirs_exist_ok=True)
+    monkeypatch.setattr("workbench.sweep.running.check_arms", lambda arms: [])
+    arms = "arms=" + Store("trained").arm("loss=cce_dice train.lr=0.02").id
+    command = "sweep", "data=folder", "data.root=pictures", "records=trained", "dry_run=true"
+    assert "1 run to do, 2 recorded" in cli(*command, arms).out
+    monkeypatch.setattr(Builtin, "behaviour", Builtin.behaviour + 1)
+    assert "3 runs to do" in cli(*command, arms).out
+
+
 @pytest.fixture
 def new_default(tmp_path, monkeypatch):
     conf = Path(shutil.copytree(shipped("conf"), tmp_path / "conf"))

@@ -76,6 +76,7 @@ class ArmBuilder:
 
     def rebuild(self, stored: Arm, like: Composed) -> SweptArm:
         """A stored arm's settings with today's code, on the files that another arm reads."""
+        trainer_of(stored.info)  # refuses an arm that was made elsewhere
         files = {k: v for k, v in like.config["data"].items() if NOT_SETTINGS.match(f"data.{k}")}
         config = {"data": files | group(stored.settings, "data")}
         arm = self.build(

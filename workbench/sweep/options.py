@@ -42,7 +42,7 @@ class Options(Settings):
     @field_validator("seed", mode="before")
     @classmethod
     def _each_once(cls, given: object) -> list[int]:
-        seeds = given if isinstance(given, list) else [given]
+        seeds: list[Any] = given if isinstance(given, list) else [given]
         if not seeds or not all(type(seed) is int and 0 <= seed < 2**32 for seed in seeds):
             raise ValueError("whole numbers from 0, as in seed=1,2,3")
         return list(dict.fromkeys(seeds))

@@ -1,6 +1,6 @@
 """The built-in loop, `workbench.training`, behind the contract."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -19,7 +19,8 @@ from workbench.training.settings import BEHAVIOUR_VERSION, ArmSettings, without_
 if TYPE_CHECKING:
     from workbench.training.api import Segmenter
 
-PRELOAD = "workbench.training.api", "torch._dynamo"  # what every run imports, in seconds
+# What every run imports, which takes seconds.
+PRELOAD = "workbench.training.api", "pytorch_lightning", "torch._dynamo"
 SETS_THE_PACE = ("model", "grid", "train.batch_size")
 
 
@@ -52,7 +53,8 @@ class Builtin:
         fitted.segmenter.trained.save(task.weights)
         model, conform = BuiltinModel(fitted.segmenter), task.dataset.pixels.conform
         made = (model.predict(conform(c.image.read()), c.name, c.split) for c in task.to_predict)
-        return Result(made, fitted.history, Training(**{"streams": "builtin-1"} | fitted.facts))
+        facts: dict[str, Any] = {"streams": "builtin-1", **fitted.facts}
+        return Result(made, fitted.history, Training(**facts))
 
     def load(self, weights: Path, threads: int | None) -> "BuiltinModel":
         from workbench.training.api import Segmenter
@@ -78,7 +80,7 @@ def resolve(
     settings: Mapping[str, Any],
     dataset: Dataset,
     overrides: tuple[str, ...],
-    swept: list[tuple[tuple[str, ...], Mapping[str, Any]]],
+    swept: Sequence[tuple[tuple[str, ...], Mapping[str, Any]]],
     settings_of: Callable[[tuple[str, ...]], Mapping[str, Any]],
 ) -> dict[str, Any]:
     """Fill in what follows from the data or from another arm, before the id is taken.

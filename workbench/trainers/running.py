@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -68,7 +69,7 @@ def train_and_record(
             seconds=round(seconds, 2),
         )
         versions = library_versions("hydra-core", *trainer.libraries, *code.distributions())
-        facts = {"training": training, "commit": spec.commit, "versions": versions}
+        facts: dict[str, Any] = {"training": training, "commit": spec.commit, "versions": versions}
         return record_run(spec.store, draft, scored, spec.arm, spec.seed, fold=spec.fold, **facts)
 
 
