@@ -12,7 +12,7 @@ import pandas as pd
 
 from workbench.files import value_digest
 from workbench.metrics.catalogue import DEFAULT_METRICS
-from workbench.store.record import ArmInfo, RunInfo, Training
+from workbench.store.manifests import ArmInfo, RunInfo, Training
 from workbench.store.writing import drafting, publish, write_scores
 
 REPEATS = 5

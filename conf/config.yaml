@@ -1,10 +1,14 @@
 defaults:
   - _self_
-  - data: synthetic
   - model: unet
   - loss: cce_dice
   - grid: tiled
   - train: default
+  - optimiser: muon
+  - augment: auto
+  # Last, since each may change the defaults of those before it.
+  - recipe: planned
+  - data: synthetic
   - study: null
   - cluster: null  # follows hydra/launcher
   - override hydra/hydra_logging: none
@@ -16,6 +20,7 @@ baseline: null   # default: the first arm, or the store's own for a sweep of one
 arms: null       # stored arms to continue, by id, each with its stored settings
 metrics: null    # scored beside the usual ones, as in metrics=hd95,nsd
 reuse: code      # `settings` also accepts runs that other code or other defaults made
+budget: auto     # quick, standard or full; default: the store's, else quick on a CPU, full on a card
 dry_run: false
 workers: null    # local runs at once; default: as many as the cores or cards hold
 threads: null    # a run's threads; default: by the size of its batch
@@ -30,17 +35,6 @@ data:
   train_cases: null
   val_cases: null
   balance: null
-  recipe:
-    filters: 16
-    blocks: 4
-    tiled: {size: 128, batch_size: 8}
-    resized: {size: 256, batch_size: 2}
-    lr: 0.001
-    schedule: constant
-    max_epochs: 40
-    patience: 8
-    normalise: standardise
-    jitter: 0.0
 
 hydra:
   output_subdir: null

@@ -1,3 +1,6 @@
+defaults:
+  - override /recipe@_global_.recipe: epochs
+
 name: fives
 layout: fives
 structures: {1: vessel}

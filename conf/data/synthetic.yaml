@@ -1,3 +1,6 @@
+defaults:
+  - override /recipe@_global_.recipe: epochs
+
 name: synthetic
 layout: synthetic
 structures: {1: vessel}

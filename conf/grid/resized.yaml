@@ -1,2 +1,3 @@
 kind: resized
 size: ${data.recipe.resized.size}
+mirror: false

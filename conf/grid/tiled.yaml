@@ -1,4 +1,7 @@
 kind: tiled
 size: ${data.recipe.tiled.size}
-overlap: 0
+spacing: ${data.recipe.spacing}
+window: ${data.recipe.window}
+overlap: ${data.recipe.overlap}
 blend: gaussian
+mirror: false

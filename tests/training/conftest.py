@@ -1,3 +1,5 @@
+from functools import cache
+
 import pytest
 import torch
 
@@ -6,7 +8,7 @@ from workbench.data.spec import DataSpec
 from workbench.sweep.composing import composing
 from workbench.training.arm import ArmModule
 from workbench.training.machine import Machine
-from workbench.training.settings import ArmSettings
+from workbench.training.recipe import planned
 
 TINY = ("model.filters=4", "model.blocks=1", "grid.size=32", "train.batch_size=4")
 CPU = Machine(torch.device("cpu"), "float32")
@@ -23,10 +25,18 @@ def dataset(private_cache):
 
 
 @pytest.fixture(scope="session")
-def make_arm(dataset):
-    def make(*overrides, seed=1, machine=CPU):
+def flat():
+    @cache
+    def compose(*overrides):
         with composing() as composer:
-            flat = composer.arm((*TINY, *overrides)).settings
-        return ArmModule(ArmSettings.from_flat(flat), dataset, seed, machine)
+            return composer.arm(("budget=quick", *overrides)).settings
+
+    return compose
+
+
+@pytest.fixture(scope="session")
+def make_arm(dataset, flat):
+    def make(*overrides, seed=1, machine=CPU, data=dataset):
+        return ArmModule(planned(flat(*TINY, *overrides), data), data, seed, machine)
 
     return make

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 
-from workbench.training.evaluation import evaluate
+from workbench.training.api import Segmenter
+from workbench.training.distance_maps import signed_distances
 from workbench.training.fit import Diverged, fit
-from workbench.training.prediction import Predictor, Validation
-from workbench.training.tiles import signed_distances
+from workbench.training.prediction import Validation
+from workbench.training.weights import Trained
 
 pytestmark = pytest.mark.filterwarnings("ignore:::pytorch_lightning")
 
@@ -23,7 +23,7 @@ class Scripted:
 
 
 def train(arm, dataset, folder, validation=None, report=lambda *_: None):
-    validation = validation or Validation(dataset.split("val"), arm.settings, arm.machine)
+    validation = validation or Validation(dataset, arm.settings, arm.machine)
     folder.mkdir(exist_ok=True)
     return fit(arm, validation, folder / "checkpoint.pt", report)
 
@@ -122,32 +122,30 @@ def test_a_batch_flips_image_labels_and_distances_together(make_arm):
             )
             flips_seen.add(axes)
             assert torch.equal(labels, straight.labels[tile].flip(axes))
-            np.testing.assert_allclose(distances, signed_distances(labels.numpy(), 2), atol=1e-5)
+            np.testing.assert_allclose(
+                distances, signed_distances(labels.numpy(), 2).transpose(2, 0, 1), atol=1e-5
+            )
     assert len(flips_seen) == 4
 
 
 @pytest.mark.parametrize("grid", [["grid.overlap=0.25"], ["grid=resized"]])
-def test_validation_and_records_hold_the_dice_of_the_kept_masks(make_arm, dataset, tmp_path, grid):
+def test_validation_gives_the_dice_of_the_predicted_masks(make_arm, dataset, tmp_path, grid):
     arm = make_arm("train.max_steps=30", "train.validate_every=15", "train.lr=0.02", *grid)
     state = train(arm, dataset, tmp_path)
-    cases = dataset.split("val")
-    scores = evaluate(Predictor(arm.network, arm.settings, arm.machine), cases, tmp_path)
+    trained = Trained(arm.network, arm.settings, {}, dataset.pixels, [1])
     expected = []
-    for case in cases:
-        mask = np.array(Image.open(next(tmp_path.rglob(f"{case.name}*.png")))) > 0
+    for case in dataset.split("val"):
+        mask = Segmenter(trained, arm.machine).predict(case.read_image()).labels() > 0
         truth = case.read_reference() > 0
         expected.append(2 * (mask & truth).sum() / (mask.sum() + truth.sum()))
-    recorded = scores.query("metric == 'dice' and grid == 'source'")["value"]
     assert min(expected) > 0.1
-    assert list(recorded) == pytest.approx(expected)
     assert max(row["val_dice"] for row in state.history) == pytest.approx(np.mean(expected))
-    assert ("model" in set(scores["grid"])) == (grid == ["grid=resized"])
 
 
 def test_the_loss_is_float32_under_a_bf16_network(make_arm):
     arm = make_arm()
-    full = arm.training_step(0)
+    full = arm.loss_of(arm.batches.at(0))
     arm.machine = type(arm.machine)(arm.machine.device, "bf16")
-    half = arm.training_step(0)
+    half = arm.loss_of(arm.batches.at(0))
     assert half.dtype == torch.float32
     assert half != full and half.item() == pytest.approx(full.item(), rel=0.05)

@@ -10,7 +10,7 @@ from scipy import ndimage
 from workbench.files import shipped
 from workbench.messages import UserError
 from workbench.training import losses
-from workbench.training.tiles import signed_distances
+from workbench.training.distance_maps import signed_distances
 
 NAMES = [*losses.REGION_LOSSES, "boundary"]
 
@@ -18,7 +18,7 @@ NAMES = [*losses.REGION_LOSSES, "boundary"]
 def loss_of(name, logits, labels, **parameters):
     if name == "boundary":
         maps = [signed_distances(tile.numpy(), logits.shape[1]) for tile in labels]
-        parameters["distances"] = torch.from_numpy(np.stack(maps)).to(logits.dtype)
+        parameters["distances"] = torch.from_numpy(np.stack(maps)).movedim(-1, 1).to(logits.dtype)
     return getattr(losses, name)(logits, labels, **parameters)
 
 
@@ -30,8 +30,8 @@ def random_batch(seed, classes, scale=2.0):
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32])
 @pytest.mark.parametrize("example", ["two_classes", "three_classes"])
-def test_values_match_pyplatypus(shared, example, dtype):
-    known = json.loads((shared / "reference/losses.json").read_text())[example]
+def test_values_match_pyplatypus(reference, example, dtype):
+    known = json.loads((reference / "losses.json").read_text())[example]
     logits = torch.tensor(known["logits_bchw"], dtype=dtype)
     for spelling, expected in known["expected"].items():
         name, *pairs = spelling.split()
@@ -88,7 +88,7 @@ def test_lovasz_equals_the_plain_formula(seed, classes, lacks_a_class):
 def test_distance_maps_match_scipy(seed, classes, density):
     rng = np.random.default_rng(seed)
     labels = rng.integers(classes, size=(19, 23)) * (rng.random((19, 23)) < density**3)
-    for index, found in enumerate(signed_distances(labels, classes)):
+    for index, found in enumerate(np.moveaxis(signed_distances(labels, classes), -1, 0)):
         inside = labels == index
         edt = ndimage.distance_transform_edt
         expected = edt(~inside) - edt(inside) if 0 < inside.mean() < 1 else 0 * inside
@@ -100,6 +100,6 @@ def test_a_share_of_nothing_is_the_baseline():
     assert loss_of("boundary", *batch, surface_share=0) == losses.cce_dice(*batch)
 
 
-def test_a_parameter_out_of_range_is_named():
+def test_a_parameter_out_of_range_is_named(make_arm):
     with pytest.raises(UserError, match=r"loss\.alpha is 1\.5"):
-        losses.tversky(*random_batch(0, 2), alpha=1.5)
+        make_arm("loss=tversky", "loss.alpha=1.5")

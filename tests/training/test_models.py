@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from workbench.training import convolution
 from workbench.training.models import for_prediction
+from workbench.training.recipe import NetworkShape
 from workbench.training.targets import Network
 
 VARIANTS = {"unet": {}, "linknet": {"skips": "add"}, "resunet": {"residual": True}}
@@ -13,7 +14,7 @@ VARIANTS = {"unet": {}, "linknet": {"skips": "add"}, "resunet": {"residual": Tru
 def build(name, **settings):
     torch.manual_seed(0)
     target = {"_target_": "workbench.training.models.UNet"}
-    return Network(target | VARIANTS[name] | settings, 3, 2)
+    return Network(target | VARIANTS[name] | settings, NetworkShape(3, 2, (64, 64), (1, 1)))
 
 
 @pytest.mark.parametrize(

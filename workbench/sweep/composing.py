@@ -29,13 +29,13 @@ if TYPE_CHECKING:
     from workbench.data.spec import DataSpec
 
 TEXT_KEYS = ("baseline", "records", "arms", "metrics", "data.root", "data.manifest", "data.name")
-ARM_GROUPS = ("data", "model", "loss", "grid", "train")
-OPEN_GROUPS = ("model.", "loss.")  # whose keys are the arguments of a `_target_`
+ARM_GROUPS = ("data", "recipe", "model", "loss", "grid", "optimiser", "augment", "train")
+OPEN_GROUPS = ("model.", "loss.", "optimiser.")  # whose keys are the arguments of a `_target_`
 # Where the data lies, what it is called and how much of it is tested cannot change a training.
 NOT_SETTINGS = re.compile(r"data\.(name|root|manifest|recipe|structures|test_cases)\b")
 
 OmegaConf.register_new_resolver(
-    "unless", lambda other, value: None if other else value, replace=True
+    "unless", lambda other, value: None if other not in (None, "auto") else value, replace=True
 )
 
 
@@ -188,7 +188,9 @@ class Composer:
         # A key that only follows another, as the batch follows the grid, has not changed.
         written, written_before = _settings(config, False), _settings(plain, False)
         recipe = _plain(config)["data"]["recipe"] != _plain(plain)["data"]["recipe"]
-        defaults |= {k: v for k, v in _settings(self.compose(())).items() if k in ARM_GROUPS}
+        for group in filter(None, map(key_of, groups)):  # another group may set its default
+            without = self.compose(tuple(each for each in groups if key_of(each) != group))
+            defaults[group] = without.hydra.runtime.choices[group]
         changed = [
             key
             for key, value in settings.items()
@@ -248,7 +250,7 @@ def _plain(config: DictConfig, resolve: bool = True) -> dict[str, Any]:
 def _settings(config: DictConfig, resolve: bool = True) -> dict[str, Any]:
     plain = _plain(config, resolve)
     settings = {group: config.hydra.runtime.choices[group] for group in ARM_GROUPS[:-1]}
-    values = flatten({group: plain[group] for group in ARM_GROUPS})
+    values = flatten({group: plain[group] for group in ARM_GROUPS if group != "recipe"})
     return settings | {key: value for key, value in values.items() if not NOT_SETTINGS.match(key)}
 
 

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from workbench.training.api import Segmenter
 
 # What every run imports, which takes seconds.
-PRELOAD = "workbench.training.api", "pytorch_lightning", "torch._dynamo"
-SETS_THE_PACE = ("model", "grid", "train.batch_size")
+PRELOAD = "workbench.training.api", "workbench.training.fit", "torch._dynamo"
+SETS_THE_PACE = ("model", "grid", "train.batch_size", "train.budget")
 
 
 class Builtin:
@@ -29,20 +29,23 @@ class Builtin:
     libraries: ClassVar[tuple[str, ...]] = ("torch", "pytorch-lightning")
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
-        self.settings = ArmSettings.from_flat(settings)
+        ArmSettings.before_planning(settings)
+        self.settings = settings
 
     @staticmethod
     def identity(settings: Mapping[str, Any]) -> dict[str, Any]:
         return without_neutral(settings)
 
     def cost(self, dataset: Dataset) -> Cost:
-        steps = recipe.budget(self.settings, dataset).steps
-        return Cost(recipe.useful_threads(self.settings), steps, SETS_THE_PACE)
+        planned = recipe.planned(self.settings, dataset)
+        steps = recipe.budget(planned, dataset).steps
+        return Cost(recipe.useful_threads(planned, dataset.dims), steps, SETS_THE_PACE)
 
     def check(self, dataset: Dataset) -> None:
-        from workbench.training.api import try_batch
+        from workbench.training.api import check
 
-        try_batch(self.settings, dataset.pixels.channels, dataset.classes)
+        for line in check(self.settings, dataset):
+            note(line)
 
     def train(self, task: Task) -> Result:
         from workbench.training.api import train
@@ -68,12 +71,12 @@ class BuiltinModel:
         self.note_once = cache(note)
 
     def prepare(self, image: np.ndarray, source: object) -> np.ndarray:
-        any_depth = self.segmenter.settings.train.normalise == "standardise"
+        any_depth = self.segmenter.settings.train.normalise in ("standardise", "field_of_view")
         return self.segmenter.trained.pixels.convert(image, source, any_depth, self.note_once)
 
     def predict(self, prepared: np.ndarray, name: str, split: str = "test") -> Prediction:
         made = self.segmenter.predict(prepared)
-        return Prediction(split, name, made.labels, made.on_model_grid)
+        return Prediction(split, name, made.labels(), made.on_model_grid())
 
 
 def resolve(
@@ -87,12 +90,14 @@ def resolve(
 
     `swept` has each arm's overrides and settings, and `settings_of` composes a further arm.
     """
+    if settings.get("train.budget") == "auto":
+        settings = {**settings, "train.budget": "quick"}
     if settings.get("train.epoch_steps") != "tiled":
         return dict(settings)
     # A resized arm's `grid.size` is no tile's, unless the sweep's tiled arm has it too.
     of_tiled = {each for own, arm in swept if arm.get("grid.kind") == "tiled" for each in own}
     kept = (o for o in overrides if key_of(o) not in ("grid", "grid.size") or o in of_tiled)
-    tiled = ArmSettings.from_flat(settings_of((*kept, "grid=tiled", "train.epoch_steps=null")))
+    tiled = recipe.planned(settings_of((*kept, "grid=tiled", "train.epoch_steps=null")), dataset)
     return {**settings, "train.epoch_steps": recipe.budget(tiled, dataset).epoch}
 
 

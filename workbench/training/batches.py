@@ -1,96 +1,93 @@
-"""Batches as a pure function of the seed and the step, gathered and augmented on the device."""
+"""A step's batch: cut from the mapped cache, then normalised and augmented on the device."""
 
-import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from workbench.data.dataset import Dataset
+from workbench.training.augmentation import Augmenter
 from workbench.training.machine import Machine
-from workbench.training.settings import TrainSettings
-from workbench.training.tiles import TileSet
+from workbench.training.prepared import PreparedCase
+from workbench.training.sampling import Patch, Sampler, cut_out
+from workbench.training.settings import ArmSettings
 
 
 class Batch(NamedTuple):
-    images: Tensor  # (tile, channel, y, x), channels-last in memory
-    labels: Tensor
-    distances: Tensor | None
+    images: Tensor  # (patch, channel, *space), channels-last in memory
+    labels: Tensor  # (patch, *space)
+    distances: Tensor | None  # (patch, class, *space)
 
 
-def normalised(pixels: Tensor, normalisation: Tensor) -> Tensor:
-    """(tile, y, x, channel) pixels to the network's input, given (tile, 2, channel) factors."""
-    offset, gain = normalisation[:, :, None, None].unbind(1)
-    return ((pixels.float() - offset) * gain).permute(0, 3, 1, 2)
-
-
-class Rows:
-    """An array whose rows are gathered on the card if it fits there, and else sent as needed."""
-
-    def __init__(self, array: np.ndarray, machine: Machine) -> None:
-        self.machine = machine
-        tensor = torch.from_numpy(array)
-        self.dtype = tensor.dtype
-        self.bytes = tensor.view(torch.uint8)  # torch cannot index 16-bit unsigned integers
-        if machine.has_room(array.nbytes):
-            self.bytes = self.bytes.to(machine.device)
-
-    def take(self, on_host: Tensor, on_device: Tensor) -> Tensor:
-        rows = self.bytes.index_select(0, on_host if self.bytes.is_cpu else on_device)
-        return self.machine.send(rows).view(self.dtype)
-
-
-class Draws(NamedTuple):
-    """All that is random in one pass over the tiles, a row per step."""
-
-    number: int
-    order_on_host: Tensor
-    order: Tensor
-    flips: Tensor
-    jitter: Tensor
+def normalised(pixels: Tensor, normalisation: Tensor, clip: bool) -> Tensor:
+    """(patch, *space, channel) floats as the network's input, given (patch, 4, channel) factors."""
+    shape = len(normalisation), 4, *[1] * (pixels.ndim - 2), -1
+    offset, gain, low, high = normalisation.view(shape).unbind(1)
+    return ((pixels.clamp(low, high) if clip else pixels) - offset).mul_(gain)
 
 
 class Batches:
     def __init__(
-        self, tiles: TileSet, train: TrainSettings, seed: int, distances: bool, machine: Machine
+        self, dataset: Dataset, settings: ArmSettings, seed: int, distances: bool, machine: Machine
     ) -> None:
-        self.train, self.seed, self.machine, self.count = train, seed, machine, tiles.count
-        self.channels = tiles.dataset.pixels.channels
-        self.images = Rows(tiles.images(), machine)
-        self.labels = Rows(tiles.labels(), machine)
-        self.normalisations = Rows(tiles.normalisations(train.normalise), machine)
-        self.distances = Rows(tiles.distances(), machine) if distances else None
-        self.steps_a_pass = math.ceil(tiles.count / train.batch_size)
-        self.draws = self._draw(0)
-
-    def _draw(self, number: int) -> Draws:
-        rng = np.random.default_rng([self.seed, number])
-        shape = self.steps_a_pass, self.train.batch_size
-        # The last batch is filled from the first, so that every step has one shape.
-        order = torch.from_numpy(np.resize(rng.permutation(self.count), shape))
-        flips = rng.random((*shape, 2)) < 0.5
-        jitter = rng.uniform(-1, 1, (*shape, 2, self.channels, 1, 1)) * self.train.jitter
-        send = self.machine.send
-        return Draws(number, order, send(order), send(flips), send(jitter.astype(np.float32)))
+        self.train, self.with_distances, self.machine = settings.train, distances, machine
+        cases = [PreparedCase(case, settings, dataset.classes) for case in dataset.split("train")]
+        self.patch = settings.grid.patch(dataset.dims)
+        self.spacing = np.median([case.grid.spacing for case in cases], axis=0).tolist()
+        self.sampler = Sampler(cases, self.patch, dataset.pixels.channels, self.train, seed)
+        self.augmenter = Augmenter(settings.augment, self.patch, self.spacing, seed, machine)
 
     def at(self, step: int) -> Batch:
-        number, row = divmod(step, self.steps_a_pass)
-        if number != self.draws.number:
-            self.draws = self._draw(number)
-        chosen = self.draws.order_on_host[row], self.draws.order[row]
+        patches, flips, jitter = self.sampler.at(step)
+        send, dims = self.machine.send, len(self.patch)
+        warps = self.augmenter.warps(step, len(patches))
+        turns = self.augmenter.turns(step, len(patches))
+        axes = self.train.flipped_axes(dims)
+        shape = len(patches), *[1] * (dims + 1)
+        flipped = {axis + 1: send(flips[:, axis].reshape(shape)) for axis in axes}
+        turned = None if turns is None else send(turns.reshape(shape))
 
-        def flipped(tiles: Tensor, y_axis: int) -> Tensor:
-            if self.train.flips:
-                for axis, wanted in enumerate(self.draws.flips[row].T, y_axis):
-                    wanted = wanted.view(-1, *[1] * (tiles.ndim - 1))
-                    tiles = torch.where(wanted, tiles.flip(axis), tiles)
-            return tiles
+        def gathered(read: Callable[[PreparedCase], np.ndarray], is_image: bool = False) -> Tensor:
+            values = self._cut(patches, read, is_image, np.zeros(dims, int))
+            if warps:
+                matrices = np.stack(list(warps.values()))
+                chosen = [patches[index] for index in warps]
+                wide = self._cut(chosen, read, is_image, self.augmenter.margin(matrices))
+                mode = "bilinear" if values.is_floating_point() else "nearest"
+                warped = self.augmenter.warp(wide.float(), matrices, mode)
+                values.index_copy_(0, send(np.array(list(warps))), warped.to(values.dtype))
+            for axis, wanted in flipped.items():
+                values = torch.where(wanted, values.flip(axis), values)
+            if turned is not None:
+                values = torch.where(turned, values.transpose(-2, -3), values)
+            return values
 
-        pixels = flipped(self.images.take(*chosen).float(), 1)
-        images = normalised(pixels, self.normalisations.take(*chosen))
+        factors = send(np.stack([patch.case.normalisation for patch in patches]))
+        pixels = gathered(PreparedCase.image, is_image=True)
+        images = normalised(pixels, factors, self.train.normalise == "ct")
         if self.train.jitter:
-            contrast, brightness = self.draws.jitter[row].unbind(1)
+            amounts = (jitter * self.train.jitter).astype(np.float32)
+            contrast, brightness = send(amounts).view(len(patches), 2, *shape[2:], -1).unbind(1)
             images = images * (1 + contrast) + brightness
-        labels = flipped(self.labels.take(*chosen), 1).long()
-        distances = flipped(self.distances.take(*chosen), 2) if self.distances else None
-        return Batch(images, labels, distances)
+        images = self.augmenter.change_intensities(images, step).contiguous().movedim(-1, 1)
+        labels = gathered(lambda case: case.labels()[..., None])[..., 0].long()
+        if not self.with_distances:
+            return Batch(images, labels, None)
+        return Batch(images, labels, gathered(PreparedCase.distances).movedim(-1, 1).contiguous())
+
+    def _cut(
+        self,
+        patches: Sequence[Patch],
+        read: Callable[[PreparedCase], np.ndarray],
+        is_image: bool,
+        margin: np.ndarray,
+    ) -> Tensor:
+        first = read(patches[0].case)
+        shape = len(patches), *(self.patch + 2 * margin).tolist(), first.shape[-1]
+        boxes = self.machine.staging(shape, first.dtype)
+        for (case, corner), box in zip(patches, boxes.numpy(), strict=True):
+            cut_out(read(case), (corner - margin).tolist(), box, case.darkest if is_image else 0)
+        boxes = self.machine.send(boxes)
+        return boxes.float() if is_image else boxes

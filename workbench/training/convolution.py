@@ -21,6 +21,8 @@ def convolve(conv: nn.Module, parts: Sequence[Tensor]) -> Tensor:
 
 
 def _gains(conv: nn.Module, features: Tensor) -> bool:
+    if getattr(conv, "kernel_size", ()) != (3, 3) or getattr(conv, "stride", ()) != (1, 1):
+        return False
     eager = not torch.is_autocast_enabled("cpu") and not torch.compiler.is_compiling()
     learning = conv.training and features.requires_grad
     return features.is_cpu and eager and learning and features[0].numel() >= LARGE

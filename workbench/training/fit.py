@@ -81,10 +81,10 @@ class ValidateAndCheckpoint(pl.Callback):
 
     def _validate(self) -> None:
         state, arm = self.state, self.arm
-        weights = arm.network.state_dict()
+        weights = arm.candidate.state_dict()
         if not all(tensor.isfinite().all() for tensor in weights.values()):
             raise Diverged(f"the weights were not finite at step {state.step}")
-        dice = self.validation.dice(arm.network)
+        dice = self.validation.dice(arm.candidate)
         if all(dice > row["val_dice"] for row in state.history):
             state.kept_step = state.step
             state.kept_weights = {name: tensor.clone() for name, tensor in weights.items()}

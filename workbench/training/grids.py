@@ -1,101 +1,119 @@
-"""From the source grid to what the network sees, and back."""
+"""From a case's source grid to the one on which the network works, and back. No torch."""
 
-from collections.abc import Callable, Iterator
-from itertools import product
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-from workbench.training.settings import GridSettings
+from workbench.formats.geometry import Geometry
+from workbench.training.settings import GridSettings, per_axis
 
-
-def image_for_model(image: np.ndarray, grid: GridSettings) -> np.ndarray:
-    if grid.kind == "tiled":
-        return image
-    for axis in 0, 1:  # one at a time, since one side may shrink while the other grows
-        shape = [*image.shape]
-        method = cv2.INTER_AREA if shape[axis] > grid.size else cv2.INTER_LINEAR
-        shape[axis] = grid.size
-        image = cv2.resize(image, (shape[1], shape[0]), interpolation=method).reshape(shape)
-    return image
+SPACING_SLACK = 0.03  # a spacing this near the wanted one is not worth blurring for
+RESIZABLE = ("uint8", "uint16", "int16", "float32")  # by OpenCV
 
 
-def mask_for_model(mask: np.ndarray, grid: GridSettings) -> np.ndarray:
-    if grid.kind == "tiled":
-        return mask
-    rows, columns = ((2 * np.arange(grid.size) + 1) * n // (2 * grid.size) for n in mask.shape)
-    return mask[np.ix_(rows, columns)]
+@dataclass(frozen=True)
+class Orientation:
+    """The turns that make a volume's axes run to superior, anterior and right: z, y, x."""
+
+    order: tuple[int, ...]
+    flipped: tuple[int, ...]
+    spacing: tuple[float, ...]  # along the turned axes
+
+    @classmethod
+    def of(cls, geometry: Geometry | None, dims: int) -> "Orientation":
+        if geometry is None:
+            return cls(tuple(range(dims)), (), (1.0,) * dims)
+        from nibabel.orientations import io_orientation
+
+        world, signs = io_orientation(geometry.affine)[:dims].T
+        order = np.argsort(-world).tolist()
+        flipped = tuple(place for place, axis in enumerate(order) if signs[axis] < 0)
+        return cls(tuple(order), flipped, tuple(geometry.spacing[axis] for axis in order))
+
+    def shape(self, source: Sequence[int]) -> tuple[int, ...]:
+        return tuple(source[axis] for axis in self.order)
+
+    def apply(self, array: np.ndarray) -> np.ndarray:
+        """Any further axis, such as the channels', stays last."""
+        rest = range(len(self.order), array.ndim)
+        return np.flip(array.transpose(*self.order, *rest), self.flipped)
+
+    def undo(self, array: np.ndarray) -> np.ndarray:
+        rest = range(len(self.order), array.ndim)
+        return np.flip(array, self.flipped).transpose(*np.argsort(self.order), *rest)
 
 
-def tile_starts(length: int, size: int, stride: int) -> range:
-    """Where tiles start along an axis. The last may overhang, into padding."""
-    return range(0, max(length - size, 0) + stride, stride)
+@dataclass(frozen=True)
+class WorkingGrid:
+    orientation: Orientation
+    source_shape: tuple[int, ...]  # once turned
+    shape: tuple[int, ...]
+    resized: bool
+
+    @classmethod
+    def of(
+        cls, shape: Sequence[int], geometry: Geometry | None, grid: GridSettings
+    ) -> "WorkingGrid":
+        orientation = Orientation.of(geometry, len(shape))
+        source = working = orientation.shape(shape)
+        if grid.kind == "resized":
+            working = grid.patch(len(shape))
+        elif grid.spacing is not None:
+            wanted = per_axis("grid.spacing", grid.spacing, len(shape))
+            working = tuple(
+                side if abs(own / new - 1) < SPACING_SLACK else max(1, round(side * own / new))
+                for side, own, new in zip(source, orientation.spacing, wanted, strict=True)
+            )
+        return cls(orientation, source, working, grid.kind == "resized")
+
+    @property
+    def spacing(self) -> tuple[float, ...]:
+        sides = zip(self.orientation.spacing, self.source_shape, self.shape, strict=True)
+        return tuple(step * old / new for step, old, new in sides)
+
+    def tile_counts(self, patch: Sequence[int]) -> list[int]:
+        return [math.ceil(side / tile) for side, tile in zip(self.shape, patch, strict=True)]
+
+    def image(self, source: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(resample(self.orientation.apply(source), self.shape))
+
+    def mask(self, source: np.ndarray) -> np.ndarray:
+        mask = self.orientation.apply(source)
+        if mask.shape != self.shape:
+            mask = nearest(mask, self.shape) if self.resized else _majority(mask, self.shape)
+        return np.ascontiguousarray(mask)
 
 
-def training_tiles(array: np.ndarray, size: int) -> Iterator[np.ndarray]:
-    """Cut an image or mask into tiles that abut, padded with its darkest value or background."""
-    overhang = [(0, -length % size) for length in array.shape[:2]]
-    # Not black: once a faint image is standardised, that lies hundreds of deviations away.
-    fill = array.min() if array.ndim == 3 else 0
-    array = np.pad(array, overhang + [(0, 0)] * (array.ndim - 2), constant_values=fill)
-    for top, left in product(*(tile_starts(length, size, size) for length in array.shape[:2])):
-        yield array[top : top + size, left : left + size]
+def resample(array: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """Antialiased where it shrinks and linear where it grows, so one axis at a time."""
+    for axis, new in enumerate(shape):
+        if (old := array.shape[axis]) == new:
+            continue
+        array = array if array.dtype.name in RESIZABLE else array.astype(np.float32)
+        rows = np.moveaxis(array, axis, 0)
+        flat = np.ascontiguousarray(rows).reshape(old, -1)
+        method = cv2.INTER_AREA if old > new else cv2.INTER_LINEAR
+        flat = cv2.resize(flat, (flat.shape[1], new), interpolation=method)
+        array = np.moveaxis(flat.reshape(new, *rows.shape[1:]), 0, axis)
+    return array
 
 
-def through_tiles(
-    function: Callable[[Tensor], Tensor], image: Tensor, grid: GridSettings, batch: int
-) -> Tensor:
-    """Apply a function to a (y, x, channel) image tile by tile, and blend the results.
-
-    The function takes (tile, y, x, channel) and gives (tile, class, y, x).
-    """
-    size, (height, width, _) = grid.size, image.shape
-    tops, lefts = (tile_starts(length, size, grid.stride) for length in (height, width))
-    if (covered := (tops[-1] + size, lefts[-1] + size)) != (height, width):
-        padded = image.min().repeat(*covered, image.shape[2])  # as in `training_tiles`
-        padded[:height, :width] = image
-        image = padded
-    down, across = (_shares(starts, grid, image.device) for starts in (tops, lefts))
-    corners = list(product(tops, lefts))
-    whole = None
-    for first in range(0, len(corners), batch):
-        some = corners[first : first + batch]
-        results = function(torch.stack([image[y : y + size, x : x + size] for y, x in some]))
-        if whole is None:
-            whole = results.new_zeros(results.shape[1], *image.shape[:2])
-        for (y, x), result in zip(some, results, strict=True):
-            if grid.stride < size:
-                result = result * down[y][:, None] * across[x]
-            whole[:, y : y + size, x : x + size] += result
-    assert whole is not None
-    return whole[:, :height, :width]
+def nearest(mask: np.ndarray, shape: Sequence[int], alternate: bool = False) -> np.ndarray:
+    """Where a centre falls between two pixels, take the later one, or each in turn."""
+    picks = [
+        ((2 * np.arange(new) + 1) * old - alternate * (np.arange(new) % 2)) // (2 * new)
+        for old, new in zip(mask.shape, shape, strict=True)
+    ]
+    return mask[np.ix_(*picks)]
 
 
-def _shares(starts: range, grid: GridSettings, device: torch.device) -> dict[int, Tensor]:
-    """Each tile's weight along one axis, by its start. The weights at a pixel sum to 1."""
-    from_centre = (np.arange(grid.size) + 0.5) / grid.size - 0.5
-    weight = np.exp(-32 * from_centre**2) if grid.blend == "gaussian" else np.ones(grid.size)
-    total = np.zeros(starts[-1] + grid.size)
-    for start in starts:
-        total[start : start + grid.size] += weight
-    shares = np.stack([weight / total[start : start + grid.size] for start in starts])
-    on_device = torch.from_numpy(shares).float().to(device, non_blocking=True)
-    return dict(zip(starts, on_device, strict=True))
-
-
-def to_source(probabilities: Tensor, shape: tuple[int, ...]) -> Tensor:
-    if probabilities.shape[1:] == shape:
-        return probabilities
-    return nn.functional.interpolate(probabilities[None], shape, mode="bilinear")[0]
-
-
-def likeliest(probabilities: Tensor) -> Tensor:
-    """argmax over the first axis, which torch itself does ten times slower on a CPU."""
-    best = probabilities[0]
-    classes = torch.zeros_like(best, dtype=torch.uint8)
-    for index, plane in enumerate(probabilities[1:], 1):
-        classes.masked_fill_(plane > best, index)
-        best = torch.maximum(best, plane)
-    return classes
+def _majority(mask: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """The label that covers most of each new pixel. Ties must neither shift nor thin a shape."""
+    mask = np.ascontiguousarray(mask)
+    result = nearest(mask, shape, alternate=True)
+    for label in np.unique(result):
+        result[resample((mask == label).view(np.uint8) * np.uint8(200), shape) > 101] = label
+    return result

@@ -1,76 +1,162 @@
-"""U-Net, and its variants with added skips or with a shortcut round each block."""
+"""U-Net in 2-D and 3-D, and its variants with added skips or with a shortcut round each block."""
 
 import copy
+from collections.abc import Sequence
 from itertools import pairwise
+from typing import Annotated, Any, Literal
 
+import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from workbench.messages import UserError
 from workbench.training.convolution import convolve
-from workbench.training.settings import require_choice, require_count, require_within
+from workbench.training.levels import Level, plan_levels
+from workbench.validation import Count
+
+MOST_FILTERS = {2: 8192, 3: 320}  # in 3-D, deep levels would otherwise hold nearly all the weights
+
+
+def layer(name: str, dims: int) -> Any:
+    return getattr(nn, f"{name}{dims}d")
+
+
+def convolution(
+    inputs: int, outputs: int, kernel: Sequence[int], stride: Sequence[int] | int = 1
+) -> nn.Module:
+    padding = [side // 2 for side in kernel]
+    kind = layer("Conv", len(kernel))
+    return kind(inputs, outputs, tuple(kernel), stride, tuple(padding), bias=False)
 
 
 class Block(nn.Module):
-    def __init__(self, inputs: int, outputs: int, residual: bool) -> None:
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: Sequence[int],
+        residual: bool = False,
+        convs: int = 2,
+        stride: Sequence[int] | int = 1,
+    ) -> None:
         super().__init__()
-        self.convs = nn.ModuleList(
-            nn.Conv2d(width, outputs, 3, padding=1, bias=False) for width in (inputs, outputs)
-        )
-        self.norms = nn.ModuleList(nn.BatchNorm2d(outputs) for _ in self.convs)
-        self.shortcut = nn.Conv2d(inputs, outputs, 1, bias=False) if residual else None
+        self.convs = nn.ModuleList([convolution(inputs, outputs, kernel, stride)])
+        self.convs.extend(convolution(outputs, outputs, kernel) for _ in range(convs - 1))
+        self.norms = nn.ModuleList(layer("BatchNorm", len(kernel))(outputs) for _ in self.convs)
+        point = [1] * len(kernel)
+        self.shortcut = convolution(inputs, outputs, point, stride) if residual else None
 
     def forward(self, *parts: Tensor) -> Tensor:
         """Its input is the parts, joined along their channels."""
-        result = self.norms[0](convolve(self.convs[0], parts)).relu_()
-        result = self.norms[1](convolve(self.convs[1], [result])).relu_()
-        return result if self.shortcut is None else result + self.shortcut(torch.cat(parts, dim=1))
+        features: Sequence[Tensor] = parts
+        for conv, norm in zip(self.convs, self.norms, strict=True):
+            features = [norm(convolve(conv, features)).relu_()]
+        if self.shortcut is None:
+            return features[0]
+        return features[0] + self.shortcut(torch.cat(parts, dim=1))
 
 
-class UNet(nn.Module):
+class Decoder(nn.Module):
+    """What our networks share: the way up from an encoder's levels to logits."""
+
+    def build_decoder(
+        self,
+        levels: Sequence[Level],
+        widths: Sequence[int],
+        classes: int,
+        concatenate: bool,
+        residual: bool,
+        convs: int,
+        deep_supervision: bool,
+    ) -> None:
+        dims = len(levels[0].kernel)
+        self.stride = tuple(np.prod([level.stride for level in levels], axis=0).tolist())
+        self.concatenate = concatenate
+        rising = list(zip(pairwise(widths[::-1]), pairwise(levels[::-1]), strict=True))
+        self.grow = nn.ModuleList(
+            layer("ConvTranspose", dims)(a, b, below.stride, below.stride)
+            for (a, b), (below, _) in rising
+        )
+        self.up = nn.ModuleList(
+            Block(b * (1 + concatenate), b, level.kernel, residual, convs)
+            for (_, b), (_, level) in rising
+        )
+        self.head = layer("Conv", dims)(widths[0], classes, 1)
+        for module in self.modules():
+            if isinstance(module, nn.modules.conv._ConvNd):
+                nn.init.kaiming_normal_(module.weight, nonlinearity="relu")
+                if module.bias is not None:
+                    nn.init.zeros_(module.bias)
+        # Made last, so that every other weight starts as it does without them.
+        supervised = widths[1:-1] if deep_supervision else []
+        self.side_heads = nn.ModuleList(layer("Conv", dims)(w, classes, 1) for w in supervised)
+
+    def decode(self, skips: list[Tensor]) -> Tensor | list[Tensor]:
+        features, rising = skips.pop(), []
+        for grow, block in zip(self.grow, self.up, strict=True):
+            pair = grow(features), skips.pop()
+            features = block(*pair) if self.concatenate else block(pair[0] + pair[1])
+            rising += [features] * self.training
+        if not (self.training and self.side_heads):
+            return self.head(features)
+        heads = zip([self.head, *self.side_heads], reversed(rising), strict=True)
+        return [head(each) for head, each in heads]
+
+    def load_pretrained(self) -> None:
+        """Most have nothing to load."""
+
+    def start_at(self, frequencies: Sequence[float]) -> None:
+        """Begin by predicting each class as often as it occurs, which saves the first steps."""
+        with torch.no_grad():
+            for head in self.head, *self.side_heads:
+                head.bias.copy_(torch.tensor(frequencies).clamp(min=1e-3).log())
+
+
+class UNet(Decoder):
     def __init__(
         self,
         in_channels: int,
         out_channels: int,
-        filters: int = 16,
-        blocks: int = 4,
-        skips: str = "concatenate",
+        filters: Count = 16,
+        blocks: Annotated[Count, Field(le=10)] = 4,
+        skips: Literal["concatenate", "add"] = "concatenate",
         residual: bool = False,
+        down: Literal["pool", "stride"] = "pool",
+        up_convs: Annotated[Count, Field(le=4)] = 2,
+        deep_supervision: bool = False,
+        patch_shape: Sequence[int] = (64, 64),
+        voxel_spacing: Sequence[float] = (1, 1),
     ) -> None:
         super().__init__()
-        require_count("model.filters", filters)
-        require_count("model.blocks", blocks)
-        require_within("model.filters x 2^model.blocks", filters * 2**blocks, 1, 8192)
-        require_choice("model.skips", skips, "concatenate", "add")
-        require_choice("model.residual", residual, True, False)
-        self.stride = 2**blocks
-        self.concatenate = skips == "concatenate"
-        widths = [filters * 2**level for level in range(blocks + 1)]
+        dims, self.pools = len(patch_shape), down == "pool"
+        if filters * 2 ** (blocks * (dims == 2)) > MOST_FILTERS[dims]:
+            raise UserError(
+                f"The widest level would have more than {MOST_FILTERS[dims]} filters. "
+                "Lower model.filters or model.blocks."
+            )
+        self.levels = plan_levels(blocks, patch_shape, voxel_spacing)
+        widths = [min(filters * 2**level, MOST_FILTERS[dims]) for level in range(blocks + 1)]
         self.down = nn.ModuleList(
-            Block(a, b, residual) for a, b in pairwise([in_channels, *widths])
+            Block(a, b, level.kernel, residual, stride=1 if self.pools else level.stride)
+            for (a, b), level in zip(pairwise([in_channels, *widths]), self.levels, strict=True)
         )
-        rising = list(pairwise(reversed(widths)))
-        self.grow = nn.ModuleList(nn.ConvTranspose2d(a, b, 2, stride=2) for a, b in rising)
-        self.up = nn.ModuleList(Block(a if self.concatenate else b, b, residual) for a, b in rising)
-        self.head = nn.Conv2d(filters, out_channels, 1)
-        for layer in self.modules():
-            if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
-                nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
-                if layer.bias is not None:
-                    nn.init.zeros_(layer.bias)
+        joined = skips == "concatenate"
+        self.build_decoder(
+            self.levels, widths, out_channels, joined, residual, up_convs, deep_supervision
+        )
 
-    def forward(self, images: Tensor) -> Tensor:
-        levels: list[Tensor] = []
-        for block in self.down:
-            levels.append(block(nn.functional.max_pool2d(levels[-1], 2) if levels else images))
-        features = levels.pop()
-        for grow, block in zip(self.grow, self.up, strict=True):
-            pair = grow(features), levels.pop()
-            features = block(*pair) if self.concatenate else block(pair[0] + pair[1])
-        return self.head(features)
+    def forward(self, images: Tensor) -> Tensor | list[Tensor]:
+        pool = getattr(nn.functional, f"max_pool{images.ndim - 2}d")
+        features, skips = images, list[Tensor]()
+        for block, level in zip(self.down, self.levels, strict=True):
+            features = block(pool(features, level.stride) if skips and self.pools else features)
+            skips.append(features)
+        return self.decode(skips)
 
 
-def for_prediction(network: nn.Module) -> nn.Module:
+def for_prediction(network: nn.Module) -> Any:
     """A copy in evaluation mode, with our blocks' batch norm folded into their convolutions."""
     network = copy.deepcopy(network).eval()
     for block in network.modules():

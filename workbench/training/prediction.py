@@ -1,89 +1,133 @@
-"""Whole images through a network, and back to their source grid."""
+"""Whole cases through a network, and back to their source grid."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from workbench.data.dataset import Case
+from workbench.data.dataset import IGNORED, Dataset
+from workbench.formats.geometry import Geometry
 from workbench.training.batches import normalised
-from workbench.training.grids import image_for_model, likeliest, through_tiles, to_source
+from workbench.training.grids import WorkingGrid
 from workbench.training.machine import Machine
 from workbench.training.models import for_prediction
+from workbench.training.normalisation import normalisation
+from workbench.training.prepared import PreparedCase
 from workbench.training.settings import ArmSettings
+from workbench.training.sliding_window import place_windows, through_windows
 from workbench.training.targets import Network
-from workbench.training.tiles import normalisation
 
 # Pixels a forward pass: a CPU is fastest while its caches hold them, a card when it is full.
-PIXELS_AT_ONCE = {"cpu": 2**16, "cuda": 2**21}
+PIXELS_AT_ONCE = {"cpu": 2**16, "cuda": 2**22, "mps": 2**20}
 
 
 @dataclass(frozen=True)
 class ModelInput:
-    pixels: Tensor  # (y, x, channel), in the file's own depth
+    pixels: Tensor  # (*space, channel) on the working grid, in the file's own depth
     normalisation: Tensor
-    source_shape: tuple[int, ...]
+    grid: WorkingGrid
 
     @classmethod
-    def of(cls, image: np.ndarray, settings: ArmSettings, machine: Machine) -> "ModelInput":
-        seen = np.require(image_for_model(image, settings.grid), requirements=["C", "W"])
-        factors = normalisation(seen, settings.train.normalise)[None]
-        return cls(machine.send(seen), machine.send(factors), image.shape[:2])
+    def of(
+        cls, image: np.ndarray, geometry: Geometry | None, settings: ArmSettings, machine: Machine
+    ) -> "ModelInput":
+        grid = WorkingGrid.of(image.shape[:-1], geometry, settings.grid)
+        seen = grid.image(image)
+        factors = normalisation(seen, settings.train)
+        return cls(machine.send(seen), machine.send(factors[None]), grid)
 
 
 class Predictor:
     """A network's present weights, frozen."""
 
     def __init__(self, network: Network, settings: ArmSettings, machine: Machine) -> None:
-        self.network = for_prediction(network).to(machine.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = machine.place(for_prediction(network))
         self.settings, self.machine = settings, machine
-        self.batch = max(1, PIXELS_AT_ONCE[machine.device.type] // settings.grid.size**2)
+        dims = len(network.stride)
+        axes = (settings.train.flipped_axes(dims) or range(dims)) if settings.grid.mirror else []
+        self.mirrors = [
+            [axis + 2 for axis in chosen]
+            for count in range(1, len(axes) + 1)
+            for chosen in combinations(axes, count)
+        ]
 
     @torch.inference_mode()
     def probabilities(self, image: ModelInput) -> Tensor:
-        """(class, y, x), on the model's grid."""
+        """(class, *space), on the working grid."""
+        grid, train = self.settings.grid, self.settings.train
 
-        def of_tiles(tiles: Tensor) -> Tensor:
+        def softmax(inputs: Tensor) -> Tensor:
             with self.machine.autocast():
-                logits = self.network(normalised(tiles, image.normalisation))
+                logits = self.network(inputs)
             return logits.contiguous().softmax(1)
 
-        return through_tiles(of_tiles, image.pixels.float(), self.settings.grid, self.batch)
+        def of_windows(pixels: Tensor) -> Tensor:
+            inputs = normalised(pixels, image.normalisation, train.normalise == "ct").movedim(-1, 1)
+            total = softmax(inputs)
+            for axes in self.mirrors:
+                total += softmax(inputs.flip(axes)).flip(axes)
+            return total / (1 + len(self.mirrors)) if self.mirrors else total
 
-    def classes(self, image: ModelInput) -> Tensor:
-        """Each source pixel's class."""
-        return likeliest(to_source(self.probabilities(image), image.source_shape))
+        on_tiles = train.sampling == "tiles"
+        windows = place_windows(image.grid.shape, grid, self.network.stride, on_tiles)
+        at_once = PIXELS_AT_ONCE[self.machine.device.type]
+        return through_windows(of_windows, image.pixels.float(), windows, grid.blend, at_once)
+
+
+def enlarged(probabilities: Tensor, shape: tuple[int, ...]) -> Iterator[Tensor]:
+    """Each class's probabilities at this shape, in turn: together they could fill the memory."""
+    mode = "bilinear" if len(shape) == 2 else "trilinear"
+    for plane in probabilities:
+        if plane.shape != shape:
+            plane = nn.functional.interpolate(plane[None, None], shape, mode=mode)[0, 0]
+        yield plane
+
+
+@torch.inference_mode()
+def likeliest(planes: Iterable[Tensor]) -> Tensor:
+    """argmax over the planes, which torch itself does ten times slower on a CPU."""
+    planes = iter(planes)
+    best = next(planes).clone()
+    classes = torch.zeros_like(best, dtype=torch.uint8)
+    for index, plane in enumerate(planes, 1):
+        classes.masked_fill_(plane > best, index)
+        torch.maximum(best, plane, out=best)
+    return classes
 
 
 class Validation:
     """Dice as a record holds it: the mean over whole cases of the mean over present structures."""
 
-    def __init__(self, cases: Sequence[Case], settings: ArmSettings, machine: Machine) -> None:
-        self.cases = [case for case in cases if case.mask.present]
-        self.settings, self.machine = settings, machine
-        size = sum(case.read_image().nbytes + case.mask.read().size for case in self.cases)
+    def __init__(self, dataset: Dataset, settings: ArmSettings, machine: Machine) -> None:
+        marked = (case for case in dataset.split("val") if case.mask.present)
+        self.cases = [PreparedCase(case, settings, dataset.classes) for case in marked]
+        self.structures, self.settings, self.machine = dataset.structure_classes, settings, machine
+        size = sum(case.image().nbytes + np.prod(case.grid.source_shape) for case in self.cases)
         self.resident = list(map(self._load, self.cases)) if machine.has_room(size) else None
 
-    def _load(self, case: Case) -> tuple[Tensor, ModelInput]:
-        image = ModelInput.of(case.read_image(), self.settings, self.machine)
-        return self.machine.send(case.read_classes()), image
+    def _load(self, prepared: PreparedCase) -> tuple[Tensor, ModelInput]:
+        send, grid = self.machine.send, prepared.grid
+        image = ModelInput(send(prepared.image()), send(prepared.normalisation[None]), grid)
+        return send(grid.orientation.apply(prepared.case.read_classes())), image
 
     def dice(self, network: Network) -> float:
         predictor = Predictor(network, self.settings, self.machine)
-        counts = [
-            _counts(reference, predictor.classes(image), network.classes)
-            for reference, image in self.resident or map(self._load, self.cases)
-        ]
+        counts = []
+        for reference, image in self.resident or map(self._load, self.cases):
+            planes = enlarged(predictor.probabilities(image), image.grid.source_shape)
+            counts.append(self._counts(reference, likeliest(planes)))
         overlap, true, predicted = torch.stack(counts).cpu().double().unbind(2)  # the only wait
         dice = torch.where(true > 0, 2 * overlap / (true + predicted), torch.nan)
-        return float(dice.nanmean(1).mean())
+        return float(dice.nanmean(1).nanmean())
 
-
-def _counts(reference: Tensor, prediction: Tensor, classes: int) -> Tensor:
-    rows = []
-    for index in range(1, classes):
-        true, predicted = reference == index, prediction == index
-        rows.append(torch.stack([m.count_nonzero() for m in (true & predicted, true, predicted)]))
-    return torch.stack(rows)
+    def _counts(self, reference: Tensor, prediction: Tensor) -> Tensor:
+        prediction, rows = prediction * (reference != IGNORED), []
+        for first, *others in self.structures:
+            true, predicted = reference == first, prediction == first
+            for index in others:
+                true, predicted = true | (reference == index), predicted | (prediction == index)
+            rows += [mask.count_nonzero() for mask in (true & predicted, true, predicted)]
+        return torch.stack(rows).view(-1, 3)

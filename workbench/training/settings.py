@@ -1,71 +1,66 @@
-"""An arm's settings, checked. Importing this costs no torch."""
+"""An arm's settings, checked. Importing this costs no torch.
+
+A key with a default is one that a record may lack, so the default must change nothing.
+Values given for each axis are in the order x, y, z. Arrays run the other way.
+"""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from workbench.messages import UserError, some
+from workbench.messages import UserError
 from workbench.validation import Count, Number, Settings, Share
 
 # Part of each arm's id. Raise it when the same settings, data and seed give other results.
 BEHAVIOUR_VERSION = 1
 
-
-def require(holds: bool, key: str, value: object, wanted: str) -> None:
-    if not holds:
-        raise UserError(f"{key} is {value!r}. It must be {wanted}.")
-
-
-def require_count(key: str, value: object, optional: bool = False) -> None:
-    whole = type(value) is int and value > 0
-    require(whole or (optional and value is None), key, value, "a whole number above 0")
+AUTO = "auto"
+AXES = "xyz"
+Side = Annotated[Count, Field(le=8192)]
+Positive = Annotated[Number, Field(gt=0)]
+Strength = Annotated[Number, Field(ge=0)]
+Value = TypeVar("Value", int, float)
 
 
-def require_within(key: str, value: object, low: float, high: float = math.inf) -> None:
-    number = isinstance(value, int | float) and not isinstance(value, bool)
-    wanted = f"a number from {low} " + ("up" if high == math.inf else f"to {high}")
-    require(number and low <= value <= high and math.isfinite(value), key, value, wanted)  # type: ignore[operator, arg-type]
-
-
-def require_choice(key: str, value: object, *choices: object) -> None:
-    require(value in choices, key, value, f"one of {some(choices, 12).lower()}")
-
-
-def from_mapping(kind: type, group: str, values: Mapping[str, Any]) -> Any:
-    known = [each.name for each in fields(kind)]
-    if unknown := values.keys() - set(known):
-        raise UserError(f"There is no setting {group}.{min(unknown)}, only {some(known, 20)}.")
-    try:
-        return kind(**values)
-    except TypeError as error:
-        raise UserError(f"The {group} settings are incomplete: {error}.") from error
+def per_axis(key: str, value: Value | Sequence[Value], dims: int) -> tuple[Value, ...]:
+    """A setting as one value for each axis of an array."""
+    if not isinstance(value, Sequence):
+        return (value,) * dims
+    if len(value) != dims:
+        raise UserError(
+            f"{key} is {list(value)}, and the images are {dims}-D. "
+            f"Give one value, or one each for {', '.join(AXES[:dims])}."
+        )
+    return tuple(reversed(value))
 
 
 class GridSettings(Settings):
     kind: Literal["tiled", "resized"]
-    size: Annotated[Count, Field(le=8192)]
-    overlap: Annotated[Number, Field(ge=0)] = 0  # pixels, or a share of a tile; in prediction only
+    size: Side | list[Side]
+    spacing: Positive | list[Positive] | None = None  # in mm, or else in the files' pixels
+    # The rest is for prediction only.
+    window: Side | list[Side] | None = None
+    overlap: Strength = 0  # pixels, or a share of the window
     blend: Literal["gaussian", "mean"] = "gaussian"
+    mirror: bool = False
 
     @field_validator("overlap")
     @classmethod
     def _leaves_a_stride(cls, overlap: float, known: ValidationInfo) -> float:
-        size = known.data.get("size", math.inf)
+        size = known.data.get("window") or known.data.get("size", math.inf)
+        size = max(size) if isinstance(size, list) else size
         if (overlap >= 1 and overlap % 1) or overlap * (size if overlap < 1 else 1) >= size - 0.5:
             raise ValueError(f"a share below 1, or pixels below {size}")
         return overlap
 
-    @property
-    def stride(self) -> int:
-        return self.size - round(self.overlap * self.size if self.overlap < 1 else self.overlap)
+    def patch(self, dims: int) -> tuple[int, ...]:
+        return per_axis("grid.size", self.size, dims)
 
-    def training_tiles(self, height: int, width: int) -> int:
-        if self.kind == "resized":
-            return 1
-        return math.ceil(height / self.size) * math.ceil(width / self.size)
+    def stride(self, side: int) -> int:
+        return max(1, side - round(self.overlap * side if self.overlap < 1 else self.overlap))
 
 
 @dataclass(frozen=True)
@@ -79,48 +74,105 @@ class Budget:
 
 class TrainSettings(Settings):
     batch_size: Count
-    lr: Annotated[Number, Field(gt=0)]
-    schedule: Literal["constant", "cosine"]
+    lr: Positive
+    schedule: Literal["constant", "cosine", "poly"]
     max_epochs: Count | None
     max_steps: Count | None
     epoch_steps: Count | None
     validate_every: Count | None
     patience: Count | None
-    normalise: Literal["scale", "standardise"]
-    flips: bool
-    # A key with a default is one that a record may lack. The default changes nothing.
+    normalise: Literal["scale", "standardise", "field_of_view", "ct"]
+    flips: bool | list[Literal["x", "y", "z"]]
     jitter: Share = 0.0
+    budget: Literal["quick", "standard", "full"] | None = None  # what `auto` is planned for
+    # For each channel that is CT: the values at which it is clipped, its mean and its SD.
+    ct_levels: list[tuple[Number, Number, Number, Positive] | None] | None = None
+    warmup: Annotated[Share, Field(lt=1)] = 0.0
+    sampling: Literal["tiles", "random"] = "tiles"
+    foreground: Share = 0.0
+    batch_dice: bool = False
+    head_bias: Literal["zero", "prior"] = "zero"
+    ema: Annotated[Share, Field(lt=1)] = 0.0
     precision: Literal["auto", "float32", "bf16"] = "auto"
     compile: bool = False
 
     def model_post_init(self, _: Any) -> None:
         if self.max_epochs is None and self.max_steps is None:
             raise UserError("Training needs an end. Set train.max_epochs or train.max_steps.")
+        if self.foreground and self.sampling == "tiles":
+            raise UserError("train.foreground needs train.sampling=random: tiles are fixed.")
 
-    def budget(self, tiles: int) -> Budget:
+    def limits(self, tiles: int) -> Budget:
         epoch = self.epoch_steps or math.ceil(tiles / self.batch_size)
         caps = [self.max_steps, self.max_epochs and self.max_epochs * epoch]
         return Budget(epoch, self.validate_every or epoch, min(filter(None, caps)))
 
     def learning_rate(self, step: int, steps: int) -> float:
-        if self.schedule == "constant":
-            return self.lr
-        return self.lr * (1 + math.cos(math.pi * step / steps)) / 2
+        rate = self.lr * min(1, (step + 1) / max(1, self.warmup * steps))
+        if self.schedule == "poly":
+            return rate * (1 - step / steps) ** 0.9
+        if self.schedule == "cosine":
+            return rate * (1 + math.cos(math.pi * step / steps)) / 2
+        return rate
+
+    def flipped_axes(self, dims: int) -> list[int]:
+        """Of an array."""
+        names = AXES if self.flips is True else self.flips or []
+        return [axis for axis in range(dims) if AXES[dims - 1 - axis] in names]
+
+
+class AugmentSettings(Settings):
+    turns: bool = False
+    rotation: Annotated[Strength, Field(le=180)] = 0.0
+    scale: Share = 0.0
+    gamma: Strength = 0.0
+    noise: Strength = 0.0
+    blur: Annotated[Strength, Field(le=10)] = 0.0
+    share: Share = 0.25
+
+
+ADAM = {"_target_": "torch.optim.Adam"}
 
 
 @dataclass(frozen=True)
 class ArmSettings:
     model: dict[str, Any]
     loss: dict[str, Any]
+    optimiser: dict[str, Any]
     grid: GridSettings
     train: TrainSettings
+    augment: AugmentSettings
+
+    # The keys that may be `auto`, with a value to stand in while the others are checked.
+    PLANNED: ClassVar[dict[str, Any]] = {
+        **dict.fromkeys(["grid.spacing", "grid.window", "train.validate_every", "train.ct_levels"]),
+        **dict.fromkeys(
+            ["model.filters", "model.blocks", "train.batch_size", "train.max_steps"], 1
+        ),
+        **dict.fromkeys(["train.flips", "augment.turns"], False),
+        **{f"augment.{key}": 0 for key in ("rotation", "scale", "gamma", "noise", "blur")},
+        **{"grid.size": 8192, "train.lr": 1, "train.normalise": "scale", "train.jitter": 0},
+        "augment": "none",
+    }
+
+    @classmethod
+    def before_planning(cls, flat: Mapping[str, Any]) -> "ArmSettings":
+        waiting = {key: value for key, value in cls.PLANNED.items() if flat.get(key) == AUTO}
+        if flat.get("train.max_epochs") and "train.max_steps" in waiting:
+            waiting["train.max_steps"] = None
+        return cls.from_flat({**flat, **waiting})
 
     @classmethod
     def from_flat(cls, flat: Mapping[str, Any]) -> "ArmSettings":
-        """Read settings as a record holds them: {"loss.gamma": 2, ...}."""
-        grid = GridSettings.checked(group(flat, "grid"), "grid")
-        train = TrainSettings.checked(group(flat, "train"), "train")
-        return cls(group(flat, "model"), group(flat, "loss"), grid, train)
+        """Read planned settings, in the form that a record holds: {"loss.gamma": 2, ...}."""
+        return cls(
+            group(flat, "model"),
+            group(flat, "loss"),
+            group(flat, "optimiser") or ADAM,
+            GridSettings.checked(group(flat, "grid"), "grid"),
+            TrainSettings.checked(group(flat, "train"), "train"),
+            AugmentSettings.checked(group(flat, "augment"), "augment"),
+        )
 
 
 def group(flat: Mapping[str, Any], name: str) -> dict[str, Any]:
@@ -135,12 +187,24 @@ def group(flat: Mapping[str, Any], name: str) -> dict[str, Any]:
     return nested
 
 
+_CHECKED = {"grid": GridSettings, "train": TrainSettings, "augment": AugmentSettings}
+NEUTRAL = {
+    f"{name}.{key}": field.default
+    for name, kind in _CHECKED.items()
+    for key, field in kind.model_fields.items()
+    if not field.is_required()
+} | {
+    "recipe": "epochs",
+    "optimiser": "adam",
+    "optimiser._target_": ADAM["_target_"],
+    "augment": "flips",
+    "model.down": "pool",
+    "model.up_convs": 2,
+    "model.deep_supervision": False,
+    "loss.batch": False,
+}
+
+
 def without_neutral(flat: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that identify an arm: a key at the value that changes nothing is left out."""
-    neutral = {
-        f"{name}.{key}": field.default
-        for name, kind in {"grid": GridSettings, "train": TrainSettings}.items()
-        for key, field in kind.model_fields.items()
-        if not field.is_required()
-    }
-    return {key: value for key, value in flat.items() if value != neutral.get(key, ...)}
+    return {key: value for key, value in flat.items() if value != NEUTRAL.get(key, ...)}

@@ -1,0 +1,2 @@
+# @package _global_
+augment: {turns: false, rotation: 0.0, scale: 0.0, gamma: 0.0, noise: 0.0, blur: 0.0, share: 0.25}

@@ -1,0 +1,27 @@
+# @package data.recipe
+# Each `auto` is planned from a run's training cases, for the budget.
+budget: ${budget}
+filters: auto
+blocks: auto
+down: stride
+up_convs: 1
+tiled: {size: auto, batch_size: auto}
+resized: {size: auto, batch_size: auto}
+spacing: auto
+window: auto
+overlap: 0.2
+lr: auto
+schedule: cosine
+warmup: 0.03
+max_epochs: null
+max_steps: auto
+validate_every: auto
+patience: null
+sampling: random
+foreground: 0.33
+normalise: auto
+ct_levels: auto
+flips: auto
+jitter: auto
+batch_dice: true
+head_bias: prior
