@@ -12,6 +12,7 @@ from workbench.training.settings import GridSettings, per_axis
 
 SPACING_SLACK = 0.03  # a spacing this near the wanted one is not worth blurring for
 RESIZABLE = ("uint8", "uint16", "int16", "float32")  # by OpenCV
+MOST_CHANNELS = 4  # likewise
 
 
 @dataclass(frozen=True)
@@ -93,11 +94,16 @@ def resample(array: np.ndarray, shape: Sequence[int]) -> np.ndarray:
         if (old := array.shape[axis]) == new:
             continue
         array = array if array.dtype.name in RESIZABLE else array.astype(np.float32)
-        rows = np.moveaxis(array, axis, 0)
-        flat = np.ascontiguousarray(rows).reshape(old, -1)
         method = cv2.INTER_AREA if old > new else cv2.INTER_LINEAR
-        flat = cv2.resize(flat, (flat.shape[1], new), interpolation=method)
-        array = np.moveaxis(flat.reshape(new, *rows.shape[1:]), 0, axis)
+        before, after = array.shape[:axis], array.shape[axis + 1 :]
+        if math.prod(after) <= MOST_CHANNELS:
+            rows = np.ascontiguousarray(array).reshape(math.prod(before), old, -1)
+            array = cv2.resize(rows, (new, len(rows)), interpolation=method)
+            array = array.reshape(*before, new, *after)
+        else:
+            columns = np.ascontiguousarray(np.moveaxis(array, axis, 0)).reshape(old, -1)
+            array = cv2.resize(columns, (columns.shape[1], new), interpolation=method)
+            array = np.moveaxis(array.reshape(new, *before, *after), 0, axis)
     return array
 
 

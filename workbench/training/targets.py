@@ -139,8 +139,8 @@ class Network(nn.Module):
         full = [n for n, each in enumerate(output) if getattr(each, "shape", ())[1:] == wanted]
         if not full:
             raise UserError(
-                f"The model turns {tuple(images.shape)} into {tuple(output[0].shape)}. It must give "
-                f"{self.shape.classes} logits a pixel: one for background and one a structure."
+                f"The model turns {tuple(images.shape)} into {tuple(output[0].shape)}. It must "
+                f"give {self.shape.classes} logits a pixel: one for background, one a structure."
             )
         asks = len(full) > 1 or (
             len(output) > 1 and self.deep_supervision and not isinstance(self.model, Decoder)
