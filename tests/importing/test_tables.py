@@ -76,7 +76,7 @@ def test_our_own_csv_reads_back(tmp_path_factory, cases):
 def test_attributes_become_text():
     frame = pd.DataFrame({"Subject": [3.0, "NA"], "FLAGGED": [True, "FALSE"], "Site": ["", "NA"]})
     assert attribute_text(frame).to_dict("list") == {
-        "subject": ["3", None],
+        "subject": ["3", "NA"],
         "flagged": ["true", "false"],
         "Site": [None, "NA"],
     }

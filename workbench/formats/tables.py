@@ -5,10 +5,12 @@ import datetime
 import io
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from workbench.messages import UserError, some
@@ -22,6 +24,7 @@ SPLITS = {
     "val": ("val", "valid", "validation", "dev"),
     "test": ("test", "testing"),
 }
+SCORED_SPLITS = SPLITS | {"cv": ("cv", "cross-validation", "crossval")}
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "?")
 
 _GUARD = re.compile(r"'+[=+\-@\t\r]")  # keeps a spreadsheet from running text as a formula
@@ -56,31 +59,59 @@ def read_table(path: Path | str, required: Sequence[str], sheet: str | None = No
     return respell(frame, required)
 
 
+def folded(text: str) -> str:
+    """What texts share that differ only in letter case, Unicode form or spacing."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def find_name(name: str, names: Iterable[str]) -> str | None:
+    """The one of `names` that is meant, whatever its letter case or Unicode form."""
+    alike = [each for each in names if folded(each) == folded(name)]
+    return name if name in alike else next(iter(alike), None)
+
+
 def respell(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
-    """Give columns these spellings, whatever their letter case."""
-    spelling = {name.casefold(): name for name in names}
-    return frame.rename(columns=lambda name: spelling.get(str(name).casefold(), name))
+    """Give columns these spellings, whatever their letter case or Unicode form."""
+    spelling = {folded(name): name for name in names}
+    return frame.rename(columns=lambda name: spelling.get(folded(str(name)), name))
+
+
+def one_spelling(column: pd.Series, first_in_order: bool = False) -> pd.Series:
+    """Spell LEEDS and Leeds alike: as most cells do, or else as sorts first."""
+    uses = column.value_counts().to_dict()
+
+    def merit(text: str) -> tuple[object, ...]:
+        return (text,) if first_in_order else (-uses[text], text.isupper(), text)
+
+    chosen = {folded(text): text for text in sorted(uses, key=merit, reverse=True)}
+    if len(chosen) == len(uses):
+        return column
+    spelt = column.map({text: chosen[folded(text)] for text in uses})
+    return spelt.astype(column.dtype).where(column.notna(), None)
 
 
 def attribute_text(frame: pd.DataFrame) -> pd.DataFrame:
-    """Attributes as records hold them: text or None, with truth values in lower case."""
+    """Attributes as records hold them: text in one spelling or None, truth values in lower case."""
 
     def text(value: object) -> str | None:
-        cell = "" if pd.isna(value) else unicodedata.normalize("NFC", _cell_text(value))
+        cell = unicodedata.normalize("NFC", _cell_text(value))
         return cell.lower() if cell.lower() in ("true", "false") else cell or None
 
-    columns = {name: [text(value) for value in frame[name]] for name in frame}
-    frame = respell(pd.DataFrame(columns, frame.index, dtype=object), ["subject", "flagged"])
-    if "subject" in frame:  # or every case of an unknown subject would count as one person
-        frame.loc[frame["subject"].str.lower().isin(MISSING), "subject"] = None
-    return frame
+    def cells(column: pd.Series) -> pd.Series:
+        places, values = pd.factorize(column)  # a missing value's place is the last
+        texts = np.array([*map(text, values), None], object)
+        return one_spelling(pd.Series(texts[places], column.index, dtype=object))
+
+    columns = {unicodedata.normalize("NFC", name): cells(frame[name]).array for name in frame}
+    return respell(pd.DataFrame(columns, frame.index, dtype=object), ["subject", "flagged"])
 
 
-def normalise_split(text: str) -> str:
-    for split, spellings in SPLITS.items():
-        if text.strip().lower() in spellings:
+def normalise_split(text: str, splits: Mapping[str, Sequence[str]] = SPLITS) -> str:
+    for split, spellings in splits.items():
+        if folded(text) in spellings:
             return split
-    raise UserError(f"'{text}' is not a split. Use train, val or test.")
+    *others, last = splits
+    raise UserError(f"'{text}' is not a split. Use {', '.join(others)} or {last}.")
 
 
 def read_splits(column: pd.Series, path: Path) -> pd.Series:
@@ -88,7 +119,7 @@ def read_splits(column: pd.Series, path: Path) -> pd.Series:
     splits = {}
     for line, text in column.drop_duplicates().items():
         try:
-            splits[text] = normalise_split(text)
+            splits[text] = normalise_split(text, SCORED_SPLITS)
         except UserError as error:
             raise UserError(f"{path}, line {line}: {error}") from None
     return column.map(splits)
@@ -99,9 +130,9 @@ def _filled(cells: Sequence[str]) -> int:
 
 
 def _find_header(rows: Iterable[Row], required: Sequence[str]) -> Row | None:
-    wanted = {name.casefold() for name in required}
+    wanted = set(map(folded, required))
     for line, cells in islice(rows, TITLE_ROWS):
-        if any(cells) and wanted <= {cell.casefold() for cell in cells}:
+        if any(cells) and wanted <= set(map(folded, cells)):
             return line, cells
     return None
 
@@ -109,8 +140,8 @@ def _find_header(rows: Iterable[Row], required: Sequence[str]) -> Row | None:
 def _frame(path: Path, header: Row, rows: list[Row]) -> pd.DataFrame:
     _, names = header
     named = [place for place, name in enumerate(names) if name]
-    folded = [names[place].casefold() for place in named]
-    if twice := {names[n] for n in named if folded.count(names[n].casefold()) > 1}:
+    uses = Counter(map(folded, names))
+    if twice := {names[n] for n in named if uses[folded(names[n])] > 1}:
         raise UserError(f"{path}: the header repeats {some(sorted(twice))}. Keep or rename one.")
     # Files joined end to end repeat the header.
     rows = [(line, cells) for line, cells in rows if any(cells) and cells != names]

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from workbench.formats.tables import MISSING, attribute_text, read_splits, read_table, respell
+from workbench.data.subjects import case_attributes
+from workbench.formats.tables import MISSING, read_splits, read_table, respell
 from workbench.importing import numbers
 from workbench.importing.nnunet import read_summary
 from workbench.importing.summary_rows import refuse_unnamed_summary, without_summaries
@@ -61,7 +62,9 @@ def read_scores(path: Path, given: Mapping[str, str | None], options: TableOptio
         split=read_splits(table["split"], path),
         **{name: numbers.read_whole_numbers(table[name], path) for name in ["seed", *COUNTS]},
     )
-    rows = pd.concat([rows, attribute_text(table[attributes])], axis="columns")
+    rows = pd.concat(
+        [rows, case_attributes(table[attributes], table["case"], path)], axis="columns"
+    )
     marks = numbers.decimal_marks(table[metrics])
     scores = pd.concat(
         _scores(rows if name == "value" else rows.assign(metric=name), table[name], path, marks)

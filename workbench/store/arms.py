@@ -47,11 +47,17 @@ class Arm:
         return sorted(target for target in targets if not target.startswith("workbench."))
 
     @property
+    def folds(self) -> list[str]:
+        """Every fold that a seed needs, whether or not it has begun. Empty without folds."""
+        made: list[RunInfo | Attempt] = [*(run.info for run in self.runs), *self.unfinished]
+        named = [*self.info.folds, *(f for each in made for f in (*each.arm.folds, each.fold))]
+        return [fold for fold in dict.fromkeys(named) if fold is not None]
+
+    @property
     def seeds(self) -> list[int]:
         """The seeds that have a record in every fold."""
-        folds = {each.fold for each in self.runs} | {each.fold for each in self.unfinished}
-        held = Counter(run.seed for run in self.runs)
-        return sorted(seed for seed, runs in held.items() if runs == len(folds))
+        held, needed = Counter(run.seed for run in self.runs), len(self.folds)
+        return sorted(seed for seed, runs in held.items() if runs >= needed)
 
     @property
     def has_history(self) -> bool:

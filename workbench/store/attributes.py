@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from workbench.formats.tables import attribute_text, read_splits, read_table, respell
+from workbench.data.subjects import case_attributes
+from workbench.formats.tables import read_splits, read_table, respell
 from workbench.messages import UserError, count, note, some
 from workbench.store.record import CASE_FOLD
 from workbench.store.writing import refuse_reserved
@@ -64,7 +65,7 @@ def _load(path: Path, modified: int) -> _AttributeFile:
     if "split" in keys:
         table["split"] = read_splits(table["split"], path)
     attributes = attributes.rename(columns={"fold": CASE_FOLD})
-    rows = table[keys].join(attribute_text(attributes)).drop_duplicates()
+    rows = table[keys].join(case_attributes(attributes, table["case"], path)).drop_duplicates()
     if len(twice := rows[rows.duplicated(keys, keep=False)]):
         case = twice["case"].iloc[0]
         raise UserError(

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 from workbench.files import read_json
 from workbench.store.arms import GROUPS, Arm, key_of, term, unnamed_differences
 from workbench.store.manifests import BUILT_IN, UNKNOWN_PATH, RunInfo, StudyInfo
-from workbench.store.record import ADDITION_FILE, CASE_FOLD, SOURCES_FILE, Part
+from workbench.store.record import ADDITION_FILE, CASE_FOLD, SCORE_COLUMNS, SOURCES_FILE, Part
 
 if TYPE_CHECKING:
+    import pandas as pd
     import pyarrow as pa
 
 _LOSSES = "cce_dice cce dice focal iou tversky focal_tversky combo lovasz generalized_dice"
@@ -96,7 +97,31 @@ def scores(table: "pa.Table", part: Part) -> "pa.Table":
     spacings = pa.array(_spacings(table, part), pa.string())
     after_reference = table.column_names.index("reference") + 1
     table = table.add_column(after_reference, "reference_spacing", spacings)
-    return table.add_column(2, "fold", pa.repeat(pa.scalar(""), len(table)))
+    return _with_subject(table.add_column(2, "fold", pa.repeat(pa.scalar(""), len(table))))
+
+
+def _with_subject(table: "pa.Table") -> "pa.Table":
+    """Format 1 took only a column called `subject` for one."""
+    import pyarrow as pa
+
+    from workbench.data.subjects import subject_column, subject_headings, subject_names
+
+    if "subject" in table.column_names or not (headings := subject_headings(table.column_names)):
+        return table
+    columns = table.select(headings).to_pandas()
+    if not (heading := subject_column(columns)):
+        return table
+    return table.append_column("subject", pa.array(subject_names(columns[heading]), pa.string()))
+
+
+def ask_for_subject(scores: "pd.DataFrame", store: Path) -> None:
+    """Format 1 never asked about a column that may be the subject."""
+    from workbench.data.subjects import possible_subjects, question
+
+    cases = scores.drop_duplicates(["split", "case"])
+    if possible := possible_subjects(cases.drop(columns=list(SCORE_COLUMNS)), cases["case"]):
+        yes = "pass --attributes FILE, a table with the columns case and subject"
+        raise question(possible, store, yes, "leave that file's column `subject` empty")
 
 
 def _spacings(table: "pa.Table", part: Part) -> list[str | None]:

@@ -34,6 +34,8 @@ class ArmInfo:
     trainer: str | None = None  # None where the predictions were made elsewhere
     # What `workbench sweep` takes to make this arm alone, but for the seeds and the store.
     arguments: list[str] = field(default_factory=list, compare=False)
+    # Every fold that a seed needs, in order. Empty without folds.
+    folds: list[str] = field(default_factory=list, compare=False)
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Training:
     behaviour: int = 1  # the trainer's behaviour version
     source_digest: str | None = None  # the workbench's own code
     streams: str | None = None  # runs alike in this, seed and fold drew the same random numbers
+    plan: dict[str, Any] = field(default_factory=dict)  # the settings that were left to the planner
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,7 @@ class StoreInfo:
     baseline: str | None = None  # an arm's id
     evaluation: str | None = None  # the set of cases that was last swept
     format: int = FORMAT
+    budget: str | None = None  # what its first sweep took by default, and later ones keep
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """A folder of records on one data set."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
 from pathlib import Path
@@ -10,6 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from workbench.data.subjects import subject_names
+from workbench.formats.tables import folded, one_spelling
 from workbench.messages import UserError, some
 from workbench.store import format1
 from workbench.store.arms import Arm, current_versions, find_arm, name_arms
@@ -20,7 +22,6 @@ from workbench.store.record import (
     HISTORY_COLUMNS,
     HISTORY_FILE,
     SCORE_COLUMNS,
-    SCORES_FILE,
     SOURCE_GRID,
     Run,
     read_parquet,
@@ -140,22 +141,27 @@ class Store:
         tables = [self._read(run, names[arm.id], wanted) for arm in arms for run in arm.runs]
         if not tables:
             return pd.DataFrame(columns=list(SCORE_COLUMNS))
-        frame = pa.concat_tables(tables, promote_options="permissive").to_pandas()
-        if "subject" not in frame and len(self._subjects):
-            frame = frame.join(self._subjects, on=["split", "case"])
+        frame = _joined(tables).to_pandas()
+        if ("subject" not in frame or frame["subject"].hasnans) and len(self._subjects):
+            known = frame[["split", "case"]].join(self._subjects, on=["split", "case"])["subject"]
+            frame["subject"] = frame["subject"].fillna(known) if "subject" in frame else known
         if self.attributes and len(frame):
             from workbench.store.attributes import join_attributes
 
             frame = join_attributes(frame, self.attributes)
+        if "subject" not in frame and any(r.info.format == 1 for a in arms for r in a.runs):
+            format1.ask_for_subject(frame, self.path)
+        for name in frame.columns.difference(list(SCORE_COLUMNS)):
+            frame[name] = (subject_names if name == "subject" else one_spelling)(frame[name])
         return frame
 
     @cached_property
     def _subjects(self) -> pd.Series:
         """What any arm knows, so that the sample size does not depend on the arms in view."""
         keys = ["split", "case", "subject"]
-        parts = (arm.runs[0].parts(self.info.evaluation)[0] for arm in self.arms if arm.runs)
-        tables = (read_parquet(part.folder / SCORES_FILE, keys) for part in parts)
-        known = [table.to_pandas() for table in tables if "subject" in table.column_names]
+        runs = (run for arm in self.arms for run in arm.runs if run.seed == arm.runs[0].seed)
+        tables = (run.parts(self.info.evaluation)[0].scores() for run in runs)
+        known = [each.select(keys).to_pandas() for each in tables if "subject" in each.column_names]
         return pd.concat(known).groupby(keys[:2])["subject"].first() if known else pd.Series()
 
     def _read(self, run: Run, name: str, wanted: list[tuple[str, pa.Scalar]]) -> pa.Table:
@@ -167,7 +173,7 @@ class Store:
             for newer in tables:  # a metric scored again replaces its older definition
                 table = table.filter(pc.invert(pc.is_in(_slots(table), _slots(newer))))
             tables.insert(0, table)
-        table = pa.concat_tables(tables, promote_options="permissive")
+        table = _joined(tables)
         return table.set_column(0, "arm", pa.repeat(pa.scalar(name), len(table)))
 
     def history(self, arms: Sequence[Arm] | None = None) -> pd.DataFrame:
@@ -189,6 +195,22 @@ class Store:
 
 def _in_order(run: Run | Attempt) -> tuple[int, int, str]:
     return run.seed, len(run.fold or ""), run.fold or ""  # fold 10 after fold 9
+
+
+def _joined(tables: Sequence[pa.Table]) -> pa.Table:
+    """One under the other, with SITE and site as one column."""
+    names = dict.fromkeys(name for table in tables for name in table.column_names)
+    if len(set(map(folded, names))) < len(names):
+        tables = [
+            table.rename_columns([_heading(name, table, names) for name in table.column_names])
+            for table in tables
+        ]
+    return pa.concat_tables(tables, promote_options="permissive")
+
+
+def _heading(name: str, table: pa.Table, names: Iterable[str]) -> str:
+    first = next(each for each in names if folded(each) == folded(name))
+    return name if first in table.column_names else first
 
 
 def _slots(table: pa.Table) -> pa.ChunkedArray:
