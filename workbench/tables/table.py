@@ -59,10 +59,14 @@ class Table:
 
     def cells(self, escape: Callable[[str], str] = one_line) -> list[list[str]]:
         """The headings, and then each row, as text."""
-        rows = [[column.show(row) for column in self.columns] for row in self.records()]
+        rows = [[column.show(row) for column in self.columns] for row in self.shown_rows()]
         rows.insert(0, [column.heading for column in self.columns])
         escaped = {cell: escape(cell) for cell in {cell for row in rows for cell in row}}
         return [[escaped[cell] for cell in row] for row in rows]
+
+    def shown_rows(self) -> list[dict[str, Any]]:
+        """What `columns` read: a row for each line that is shown."""
+        return self.records()
 
     def records(self) -> list[dict[str, Any]]:
         """The rows of `frame`, with None where a value is missing."""
@@ -135,7 +139,7 @@ class Table:
         width = sum(max(map(len, cells)) + 1 for cells in zip(*shown.cells(), strict=True))
         body: list[str] = []
         above = ""
-        for row, record in zip(rows, self.records(), strict=True):
+        for row, record in zip(rows, shown.shown_rows(), strict=True):
             if (name := latex_text(", ".join(group(record) for group in groups))) != above:
                 body += [r"\addlinespace"] * bool(body)
                 body.append(rf"\multicolumn{{{len(row)}}}{{@{{}}l}}{{\textit{{{name}}}}} \\")

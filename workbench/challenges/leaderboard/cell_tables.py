@@ -1,6 +1,5 @@
 """The two tables of cells by participants."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from workbench.challenges.leaderboard.means import Means, Rules, cell_name, disagreements
-from workbench.tables.escaping import one_line
 from workbench.tables.table import Column, Row, Table
 
 NOT_ENTERED = "-"
@@ -18,15 +16,15 @@ SPREAD = "participant="  # starts the key of a participant's column
 class CellTable(Table):
     """Shown as cells by participants, while `frame` has a row for each of both."""
 
-    def cells(self, escape: Callable[[str], str] = one_line) -> list[list[str]]:
+    def shown_rows(self) -> list[dict[str, Any]]:
         if not any(column.key.startswith(SPREAD) for column in self.columns):
-            return super().cells(escape)
+            return self.records()
         keys = list(self.frame.loc[:, :"structure"])
         rows: dict[tuple[str, ...], dict[str, Any]] = {}
         for row in self.frame.to_dict("records"):
             cell = rows.setdefault(tuple(row[key] for key in keys), {**row, "entries": {}})
             cell["entries"][row["participant"]] = row
-        return Table(pd.DataFrame(rows.values()), columns=self.columns).cells(escape)
+        return list(rows.values())
 
 
 def cell_tables(means: Means, distances: Means | None, rules: Rules) -> dict[str, Table]:
