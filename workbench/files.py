@@ -1,16 +1,22 @@
-"""Digests, and writes that land whole or not at all."""
+"""Digests, writes that land whole or not at all, and limits on what is read."""
 
 import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from workbench.messages import UserError
+
 if TYPE_CHECKING:
     import numpy as np
+
+MAX_DEPTH = 32
+MAX_YAML_VALUES = 100_000
 
 
 def file_digest(path: Path) -> str:
@@ -52,7 +58,51 @@ def write_json(path: Path, value: object) -> None:
 
 
 def read_json(path: Path) -> Any:
-    return json.loads(path.read_bytes())
+    return parse_json(path.read_bytes())
+
+
+def parse_json(text: str | bytes) -> Any:
+    """Raises ValueError, also for nesting so deep that whatever walks it would overflow."""
+    with suppress(RecursionError):
+        level = [value := json.loads(text)]
+        for _ in range(MAX_DEPTH + 1):
+            inner = (each.values() if isinstance(each, dict) else each for each in _nests(level))
+            if not (level := _nests(chain.from_iterable(inner))):
+                return value
+    raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep")
+
+
+def _nests(values: Iterable[Any]) -> list[Any]:
+    return [value for value in values if isinstance(value, dict | list)]
+
+
+def refuse_deep_yaml(text: str | bytes, source: object) -> None:
+    """Refuse YAML that would overflow the stack or, by its aliases, the memory."""
+    import yaml
+
+    nests: list[tuple[str | None, int, int]] = []  # anchor, values before it, deepest level within
+    anchors: dict[str | None, tuple[int, int]] = {}  # values and levels
+    values = 0
+    with suppress(yaml.YAMLError):  # its reader says where
+        for event in yaml.parse(text):
+            size, levels = 1, 0
+            if isinstance(event, yaml.CollectionStartEvent):
+                nests.append((event.anchor, values, 0))
+                anchors[event.anchor] = (0, MAX_DEPTH)  # an alias within would never end
+            elif isinstance(event, yaml.CollectionEndEvent):
+                anchor, before, within = nests.pop()
+                size, levels = 0, within + 1
+                anchors[anchor] = (values - before, levels)
+            elif isinstance(event, yaml.AliasEvent):
+                size, levels = anchors.get(event.anchor, (1, 0))
+            values += size
+            if nests:
+                nests[-1] = (*nests[-1][:2], max(nests[-1][2], levels))
+            if len(nests) + levels > MAX_DEPTH or values > MAX_YAML_VALUES:
+                raise UserError(
+                    f"{source} is nested more than {MAX_DEPTH} levels deep, or holds more than "
+                    f"{MAX_YAML_VALUES:,} values. Write it more simply."
+                )
 
 
 def shipped(name: str) -> Path:

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from workbench.files import file_digest
+from workbench.formats.tables import find_name
 from workbench.messages import UserError, some
 from workbench.store.attributes import join_attributes
 from workbench.store.layout import STORE_FILE, arm_folder, record_folder
@@ -40,14 +41,15 @@ def export_store(
         raise UserError(f"{destination} lies inside the store. Name a folder outside it.")
     arms = store.select(store.versions)
     cases, subjects, held = _survey(store)
-    if unknown := [name for name in attributes if name not in held]:
+    if "subject" not in held:
+        store.scores()  # asks about a column that may be the subject, which the copy would lose
+    if unknown := [name for name in attributes if not find_name(name, held)]:
         raise UserError(
             f"--keep-attributes: the cases have no attribute {some(unknown)}. "
             f"They have {some(held, 20) or 'none'}."
         )
-    dropped = [name for name in held if name not in ("subject", *attributes)]
-    folds = {run.fold for arm in arms for run in arm.runs if run.fold}
-    folds |= {attempt.fold for arm in arms for attempt in arm.unfinished if attempt.fold}
+    dropped = [name for name in held if not find_name(name, ["subject", *attributes])]
+    folds = {fold for arm in arms for fold in arm.folds}
     redaction = Redaction(None if keep_names else Pseudonyms(cases, subjects, folds))
     destination.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".export-") as scratch:
@@ -121,6 +123,8 @@ def _export_run(
             files={name: file_digest(folder / name) for name in _shared_files(part)},
         )
         if isinstance(info, RunInfo):
-            write_manifest(folder / RUN_FILE, dataclasses.replace(info, arm=arm, fold=fold))
+            training = redaction.training(info.training)
+            info = dataclasses.replace(info, arm=arm, fold=fold, training=training)
+            write_manifest(folder / RUN_FILE, info)
         else:
             write_manifest(folder / ADDITION_FILE, info)

@@ -51,6 +51,8 @@ _STUDIES = {
 def manifest(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
     if (arm := stored.get("arm")) and arm["kind"] == "trained":
         arm |= {"trainer": BUILT_IN, "arguments": list(_arguments(arm, _newest_sources(folder)))}
+    if arm and arm["kind"] == "imported":  # its `auc` may be either, and so keeps that name
+        stored["directions"] = {"auc": 1} | stored.get("directions", {})
     if training := stored.get("training"):
         training |= {"source_digest": training["code_digest"], "streams": f"{BUILT_IN}-1"}
     if failure := stored.get("failure"):
@@ -94,10 +96,23 @@ def scores(table: "pa.Table", part: Part) -> "pa.Table":
     import pyarrow as pa
 
     table = table.rename_columns([CASE_FOLD if n == "fold" else n for n in table.column_names])
+    table = _with_balanced_accuracy(table)
     spacings = pa.array(_spacings(table, part), pa.string())
     after_reference = table.column_names.index("reference") + 1
     table = table.add_column(after_reference, "reference_spacing", spacings)
     return _with_subject(table.add_column(2, "fold", pa.repeat(pa.scalar(""), len(table))))
+
+
+def _with_balanced_accuracy(table: "pa.Table") -> "pa.Table":
+    """What format 1 computed as `auc`."""
+    import pyarrow.compute as pc
+
+    ours = pc.starts_with(table["definition"], "auc, v")
+    for name in ("metric", "definition") if pc.any(ours).as_py() else ():
+        renamed = pc.replace_substring(table[name], "auc", "balanced_accuracy")
+        column = pc.if_else(ours, renamed, table[name])
+        table = table.set_column(table.column_names.index(name), name, column)
+    return table
 
 
 def _with_subject(table: "pa.Table") -> "pa.Table":

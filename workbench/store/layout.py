@@ -8,6 +8,7 @@ from workbench.store.manifests import ArmInfo, StudyInfo
 
 LOCAL = ".local"  # claims, drafts and launchers' logs: nothing that a reader needs
 STORE_FILE = "store.json"
+PENDING_FILE = "pending.txt"
 STUDY_FILES = "study-*.json"
 ID_LENGTH = 12
 
@@ -46,7 +47,17 @@ def record_folder(arm: Path, seed: int, fold: str | None = None) -> Path:
 
 
 def record_folders(store: Path) -> list[Path]:
-    return sorted(folder for folder in store.glob("[!.]*/seed-*") if folder.is_dir())
+    before = pending_folders(store)  # an import may begin or end during the listing
+    folders = {folder for folder in store.glob("[!.]*/seed-*") if folder.is_dir()}
+    return sorted(folders - before - pending_folders(store))
+
+
+def pending_folders(store: Path) -> set[Path]:
+    """The records of an import that is under way, or was killed. They do not count yet."""
+    try:
+        return {store / name for name in (store / PENDING_FILE).read_text("utf-8").splitlines()}
+    except FileNotFoundError:
+        return set()
 
 
 def attempt_folders(store: Path) -> list[Path]:

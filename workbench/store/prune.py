@@ -11,10 +11,11 @@ from pathlib import Path
 
 from workbench.store.arms import Arm
 from workbench.store.attempts import is_locked, lock
-from workbench.store.layout import ID_LENGTH, LOCAL, key_of_folder
+from workbench.store.layout import ID_LENGTH, LOCAL, PENDING_FILE, key_of_folder, pending_folders
 from workbench.store.record import ARTIFACTS
 
 ABANDONED_AFTER = 24 * 3600  # seconds: a draft without a claim may still have a writer
+IMPORT = "import"  # the lock that an import holds, and the name of its draft
 _DISCARDED = "discarded-"
 
 
@@ -69,7 +70,7 @@ def artifacts_of(
 def dead_drafts(store: Path) -> list[Removal]:
     dead = []
     for draft in sorted((store / LOCAL / "drafts").glob("*")):
-        named = re.fullmatch(rf"[0-9a-f]{{{ID_LENGTH}}}-\d+(-fold-.+)?", draft.name)
+        named = re.fullmatch(rf"[0-9a-f]{{{ID_LENGTH}}}-\d+(-fold-.+)?|{IMPORT}", draft.name)
         removal = Removal(draft, draft.name if named else None)
         with suppress(FileNotFoundError):  # published this instant
             ownerless = named or draft.name.startswith(_DISCARDED) or _is_stale(draft)
@@ -81,6 +82,14 @@ def dead_drafts(store: Path) -> list[Removal]:
 def _is_stale(draft: Path) -> bool:
     touched = max(path.stat().st_mtime for path in (draft, *draft.rglob("*")))
     return time.time() - touched > ABANDONED_AFTER
+
+
+def withdraw_pending(store: Path) -> None:
+    """Under the IMPORT lock, remove what an import has published of a table that it did not end."""
+    if pending := pending_folders(store):
+        for folder in pending.intersection(store.glob("[!.]*/seed-*")):
+            discard(store, folder)
+    (store / PENDING_FILE).unlink(missing_ok=True)
 
 
 def discard(store: Path, folder: Path) -> None:

@@ -9,9 +9,12 @@ from typing import Any
 
 import pandas as pd
 
+from workbench.data.subjects import subject_names
+from workbench.formats.tables import folded
 from workbench.store.arms import key_of, term
 from workbench.store.attempts import Attempt
-from workbench.store.manifests import UNKNOWN_PATH, ArmInfo, StudyInfo
+from workbench.store.manifests import UNKNOWN_PATH, ArmInfo, StudyInfo, Training
+from workbench.store.record import SCORE_COLUMNS
 
 _FILE_TYPES = "pt|pth|ckpt|safetensors|onnx|pkl|npy|npz|h5|csv|tsv|xlsx|json|ya?ml|txt|nii|gz|png"
 _PATH = re.compile(rf"[/\\]|\.({_FILE_TYPES})(?![\w.])", re.IGNORECASE)
@@ -26,7 +29,9 @@ class Pseudonyms:
     def __init__(self, cases: Iterable[str], subjects: Iterable[str], folds: Iterable[str]) -> None:
         self._key = secrets.token_bytes(32)
         self.cases = _draw("case", cases)
-        self.subjects = _draw("subject", subjects)
+        subjects = set(subjects)
+        drawn = _draw("subject", map(folded, subjects))
+        self.subjects = {subject: drawn[folded(subject)] for subject in subjects}
         self.folds = _draw("held-out", (fold for fold in folds if not fold.isdigit()))
 
     def digest(self, digest: str) -> str:
@@ -38,7 +43,10 @@ class Pseudonyms:
             reference=scores["reference"].map(self.digest, na_action="ignore"),
         )
         if "subject" in scores:
-            scores["subject"] = scores["subject"].map(self.subjects)
+            subjects = subject_names(scores["subject"])
+            for name in scores.columns.difference(list(SCORE_COLUMNS)):
+                if subject_names(scores[name]).equals(subjects):  # also the column it came from
+                    scores[name] = subjects.map(self.subjects)
         # The stored order follows the real names.
         return scores.sort_values(["split", "case"], kind="stable")
 
@@ -81,11 +89,17 @@ class Redaction:
             settings=settings,
             data_digest=arm.data_digest and self.digest(arm.data_digest),
             arguments=self._arguments(arm.arguments),
+            folds=sorted(self.fold(fold) or fold for fold in arm.folds)
+            if self.pseudonyms and any(fold in self.pseudonyms.folds for fold in arm.folds)
+            else arm.folds,
         )
 
     def fold(self, fold: str | None) -> str | None:
         """A fold may be named after the site or the person that it holds out."""
         return self.pseudonyms.folds.get(fold, fold) if self.pseudonyms and fold else fold
+
+    def training(self, training: Training | None) -> Training | None:
+        return training and replace(training, plan=self._setting(training.plan))
 
     def attempt(self, attempt: Attempt) -> Attempt:
         arm, fold = self.arm(attempt.arm), self.fold(attempt.fold)

@@ -3,7 +3,7 @@
 import dataclasses
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
@@ -14,8 +14,10 @@ import pyarrow.parquet as pq
 
 from workbench.files import file_digest, flush_to_disk, replacing
 from workbench.messages import UserError, some
-from workbench.store.layout import LOCAL, arm_folder, record_folder, study_file
+from workbench.store.attempts import lock
+from workbench.store.layout import LOCAL, PENDING_FILE, arm_folder, record_folder, study_file
 from workbench.store.manifests import Addition, RunInfo, StudyInfo, write_manifest
+from workbench.store.prune import IMPORT, withdraw_pending
 from workbench.store.record import (
     ADDITION_FILE,
     CASE_FOLD,
@@ -25,6 +27,8 @@ from workbench.store.record import (
     Run,
     describe_run,
 )
+
+ROWS_AT_ONCE = 2**16
 
 
 def create_store(store: Path) -> None:
@@ -62,14 +66,18 @@ def write_scores(
     if "fold" in scores and (scores["fold"].fillna("") != (fold or "")).any():
         scores = scores.rename(columns={"fold": CASE_FOLD})
     attributes = [name for name in scores.columns if name not in SCORE_COLUMNS]
-    types = SCORE_COLUMNS | dict.fromkeys(attributes, "string")
-    scores = scores.assign(arm=arm, seed=seed, fold=fold or "")
-    scores = scores.assign(**{name: None for name in SCORE_COLUMNS if name not in scores})
-    columns = {
-        name: pa.array(scores[name], from_pandas=True).cast(pa.type_for_alias(kind))
-        for name, kind in types.items()
-    }
-    pq.write_table(pa.table(columns), draft / SCORES_FILE, compression="zstd")
+    schema = pa.schema(list((SCORE_COLUMNS | dict.fromkeys(attributes, "string")).items()))
+    of_the_run = {"arm": arm, "seed": seed, "fold": fold or ""}
+
+    def column(rows: pd.DataFrame, field: pa.Field) -> pa.Array:
+        if field.name in of_the_run or field.name not in rows:
+            return pa.repeat(pa.scalar(of_the_run.get(field.name), field.type), len(rows))
+        return pa.array(rows[field.name], from_pandas=True).cast(field.type)
+
+    with pq.ParquetWriter(draft / SCORES_FILE, schema, compression="zstd") as file:
+        for start in range(0, len(scores), ROWS_AT_ONCE):
+            rows = scores.iloc[start : start + ROWS_AT_ONCE]
+            file.write_table(pa.table([column(rows, field) for field in schema], schema=schema))
 
 
 def publish(store: Path, draft: Path, info: RunInfo) -> Run:
@@ -88,6 +96,34 @@ def publish(store: Path, draft: Path, info: RunInfo) -> Run:
             "`workbench prune`."
         ) from error
     return Run.open(folder)
+
+
+@contextmanager
+def sole_importer(store: Path) -> Iterator[None]:
+    """Wait for any other import to end, and clear what a killed one left."""
+    create_store(store)
+    with lock(store, IMPORT):
+        withdraw_pending(store)
+        yield
+
+
+def publish_together(store: Path, drafts: Sequence[tuple[Path, RunInfo]]) -> None:
+    """Within `sole_importer`, turn drafts into records: all or none, even under a kill."""
+    arms = {id: arm_folder(store, arm) for id, arm in {i.arm.id: i.arm for _, i in drafts}.items()}
+    folders = [record_folder(arms[info.arm.id], info.seed, info.fold) for _, info in drafts]
+    if taken := [folder for folder in folders if folder.exists()]:
+        raise UserError(f"{taken[0]} exists, and a record is never overwritten.")
+    for draft, info in drafts:
+        _seal(draft, info, RUN_FILE)
+    with replacing(store / PENDING_FILE) as listing:
+        listing.write_text("\n".join(f.relative_to(store).as_posix() for f in folders), "utf-8")
+    try:
+        for (draft, _), folder in zip(drafts, folders, strict=True):
+            folder.parent.mkdir(exist_ok=True)
+            draft.rename(folder)
+        (store / PENDING_FILE).unlink()  # with this one step, they all appear
+    finally:
+        withdraw_pending(store)
 
 
 def publish_addition(run: Run, draft: Path, addition: Addition) -> None:
