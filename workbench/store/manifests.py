@@ -75,6 +75,7 @@ class RunInfo:
     format: int = FORMAT
     fold: str | None = None
     threshold: float | None = None  # where probabilities were cut, if that is known
+    threshold_on_val: bool = False  # the cut was chosen on the validation cases
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ class Addition:
     files: dict[str, str] = field(default_factory=dict)
     format: int = FORMAT
     threshold: float | None = None
+    threshold_on_val: bool = False
 
 
 @dataclass(frozen=True)
