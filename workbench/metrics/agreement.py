@@ -15,7 +15,7 @@ def kappa(pair: Pair) -> float:
     return (n * (tp + tn) - chance) / (n * n - chance)
 
 
-@formula(HIGHER, "RNDIND", missed="by formula")
+@formula(HIGHER, "RNDIND", missed="by formula", counts_empty=True, version=2)
 def rand_index(pair: Pair) -> float:
     """Share of voxel pairs that both masks join or both part"""
     both, reference, prediction, total = _joined_pairs(pair)
@@ -37,14 +37,14 @@ def mutual_information(pair: Pair) -> float:
     return max(margins - joint, 0.0)
 
 
-@formula(LOWER, "VARINFO", measured_in="bit", missed="by formula")
+@formula(LOWER, "VARINFO", measured_in="bit", missed="by formula", counts_empty=True, version=2)
 def variation_of_information(pair: Pair) -> float:
     """Information that the masks do not share"""
     margins, joint = _entropies(pair)
     return max(2 * joint - margins, 0.0)
 
 
-@formula(LOWER, "GCOERR", missed="by formula")
+@formula(LOWER, "GCOERR", missed="by formula", counts_empty=True, version=2)
 def global_consistency_error(pair: Pair) -> float:
     """How far either mask is from refining the other"""
     tp, fp, fn, tn = pair.counts

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from workbench.messages import UserError
-from workbench.metrics import agreement, distances, overlap
+from workbench.metrics import agreement, distances, overlap, probability
 from workbench.metrics.formula import FORMULAS, Formula, Value
 
 DEFAULT_METRICS = ("dice", "iou", "precision", "recall", "cldice")
-FAMILIES = (overlap, distances, agreement)  # importing a module lists its formulas
+FAMILIES = (overlap, distances, agreement, probability)  # importing a module lists its formulas
 VISCERAL = "visceral"
 
 # What people call our metrics, for suggestions only: elsewhere these may be defined otherwise.
@@ -23,6 +23,10 @@ _HINTS = {
     "hausdorff95": "hd95",
     "asd": "assd",
     "surface_dice": "nsd",
+    "auroc": "roc_auc",
+    "auprc": "average_precision",
+    "ap": "average_precision",
+    "ece": "calibration_error",
 }
 _CALL = re.compile(r"\s*(\w+)\s*(?:\(([^()]*)\))?\s*")
 
@@ -48,14 +52,14 @@ class Metric:
         """+1 where higher is better, -1 where lower is, 0 for counts and volumes."""
         return self.formula.direction
 
-    def definition(self, has_spacing: bool) -> str:
-        """Two scores are comparable when this text is equal."""
+    def definition(self, has_spacing: bool, left_out: str = "") -> str:
+        """Two scores are comparable when this text is equal. `left_out` ends it."""
         arguments = dict(self.arguments)
         unit = arguments.pop("unit", None)
         if unit == "voxel" or (unit == "mm" and not has_spacing):
             unit = "pixels"
         measured = f" in {unit}" if unit else ""
-        return f"{_call(self.key, arguments)}{measured}, v{self.formula.version}"
+        return f"{_call(self.key, arguments)}{measured}, v{self.formula.version}{left_out}"
 
     def __str__(self) -> str:
         return self.name
@@ -83,7 +87,17 @@ def find_metric(text: str) -> Metric | None:
         return None
 
 
+def refuse_ambiguous(text: str) -> None:
+    """AUC in capitals is VISCERAL's symbol. Anyone else means one of two metrics."""
+    if text.strip().lower() == "auc" and text.strip() != "AUC":
+        raise UserError(
+            f"'{text.strip()}' could be two metrics. Name roc_auc, the area under the ROC curve of "
+            "the probabilities, or balanced_accuracy, which is taken after the cut."
+        )
+
+
 def parse_metric(text: str) -> Metric:
+    refuse_ambiguous(text)
     name, given = _read_call(text)
     for formula in FORMULAS.values():
         if name in (formula.name, formula.symbol.lower()):
@@ -92,6 +106,7 @@ def parse_metric(text: str) -> Metric:
         raise UserError(f"'{VISCERAL}' is a group of metrics. Name one of them, such as dice.")
     known = {formula.symbol.lower(): formula.symbol for formula in FORMULAS.values()}
     known |= {key: key for key in (*FORMULAS, VISCERAL)} | _HINTS
+    del known["auc"]
     guesses = get_close_matches(name, known, n=1)
     guess = f" Did you mean {known[guesses[0]]}?" if guesses else ""
     raise UserError(f"There is no metric '{text.strip()}'.{guess} `workbench metrics` lists them.")

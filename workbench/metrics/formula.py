@@ -46,6 +46,8 @@ class Formula:
     symbol: str  # in EvaluateSegmentation, the VISCERAL challenge's tool
     measured_in: str  # where no `unit` parameter says
     missed: str  # what an empty prediction scores, in words
+    counts_empty: bool  # it has a value on an empty reference, whatever the prediction
+    needs_probabilities: bool
     version: int  # goes up whenever a value can change, which stops old scores being compared
     parameters: Mapping[str, Parameter] = field(repr=False)
 
@@ -75,17 +77,21 @@ def formula(
     *,
     measured_in: str = "",
     missed: Literal["0", "1", "diagonal", "by formula", "undefined"] = "0",
+    counts_empty: bool = False,
+    needs_probabilities: bool = False,
     version: int = 1,
     **parameters: Parameter,
 ) -> Callable[[Function], Function]:
     """List a function of a `Pair` as a metric; its keyword-only arguments are the parameters.
 
     The function returns NaN, or divides by zero, where it has no value. `missed` tells users what
-    it returns for an empty prediction.
+    it returns for an empty prediction. Only with `counts_empty` is it given an empty reference,
+    and then it may use no more than the counts and the probabilities.
     """
 
     def register(function: Function) -> Function:
-        entry = Formula(function, direction, symbol, measured_in, missed, version, parameters)
+        facts = measured_in, missed, counts_empty, needs_probabilities, version
+        entry = Formula(function, direction, symbol, *facts, parameters)
         FORMULAS[entry.name] = entry
         return function
 

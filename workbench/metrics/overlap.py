@@ -67,21 +67,21 @@ def f_measure(pair: Pair, *, beta: float = 1.0) -> float:
     return (1 + beta**2) * tp / ((1 + beta**2) * tp + beta**2 * fn + fp)
 
 
-@formula(HIGHER, "SPCFTY", missed="1")
+@formula(HIGHER, "SPCFTY", missed="1", counts_empty=True, version=2)
 def specificity(pair: Pair) -> float:
     """Share of the background left as background"""
     _, fp, _, tn = pair.counts
     return tn / (tn + fp)
 
 
-@formula(LOWER, "FALLOUT")
+@formula(LOWER, "FALLOUT", counts_empty=True, version=2)
 def fallout(pair: Pair) -> float:
     """Share of the background marked as the structure"""
     _, fp, _, tn = pair.counts
     return fp / (tn + fp)
 
 
-@formula(HIGHER, "ACURCY", missed="by formula")
+@formula(HIGHER, "ACURCY", missed="by formula", counts_empty=True, version=2)
 def accuracy(pair: Pair) -> float:
     """Share of all voxels labelled rightly"""
     tp, _, _, tn = pair.counts
@@ -89,7 +89,7 @@ def accuracy(pair: Pair) -> float:
 
 
 @formula(HIGHER, "AUC", missed="by formula")
-def auc(pair: Pair) -> float:
+def balanced_accuracy(pair: Pair) -> float:
     """Mean of recall and specificity"""
     return (recall(pair) + specificity(pair)) / 2
 
@@ -101,37 +101,37 @@ def volume_similarity(pair: Pair) -> float:
     return 1 - abs(fn - fp) / (2 * tp + fp + fn)
 
 
-@formula(NEITHER, "TP", measured_in="voxel")
+@formula(NEITHER, "TP", measured_in="voxel", counts_empty=True, version=2)
 def tp(pair: Pair) -> float:
     """Voxels in both masks"""
     return pair.counts[0]
 
 
-@formula(NEITHER, "FP", measured_in="voxel")
+@formula(NEITHER, "FP", measured_in="voxel", counts_empty=True, version=2)
 def fp(pair: Pair) -> float:
     """Voxels in the prediction alone"""
     return pair.counts[1]
 
 
-@formula(NEITHER, "FN", measured_in="voxel", missed="by formula")
+@formula(NEITHER, "FN", measured_in="voxel", missed="by formula", counts_empty=True, version=2)
 def fn(pair: Pair) -> float:
     """Voxels in the reference alone"""
     return pair.counts[2]
 
 
-@formula(NEITHER, "TN", measured_in="voxel", missed="by formula")
+@formula(NEITHER, "TN", measured_in="voxel", missed="by formula", counts_empty=True, version=2)
 def tn(pair: Pair) -> float:
     """Voxels in neither mask"""
     return pair.counts[3]
 
 
-@formula(NEITHER, "REFVOL", missed="by formula", unit=VOLUME_UNIT)
+@formula(NEITHER, "REFVOL", missed="by formula", counts_empty=True, version=2, unit=VOLUME_UNIT)
 def reference_volume(pair: Pair, *, unit: str = "voxel") -> float:
     """Size of the reference"""
     return pair.grid.volume(pair.reference.count, unit)
 
 
-@formula(NEITHER, "SEGVOL", unit=VOLUME_UNIT)
+@formula(NEITHER, "SEGVOL", counts_empty=True, version=2, unit=VOLUME_UNIT)
 def prediction_volume(pair: Pair, *, unit: str = "voxel") -> float:
     """Size of the prediction"""
     return pair.grid.volume(pair.prediction.count, unit)

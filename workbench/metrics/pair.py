@@ -1,6 +1,7 @@
 """One structure's two masks, and the costly things that its metrics share."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -17,6 +18,7 @@ class Grid:
     shape: tuple[int, ...]
     spacing: tuple[float, ...]
     voxel_ml: float  # NaN where the image has no spacing in three directions
+    voxels: int  # that count
 
     def spacing_in(self, unit: str) -> tuple[float, ...]:
         return (1.0,) * len(self.shape) if unit == "voxel" else self.spacing
@@ -61,12 +63,13 @@ class Distances:
 class Pair:
     """Two masks cropped alike, with a voxel of background wherever the image goes on.
 
-    The reference is not empty.
+    `probabilities` gives those of the whole image, inside the reference and outside it.
     """
 
     reference: Bits
     prediction: Bits
     grid: Grid
+    probabilities: Callable[[], tuple[np.ndarray, np.ndarray]] | None = None
     _distances: dict[tuple[float, ...], Distances] = field(default_factory=dict)
 
     @cached_property
@@ -78,7 +81,16 @@ class Pair:
 
     @property
     def voxels(self) -> int:
-        return math.prod(self.grid.shape)
+        return self.grid.voxels
+
+    @cached_property
+    def ranked(self) -> tuple[np.ndarray, np.ndarray]:
+        """The probabilities inside the reference and outside it, each in ascending order."""
+        assert self.probabilities
+        inside, outside = self.probabilities()
+        inside.sort()
+        outside.sort()
+        return inside, outside
 
     @property
     def missed(self) -> bool:

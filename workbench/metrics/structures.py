@@ -2,12 +2,14 @@
 
 import hashlib
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Literal
 
 import numpy as np
 
+from workbench.data.labels import Structure, is_among
 from workbench.messages import UserError
 from workbench.metrics.bits import Bits
 from workbench.metrics.boxes import Box, enclosing, label_boxes, memory_order
@@ -16,6 +18,7 @@ from workbench.metrics.formula import RuledOut
 from workbench.metrics.pair import Grid, Pair
 
 Status = Literal["ok", "missed", "absent", "undefined"]
+Probabilities = Callable[[Structure], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -28,101 +31,176 @@ class Score:
 
 @dataclass(frozen=True)
 class StructureScores:
-    label: int
+    label: Structure
     tp: int
     fp: int
     fn: int
-    reference: str  # a digest of the structure's reference mask and the image's shape
+    reference: str  # a digest of the structure's reference mask, the image's shape and what was ignored
     scores: tuple[Score, ...]
+
+
+@dataclass(frozen=True)
+class Extent:
+    """What is known of a case's pixels without its masks."""
+
+    shape: tuple[int, ...]
+    spacing: tuple[float, ...] | None = None  # in millimetres, one value an axis
+    left_out: str = ""  # in words, to end each definition
+    ignored: int = 0  # pixels
+    ignored_digest: str = ""
+
+    @property
+    def voxels(self) -> int:
+        return math.prod(self.shape) - self.ignored
+
+    def without(self, ignored: np.ndarray | None) -> "Extent":
+        if ignored is None or not (number := int(np.count_nonzero(ignored))):
+            return self
+        digest = _digest(Extent(self.shape), (), ignored.reshape(_sides(self.shape)))
+        return replace(self, ignored=number, ignored_digest=digest)
 
 
 def score_structures(
     reference: np.ndarray,
     prediction: np.ndarray,
     metrics: Sequence[Metric],
-    labels: Iterable[int] | None = None,
+    labels: Iterable[Structure] | None = None,
     spacing: Sequence[float] | None = None,
 ) -> list[StructureScores]:
     """Score each of `labels`, or else each label but 0 that either image holds.
 
     `spacing` is in millimetres, one value an axis. Without it, distances are in pixels.
     """
-    _check(reference, prediction, spacing)
-    shape = reference.shape
-    reference, prediction = reference.reshape(_sides(shape)), prediction.reshape(_sides(shape))
-    order = memory_order(reference)  # no metric depends on the order of the axes
-    grid = _grid(shape, spacing, order)
-    wanted, drawn = label_boxes(reference), label_boxes(prediction)
+    extent = Extent(reference.shape, None if spacing is None else tuple(spacing))
+    masks = LabelMaps(reference, prediction, extent)
+    chosen = sorted(masks.wanted | masks.drawn) if labels is None else labels
+    return [masks.score(label, metrics) for label in chosen]
 
-    def score(label: int) -> StructureScores:
+
+class LabelMaps:
+    """A case's two label maps. Whatever either holds in an ignored pixel becomes background."""
+
+    def __init__(
+        self,
+        reference: np.ndarray,
+        prediction: np.ndarray,
+        extent: Extent,
+        ignored: np.ndarray | None = None,
+    ) -> None:
+        _check(reference, prediction, extent.spacing)
+        self.extent, sides = extent.without(ignored), _sides(extent.shape)
+        self.reference, self.prediction = reference.reshape(sides), prediction.reshape(sides)
+        self.counted = None
+        if ignored is not None and self.extent.ignored:
+            self.counted = ~ignored.reshape(sides)
+            self.reference = self.reference * self.counted
+            self.prediction = self.prediction * self.counted
+        self.order = memory_order(self.reference)  # no metric depends on the order of the axes
+        self.grid = _grid(self.extent, self.order)
+        self.wanted, self.drawn = label_boxes(self.reference), label_boxes(self.prediction)
+
+    def score(
+        self, label: Structure, metrics: Sequence[Metric], chances: Probabilities | None = None
+    ) -> StructureScores:
+        label = label if isinstance(label, tuple) else int(label)
         if label == 0:
             raise UserError("Label 0 is the background, which is not scored. Name other labels.")
-        if label not in wanted:
-            fp = np.count_nonzero(_mask(prediction[drawn[label]], label)) if label in drawn else 0
-            return absent_structure(label, metrics, shape, spacing, fp=int(fp))
-        box = enclosing(wanted[label], drawn.get(label, wanted[label]), margin=1)
+        wanted, drawn = _box(self.wanted, label), _box(self.drawn, label)
+        split = partial(self._split, label, chances) if chances else None
+        if not wanted:
+            fp = int(np.count_nonzero(_mask(self.prediction[drawn], label))) if drawn else 0
+            return absent_structure(label, metrics, self.extent, fp, split)
+        box = enclosing(wanted, drawn or wanted, margin=1)
         pair = Pair(
-            Bits.pack(_mask(reference[box], label).transpose(order)),
-            Bits.pack(_mask(prediction[box], label).transpose(order)),
-            grid,
+            Bits.pack(_mask(self.reference[box], label).transpose(self.order)),
+            Bits.pack(_mask(self.prediction[box], label).transpose(self.order)),
+            self.grid,
+            split,
         )
-        digest = _digest(shape, wanted[label], _mask(reference[wanted[label]], label))
-        scores = tuple(_score(pair, metric, spacing is not None) for metric in metrics)
+        digest = _digest(self.extent, wanted, _mask(self.reference[wanted], label))
+        scores = tuple(_score(pair, metric, self.extent) for metric in metrics)
         return StructureScores(label, *pair.counts[:3], digest, scores)
 
-    return [score(int(label)) for label in (sorted(wanted | drawn) if labels is None else labels)]
+    def _split(self, label: Structure, chances: Probabilities) -> tuple[np.ndarray, np.ndarray]:
+        values = chances(label).reshape(self.reference.shape).transpose(self.order)
+        inside = _mask(self.reference, label)
+        outside = ~inside if self.counted is None else self.counted & ~inside
+        return values[inside.transpose(self.order)], values[outside.transpose(self.order)]
 
 
 def absent_structure(
-    label: int,
+    label: Structure,
     metrics: Sequence[Metric],
-    shape: Sequence[int],
-    spacing: Sequence[float] | None = None,
+    extent: Extent,
     fp: int = 0,
+    probabilities: Callable[[], tuple[np.ndarray, np.ndarray]] | None = None,
 ) -> StructureScores:
-    """What `score_structures` gives for a label that the reference lacks, without the images."""
-    scores = tuple(
-        Score(metric.name, metric.definition(spacing is not None), math.nan, "absent")
-        for metric in metrics
-    )
-    return StructureScores(label, 0, fp, 0, _digest(shape), scores)
+    """The scores of a structure that the reference lacks, which need no masks."""
+    alarms = Bits.pack(np.ones(fp, bool))
+    grid = _grid(extent, range(len(_kept_axes(extent.shape))))
+    pair = Pair(alarms - alarms, alarms, grid, probabilities)
+    scores = tuple(_score(pair, metric, extent) for metric in metrics)
+    return StructureScores(label, 0, fp, 0, _digest(extent), scores)
 
 
-def _score(pair: Pair, metric: Metric, has_spacing: bool) -> Score:
-    status: Status = "missed" if pair.missed else "ok"
+def uncounted(structure: StructureScores) -> StructureScores:
+    """With its counts alone, for a label that only some arms' predictions hold."""
+    scores = tuple(replace(each, value=math.nan, status="absent") for each in structure.scores)
+    return replace(structure, scores=scores)
+
+
+def _score(pair: Pair, metric: Metric, extent: Extent) -> Score:
+    formula, empty = metric.formula, not pair.reference.count
+    status: Status = "missed" if pair.missed and not empty else "ok"
     try:
-        value = float(metric.formula.function(pair, **dict(metric.arguments)))
+        if not pair.voxels or (empty and not formula.counts_empty):
+            raise RuledOut
+        if formula.needs_probabilities and not pair.probabilities:
+            value = math.nan
+        else:
+            value = float(formula.function(pair, **dict(metric.arguments)))
     except ZeroDivisionError:
         value = math.nan
     except RuledOut:
         value, status = math.nan, "absent"
     if math.isnan(value) and status != "absent":
         status = "undefined"
-    return Score(metric.name, metric.definition(has_spacing), value, status)
+    definition = metric.definition(extent.spacing is not None, extent.left_out)
+    return Score(metric.name, definition, value, status)
 
 
-def _mask(image: np.ndarray, label: int) -> np.ndarray:
+def _box(boxes: dict[int, Box], structure: Structure) -> Box:
+    labels = structure if isinstance(structure, tuple) else (structure,)
+    held = [boxes[label] for label in labels if label in boxes]
+    return reduce(enclosing, held) if held else ()
+
+
+def _mask(image: np.ndarray, label: Structure) -> np.ndarray:
+    if isinstance(label, tuple):
+        return is_among(image, label)
     return image if image.dtype == bool and label == 1 else image == label
 
 
-def _grid(shape: Sequence[int], spacing: Sequence[float] | None, order: Sequence[int]) -> Grid:
+def _grid(extent: Extent, order: Sequence[int]) -> Grid:
+    shape, spacing = extent.shape, extent.spacing
     axes = [_kept_axes(shape)[axis] for axis in order]
     sides = tuple(shape[axis] for axis in axes)
     if spacing is None:
-        return Grid(sides, (1.0,) * len(axes), math.nan)
+        return Grid(sides, (1.0,) * len(axes), math.nan, extent.voxels)
     solid = sorted(axes) if len(axes) == 3 else range(len(shape))  # one slice has a thickness too
     edges = [float(spacing[axis]) for axis in solid]
     voxel_ml = math.prod(edges) / 1000 if len(edges) == 3 and min(edges) > 0 else math.nan
-    return Grid(sides, tuple(float(spacing[axis]) for axis in axes), voxel_ml)
+    return Grid(sides, tuple(float(spacing[axis]) for axis in axes), voxel_ml, extent.voxels)
 
 
-def _digest(shape: Sequence[int], box: Box = (), cropped: np.ndarray | None = None) -> str:
+def _digest(extent: Extent, box: Box = (), cropped: np.ndarray | None = None) -> str:
     """Records keep this, so what goes into it must never change."""
-    numbers = [*_sides(shape), *(end for side in box for end in (side.start, side.stop))]
+    numbers = [*_sides(extent.shape), *(end for side in box for end in (side.start, side.stop))]
     digest = hashlib.sha256(" ".join(map(str, numbers)).encode() + b"\n")
     if cropped is not None:
         # The order in which pictures and volumes usually lie in memory, which saves a transpose.
         digest.update(np.packbits(cropped.ravel("F" if cropped.ndim == 3 else "C")).tobytes())
+    digest.update(extent.ignored_digest.encode())
     return digest.hexdigest()[:16]
 
 

@@ -1,0 +1,33 @@
+"""Telling a run that learnt nothing from one that is merely weak."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from workbench.store.record import SOURCE_GRID
+
+NO_OVERLAP = 0.01  # Dice
+
+
+def is_collapsed(rows: pd.DataFrame, pixels: int | None = None) -> bool:
+    """Whether a run's scores show next to no overlap, or nine tenths of the background marked."""
+    own = rows[rows["grid"] == SOURCE_GRID]
+    counts = own.drop_duplicates(["split", "case", "structure"]).reindex(columns=["tp", "fp", "fn"])
+    if counts.empty or counts.isna().any(axis=None):
+        overlaps = own.loc[own["metric"].isin(["dice", "iou"]), "value"].dropna()
+        return bool(len(overlaps) and overlaps.mean() < NO_OVERLAP)
+    tp, fp, fn = counts.sum()
+    flooded = pixels and pixels - (tp + fp) < (pixels - (tp + fn)) / 10
+    return bool(2 * tp < NO_OVERLAP * (2 * tp + fp + fn) or flooded)
+
+
+def ended_collapsed(val_dice: Iterable[float]) -> bool:
+    """Whether a training lost what it had learnt, though earlier weights may have been kept.
+
+    A network that marks everything keeps some Dice, but exactly the same from then on.
+    """
+    course = pd.Series(list(val_dice), dtype=float).dropna().tolist()
+    if len(course) < 2:
+        return False
+    best, (before, last) = max(course), course[-2:]
+    return last < max(NO_OVERLAP, best / 10) or (last == before and last < best / 2)
