@@ -7,8 +7,7 @@ from typer import Argument, Option
 
 from workbench.cli import options
 from workbench.cli.options import Format, Split
-from workbench.files import read_json
-from workbench.messages import UserError, count, note, some
+from workbench.messages import UserError, count, note
 
 JobsOption = Annotated[
     int | None, Option(metavar="N", min=1, help="Cases at a time. Default: one a core, up to 8.")
@@ -79,6 +78,7 @@ def command(
     if threshold is not None and not math.isfinite(threshold):
         raise UserError(f"--threshold {threshold} is no level. Give a number, such as 0.5.")
 
+    from workbench.data.labels import declare_labels
     from workbench.metrics.catalogue import DEFAULT_METRICS, parse_metrics
     from workbench.scoring.case_files import find_cases
     from workbench.scoring.cases import score_cases
@@ -86,7 +86,7 @@ def command(
 
     chosen = parse_metrics(metrics or DEFAULT_METRICS)
     how = ScoreOptions(
-        chosen, read_labels(labels), _colours(colours), threshold, resize, _sizes(spacing), jobs
+        chosen, declare_labels(labels), _colours(colours), threshold, resize, _sizes(spacing), jobs
     )
     cases = find_cases(
         reference, predictions, reference_pattern, prediction_pattern, annotator, partial
@@ -120,33 +120,16 @@ def _is_whole(text: str) -> bool:
 
 
 def read_labels(text: str | None) -> dict[int, str]:
-    """Read `1=liver,2=spleen`, or `liver=1,spleen=2` as nnU-Net has it, or a dataset.json."""
-    names: dict[int, str] = {}
-    is_file = text and text.lower().endswith(".json")
-    for entry in _dataset_labels(Path(str(text))) if is_file else _entries(text):
-        label, name = entry if _is_whole(entry[0]) else entry[::-1]
-        if not _is_whole(label) or int(label) in names:
-            raise UserError(f"Cannot read --labels {text}. Give each once: 1=liver,2=spleen.")
-        names[int(label)] = name or label
-    return names
+    """Names alone, for a hosted challenge."""
+    from workbench.data.labels import declare_labels
 
-
-def _dataset_labels(path: Path) -> list[tuple[str, str]]:
-    try:
-        entries = [(key, str(value)) for key, value in read_json(path)["labels"].items()]
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+    labels = declare_labels(text)
+    if labels.regions or labels.ignore or labels.background:
         raise UserError(
-            f"Cannot read the labels of {path} ({error}). Give nnU-Net's dataset.json, or names: "
-            "1=liver,2=spleen."
-        ) from error
-    if odd := [key for key, value in entries if value.startswith("[") or key == "ignore"]:
-        raise UserError(
-            f"{path} has regions or an ignore label ({some(odd)}), and each label is scored on "
-            "its own here. Name the labels instead: --labels 1=liver,2=spleen."
+            "A hosted challenge scores each label on its own, with 0 as the background and "
+            "nothing ignored. Name the labels so: --labels 1=liver,2=spleen."
         )
-    # Version 1 has the value first, and version 2 the name, which may be a number too.
-    first = all(_is_whole(key) for key, _ in entries)
-    return entries if first else [(value, key) for key, value in entries]
+    return labels.names
 
 
 def _colours(text: str | None) -> dict[str, int]:

@@ -77,7 +77,7 @@ def record_scores(store: Path, scores: pd.DataFrame) -> list[Run]:
             else:
                 new.append((draft, info))
         for arm in arms.values():
-            if own := {info.seed: draft for draft, info in new if info.arm == arm.info}:
+            if own := {(i.seed, i.fold): draft for draft, i in new if i.arm == arm.info}:
                 refuse_copies(arm.info.label, arm.runs, own)
         for draft, info in new:
             runs.append(publish(store, draft, info))

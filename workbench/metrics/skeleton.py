@@ -41,7 +41,9 @@ def ridges(mask: np.ndarray, square: bool) -> np.ndarray:
         planes = depths[..., None] if mask.ndim == 1 else depths
         for sweep in (planes, planes[::-1]):
             for before, plane in pairwise(sweep):
-                np.minimum(plane, (_around(before, np.minimum) if square else before) + 1, out=plane)
+                np.minimum(
+                    plane, (_around(before, np.minimum) if square else before) + 1, out=plane
+                )
     return (depths == _around(depths, np.maximum)) & mask
 
 

@@ -35,7 +35,9 @@ class StructureScores:
     tp: int
     fp: int
     fn: int
-    reference: str  # a digest of the structure's reference mask, the image's shape and what was ignored
+    reference: (
+        str  # a digest of the structure's reference mask, the image's shape and what was ignored
+    )
     scores: tuple[Score, ...]
 
 

@@ -56,7 +56,7 @@ def score_cases(
     scorer = _Scorer(options, keep, spare_core=len(cases) < job_count(options.jobs))
     first = map_cases(scorer.alone, cases, options.jobs)
     shared = [pair for files, pair in zip(cases, first, strict=True) if files.structure is None]
-    labels = infer_labels((pair.reference_values for pair in shared), options.names)
+    labels = infer_labels((pair.reference_values for pair in shared), options.labels)
 
     own = [_own_labels(files) or labels for files in cases]
     pairs = {
@@ -92,7 +92,7 @@ class _Scorer:
         if own := _own_labels(files):
             return self._score(files, *loaded, own)
         try:
-            labels = infer_labels([present], self.options.names)
+            labels = infer_labels([present], self.options.labels)
         except UserError as error:
             raise UserError(f"{files.reference}: {error}") from error
         try:

@@ -8,19 +8,21 @@ from pathlib import Path
 import pandas as pd
 
 from workbench.messages import UserError
-from workbench.store.record import SCORES_FILE, Run, read_parquet
+from workbench.store.record import SCORES_FILE, Run, describe_run, read_parquet
 
 PLACE = ["split", "case", "grid"]
 COUNTS = ["tp", "fp", "fn"]
 FEWEST_SCORES = 3  # without counts, one or two rounded scores may agree by chance
 
 
-def refuse_copies(arm: str, held: Sequence[Run], drafts: Mapping[int, Path]) -> None:
-    """Check an arm's drafts, by seed, against its records and each other."""
+def refuse_copies(
+    arm: str, held: Sequence[Run], drafts: Mapping[tuple[int, str | None], Path]
+) -> None:
+    """Check an arm's drafts, by seed and fold, against its records and each other."""
     if len(held) + len(drafts) < 2:
         return
-    runs = {run.seed: run.all_parts()[0].scores().to_pandas() for run in held}
-    runs |= {seed: read_parquet(draft / SCORES_FILE).to_pandas() for seed, draft in drafts.items()}
+    runs = {(run.seed, run.fold): run.all_parts()[0].scores().to_pandas() for run in held}
+    runs |= {key: read_parquet(draft / SCORES_FILE).to_pandas() for key, draft in drafts.items()}
     means = {
         s: rows.groupby("metric")["value"].mean().dropna().to_dict() for s, rows in runs.items()
     }
@@ -29,7 +31,8 @@ def refuse_copies(arm: str, held: Sequence[Run], drafts: Mapping[int, Path]) -> 
         alike = all(isclose(one[metric], other[metric]) for metric in one.keys() & other.keys())
         if second in drafts and alike and _is_copy(runs[first], runs[second]):
             raise UserError(
-                f"{arm} at seed {second} scores exactly as at seed {first}, on every case, so "
+                f"{arm} at {describe_run(*second)} scores exactly as at {describe_run(*first)}, on "
+                "every case, so "
                 "nothing was recorded: one run counted twice would overstate the evidence. Check "
                 "that the files are this seed's. A method without seed noise has one run, with "
                 "--deterministic."

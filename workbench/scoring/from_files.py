@@ -1,6 +1,5 @@
 """Recording predictions that were made elsewhere and saved as files."""
 
-import math
 import os
 import shutil
 from collections import Counter
@@ -49,7 +48,7 @@ def record_files(
         stored = as_stored(store, scored.cases, options, into.split)
         _sort_masks(draft, {key: files for key, (files, _) in stored.items()})
         scored = Scored(list(stored.values()), scored.notes)
-        pixels = sum(math.prod(pair.shape) for _, pair in scored.cases)
+        pixels = sum(pair.extent.voxels for _, pair in scored.cases)
         result = ScoredRun(pd.DataFrame(scored.rows()), pixels, _sources(scored.cases, options))
         if any(pair.spacing for _, pair in scored.cases):
             held = store.scores([replace(each, runs=each.runs[:1]) for each in store.arms])

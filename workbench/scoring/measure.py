@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from workbench.data.labels import infer_labels
+from workbench.data.labels import declare_labels, infer_labels
 from workbench.formats.masks import as_mask
 from workbench.formats.rasters import Raster
 from workbench.messages import UserError
@@ -40,9 +40,9 @@ def measure(
             f"The reference has the shape {truth.values.shape} and the prediction "
             f"{drawn.values.shape}. Bring the prediction back to the reference's grid."
         )
-    options = ScoreOptions(parse_metrics(metrics), labels or {}, threshold=threshold)
+    options = ScoreOptions(parse_metrics(metrics), declare_labels(labels), threshold=threshold)
     mask = as_mask(truth, options.known)
-    found = infer_labels([mask.present], labels)
+    found = infer_labels([mask.present], options.labels)
     sizes = None if spacing is None else tuple(map(float, spacing))
     pair, _ = score_pair(mask, drawn, found, options, sizes)
     files = FilePair("the array", None, Path("the array"), Path("The prediction"))

@@ -1,5 +1,6 @@
 """Arms that were not trained here."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Literal
 
@@ -8,6 +9,7 @@ from workbench.messages import UserError, some
 from workbench.store.arms import Arm
 from workbench.store.layout import ID_LENGTH
 from workbench.store.manifests import ArmInfo
+from workbench.store.record import describe_run
 from workbench.store.store import Store
 
 
@@ -50,15 +52,21 @@ def default_seed(store: Path, name: str) -> int:
     return 1
 
 
-def arm_of_new_run(store: Path, name: str, seed: int, deterministic: bool) -> Arm:
+def arm_of_new_run(
+    store: Path, name: str, seed: int, deterministic: bool, folds: Collection[str | None] = (None,)
+) -> Arm:
     """Refuse before the scoring whatever the store would refuse after it."""
     arm = outside_arm(store, name, "scored", deterministic)
     held = f"{store} already holds '{arm.info.label}'"
     if arm.runs and deterministic:
         raise UserError(f"{held}, and a deterministic arm has one run. Choose another --arm.")
-    if any(run.seed == seed for run in arm.runs):
-        raise UserError(
-            f"{held} at seed {seed}, and a record is never overwritten. Choose another "
-            "--seed or --arm; `workbench rescore` adds metrics."
-        )
+    for run in arm.runs:
+        if (run.fold is None) != (None in folds):
+            how = "without folds" if run.fold is None else "as folds"
+            raise UserError(f"{held} {how}, and an arm's runs are alike. Choose another --arm.")
+        if run.seed == seed and run.fold in folds:
+            raise UserError(
+                f"{held} at {describe_run(seed, run.fold)}, and a record is never overwritten. "
+                "Choose another --seed or --arm; `workbench rescore` adds metrics."
+            )
     return arm

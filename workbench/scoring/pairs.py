@@ -1,16 +1,25 @@
 """Scoring one prediction against its reference, before or after the whole set is known."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
-from workbench.data.labels import Labels
+from workbench.data.labels import Labels, Structure
+from workbench.formats.geometry import Geometry
 from workbench.formats.masks import Mask
 from workbench.formats.rasters import Raster
 from workbench.messages import UserError
 from workbench.metrics.catalogue import DEFAULT_METRICS, Metric, parse_metrics
-from workbench.metrics.structures import StructureScores, absent_structure, score_structures
+from workbench.metrics.structures import (
+    Extent,
+    LabelMaps,
+    Probabilities,
+    StructureScores,
+    absent_structure,
+    uncounted,
+)
 from workbench.scoring.aligning import resized
 from workbench.scoring.predictions import Decoding, read_prediction
 
@@ -20,16 +29,56 @@ Spacing = tuple[float, ...] | None  # in millimetres, for each axis of the array
 @dataclass(frozen=True)
 class ScoreOptions:
     metrics: Sequence[Metric] = field(default_factory=lambda: parse_metrics(DEFAULT_METRICS))
-    names: Mapping[int, str] = field(default_factory=dict)  # of the structures, by label
+    labels: Labels = field(default_factory=Labels)  # as declared
     colours: Mapping[str, int] = field(default_factory=dict)
     threshold: float | None = None
     resize: bool = False
     spacing: tuple[float, ...] | None = None  # x, y and z in millimetres, for files without any
     jobs: int | None = None
+    same_grid: bool = False
+    within: Path | None = None
 
     @property
     def known(self) -> set[int]:
-        return {*self.names, *self.colours.values()}
+        return {*self.labels.known, *self.colours.values()}
+
+    @property
+    def left_out(self) -> str:
+        return left_out(self.labels, bool(self.within))
+
+
+@dataclass(frozen=True)
+class Truth:
+    """A reference as it is scored."""
+
+    values: np.ndarray  # as its labels
+    labels: Labels
+    spacing: Spacing = None
+    ignored: np.ndarray | None = None
+    left_out: str = ""
+    geometry: Geometry | None = None
+
+    @classmethod
+    def of(
+        cls, mask: Mask, labels: Labels, spacing: Spacing, outside: np.ndarray | None, words: str
+    ) -> "Truth":
+        """From a mask as it is stored, and the pixels `outside` its field of view."""
+        plain = mask.present == (1,) and not (labels.ignore or labels.background)
+        ignored = labels.ignored(mask.values)
+        if outside is not None:
+            ignored = outside if ignored is None else ignored | outside
+        values = mask.values if plain else labels.apply(mask.values)
+        return cls(values, labels, spacing, ignored, words, mask.geometry)
+
+    def score(
+        self, drawn: np.ndarray, metrics: Sequence[Metric], chances: Probabilities | None = None
+    ) -> tuple[tuple[StructureScores, ...], Extent]:
+        """Every structure, and then each predicted label that is none of them."""
+        extent = Extent(self.values.shape, self.spacing, self.left_out)
+        maps = LabelMaps(self.values, drawn, extent, self.ignored)
+        strays = sorted(maps.drawn.keys() - self.labels.names.keys())
+        own = (maps.score(structure, metrics, chances) for structure in self.labels.structures)
+        return (*own, *(uncounted(maps.score(label, metrics)) for label in strays)), maps.extent
 
 
 @dataclass(frozen=True)
@@ -40,9 +89,12 @@ class ScoredPair:
     reference_values: tuple[int, ...]
     reference_cut: bool
     decoding: Decoding
-    shape: tuple[int, ...]
-    spacing: Spacing
+    extent: Extent
     structures: tuple[StructureScores, ...]
+
+    @property
+    def spacing(self) -> Spacing:
+        return self.extent.spacing
 
     def holds_for(self, labels: Labels) -> bool:
         """Whether the set's labels would have given the same scores as those assumed."""
@@ -50,46 +102,44 @@ class ScoredPair:
             return True
         if self.labels.binary and not labels.binary and self.decoding.labels == (1,):
             return False  # its kept mask is white
-        renumbered = self.labels.binary and self.reference_values not in ((), (1,))
+        renumbered = self.labels.binary and set(self.reference_values) - {1, *labels.ignore}
         known = set(self.decoding.stored) <= set(labels.names)
-        as_stored = not self.decoding.cut and self.decoding.stored == self.decoding.labels
+        as_stored = not self.decoding.soft and self.decoding.stored == self.decoding.labels
         return known and as_stored and not renumbered
 
     def completed(self, labels: Labels, metrics: Sequence[Metric]) -> "ScoredPair":
         """With the structures that only other cases hold."""
-        own = {*labels.names, *self.decoding.labels}
-        found = (each for each in self.structures if each.label in own)
-        structures = with_absent(found, labels, metrics, self.shape, self.spacing)
-        return replace(self, labels=labels, structures=structures)
+        found = {each.label: each for each in self.structures}
+
+        def own(label: Structure) -> StructureScores:
+            if label in self.labels.structures:
+                return found[label]
+            fp = found[label].fp if label in found else 0
+            return absent_structure(label, metrics, self.extent, fp)
+
+        others = (each for each in self.structures if each.label not in labels.structures)
+        strays = (uncounted(each) for each in others if each.fp)
+        return replace(self, labels=labels, structures=(*map(own, labels.structures), *strays))
 
     @property
-    def strays(self) -> list[int]:
+    def strays(self) -> list[Structure]:
         """The predicted labels that no reference has."""
-        return [label for label in self.decoding.labels if label not in self.labels.names]
+        return [each.label for each in self.structures if each.label not in self.labels.structures]
 
 
-def with_absent(
-    structures: Iterable[StructureScores],
-    labels: Labels,
-    metrics: Sequence[Metric],
-    shape: tuple[int, ...],
-    spacing: Spacing = None,
-) -> tuple[StructureScores, ...]:
-    """In the order of their labels, with the structures that neither mask holds."""
-    found = {structure.label: structure for structure in structures}
-    return tuple(
-        found.get(label) or absent_structure(label, metrics, shape, spacing)
-        for label in sorted({*found, *labels.names})
-    )
+def left_out(labels: Labels, within: bool) -> str:
+    """How a score's definition ends. Which pixels these are is in the reference's digest."""
+    ignored = f", ignoring {' and '.join(map(str, labels.ignore))}" if labels.ignore else ""
+    return ignored + ", within a mask" * within
 
 
-def structure_names(labels: Labels, structures: Sequence[StructureScores]) -> dict[int, str]:
+def structure_names(labels: Labels, structures: Sequence[StructureScores]) -> dict[Structure, str]:
     """A label without a name goes by its value, and never passes for a structure called that."""
-    taken = set(labels.names.values())
+    taken = set(labels.structures.values())
     values = {
         s.label: f"label {s.label}" if str(s.label) in taken else str(s.label) for s in structures
     }
-    return values | labels.names
+    return values | labels.structures
 
 
 def score_pair(
@@ -101,12 +151,11 @@ def score_pair(
     scale: int | None = None,
 ) -> tuple[ScoredPair, np.ndarray]:
     """The scores, and the prediction as the labels that were scored."""
-    truth = reference.values if reference.present == (1,) else labels.apply(reference.values)
+    truth = Truth.of(reference, labels, spacing, None, options.left_out)
     drawn, decoding = read_prediction(prediction, labels, options.threshold, scale)
-    drawn = resized(drawn, truth.shape)
-    structures = score_structures(truth, drawn, options.metrics, None, spacing)
-    facts = reference.present, reference.cut, decoding, truth.shape, spacing
-    return ScoredPair(labels, *facts, tuple(structures)), drawn
+    drawn = resized(drawn, truth.values.shape)
+    structures, extent = truth.score(drawn, options.metrics)
+    return ScoredPair(labels, reference.present, reference.cut, decoding, extent, structures), drawn
 
 
 def spacing_of(reference: Raster, given: Sequence[float] | None) -> Spacing:

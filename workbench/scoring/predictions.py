@@ -1,15 +1,16 @@
 """What a prediction's numbers mean, given the structures that the references hold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from workbench.data.labels import WHITES, Labels
+from workbench.data.labels import WHITES, Labels, is_among
 from workbench.formats.colours import UNMAPPED
 from workbench.formats.grey_levels import full_scale, looks_antialiased, present_values
 from workbench.formats.masks import probability_scale, whole_numbers
 from workbench.formats.rasters import Raster
 from workbench.messages import UserError, some
+from workbench.scoring.thresholds import check_threshold
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Decoding:
     labels: tuple[int, ...] = ()  # what they became
     cut: bool = False
     scale: int | None = None  # what stands for certainty, if it holds probabilities as integers
+    soft: bool = False  # its probabilities are known, from this file or one beside it
 
 
 def read_prediction(
@@ -27,12 +29,16 @@ def read_prediction(
 ) -> tuple[np.ndarray, Decoding]:
     """The prediction as labels. `scale` says that its integers are known to be probabilities."""
     values = whole_numbers(raster)
-    if len(labels.names) > 1:
-        return _as_labels(raster, values, labels, threshold)
+    check_threshold(threshold, labels)
+    if len(labels.names) > 1 or (labels.background and values is not None):
+        return _as_labels(raster, values, labels)
     (label,) = labels.names
     if values is None or (threshold is not None and raster.values.dtype.kind == "f"):
         return _cut(raster, label, _level_of_fractions(raster, threshold))
     stored = present_values(values)
+    if not scale and _holds_ignored(stored, labels):
+        values = values * ~is_among(values, labels.ignore)
+        return read_prediction(replace(raster, values=values), labels, threshold)
     if not stored or (stored == (label,) and not scale and not raster.lossy):
         return values, Decoding(stored, stored)
     if not scale and _is_foreground(stored, labels) and not raster.lossy:
@@ -41,7 +47,7 @@ def read_prediction(
         scale = scale or full_scale(stored[-1])
         share = 0.5 if threshold is None else threshold
         values, decoding = _cut(raster, label, share * scale if share < 1 else share)
-        return values, Decoding(stored, decoding.labels, True, scale)
+        return values, Decoding(stored, decoding.labels, True, scale, True)
     if labels.binary and 255 in stored:
         if 1 in stored:
             raise UserError(
@@ -51,6 +57,13 @@ def read_prediction(
         drawn = tuple(sorted({1, *stored} - {255}))
         return np.where(values == 255, 1, values), Decoding(stored, drawn)
     return values, Decoding(stored, stored)
+
+
+def _holds_ignored(stored: tuple[int, ...], labels: Labels) -> bool:
+    """As a second reference would. A 255 alone is a binary mask's white, whatever is ignored."""
+    rest = set(stored) - set(labels.ignore)
+    white = not rest and WHITES.issuperset(stored)
+    return len(rest) < len(stored) and len(rest) <= 1 and not white
 
 
 def _is_foreground(stored: tuple[int, ...], labels: Labels) -> bool:
@@ -80,7 +93,7 @@ def _level_of_fractions(raster: Raster, threshold: float | None) -> float:
 
 def _cut(raster: Raster, label: int, level: float) -> tuple[np.ndarray, Decoding]:
     above = raster.values > level
-    return _paint(above, label), Decoding((), (label,) if above.any() else (), cut=True)
+    return _paint(above, label), Decoding((), (label,) if above.any() else (), cut=True, soft=True)
 
 
 def _paint(foreground: np.ndarray, label: int) -> np.ndarray:
@@ -89,12 +102,11 @@ def _paint(foreground: np.ndarray, label: int) -> np.ndarray:
 
 
 def _as_labels(
-    raster: Raster, values: np.ndarray | None, labels: Labels, threshold: float | None
+    raster: Raster, values: np.ndarray | None, labels: Labels
 ) -> tuple[np.ndarray, Decoding]:
-    several = f"the references hold several structures ({some(labels.names.values())})"
-    if threshold is not None:
-        raise UserError(f"--threshold cuts the probabilities of one structure, but {several}.")
+    several = f"the references hold several structures ({some(labels.structures.values())})"
     if values is not None:
+        values = labels.apply(values)
         stored = present_values(values)
         known = set(stored) <= set(labels.names)
         if known or not (

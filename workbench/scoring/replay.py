@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from workbench.data.labels import Labels
+from workbench.formats.geometry import Geometry
 from workbench.messages import UserError
 from workbench.metrics.catalogue import Metric
-from workbench.metrics.structures import StructureScores, score_structures
+from workbench.metrics.structures import Probabilities, StructureScores
 from workbench.scoring.kept import read_kept
-from workbench.scoring.pairs import Spacing, structure_names, with_absent
+from workbench.scoring.pairs import Spacing, Truth, structure_names
 from workbench.scoring.sources import Reference, Sources
 from workbench.store.record import SCORE_COLUMNS, SOURCE_GRID, Part, Run, describe_run
 from workbench.store.store import Store
@@ -30,6 +31,8 @@ class CaseArrays:
     prediction: np.ndarray
     labels: Labels
     spacing: Spacing = None
+    geometry: Geometry | None = None
+    ignored: np.ndarray | None = None  # both masks are background there
 
 
 class Replay:
@@ -62,10 +65,13 @@ class Replay:
         if not wanted:
             raise UserError(f"{kept.name} has no {split} case '{case}'. See `workbench cases`.")
         for reference in wanted:
-            truth, spacing = reference.read()
-            drawn, _ = kept.score(reference, truth, spacing, [])
-            image = reference.read_image() if reference.read_image else None
-            yield CaseArrays(image, truth, drawn, reference.labels, spacing)
+            truth = reference.read()
+            masks = truth.values, kept.score(reference, truth, [])[0]
+            if truth.ignored is not None:
+                masks = masks[0] * ~truth.ignored, masks[1] * ~truth.ignored
+            image = reference.of_dataset.read_image() if reference.of_dataset else None
+            facts = truth.labels, truth.spacing, truth.geometry, truth.ignored
+            yield CaseArrays(image, *masks, *facts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,16 +117,19 @@ class KeptRun:
         return {key: text for key, text in row.items() if key not in SCORE_COLUMNS}
 
     def score(
-        self, reference: Reference, truth: np.ndarray, spacing: Spacing, metrics: list[Metric]
+        self,
+        reference: Reference,
+        truth: Truth,
+        metrics: list[Metric],
+        chances: Probabilities | None = None,
     ) -> tuple[np.ndarray, list[StructureScores]]:
         """The kept prediction and its scores, once both masks prove to be those of the record."""
         split, case, labels = reference.split, reference.case, reference.labels
         drawn = read_kept(self.parts[0].folder, split, reference.key, labels)
-        if drawn.squeeze().shape != truth.squeeze().shape:
+        if drawn.squeeze().shape != truth.values.squeeze().shape:
             raise _changed(self, split, case, "has another reference mask now")
-        drawn = drawn.reshape(truth.shape)
-        found = score_structures(truth, drawn, metrics, None, spacing)
-        structures = with_absent(found, labels, metrics, truth.shape, spacing)
+        drawn = drawn.reshape(truth.values.shape)
+        structures, _ = truth.score(drawn, metrics, chances)
         names, stored = structure_names(labels, structures), self.cases[split, case]
         for each in structures:
             row = stored.get(names[each.label])

@@ -39,12 +39,12 @@ def rescore(
             readers[reference].append(kept)
 
     def score(reference: Reference) -> dict[KeptRun, Rows]:
-        truth, spacing = reference.read()
+        truth = reference.read()
         rows = {}
         for kept in readers[reference]:
-            _, found = kept.score(reference, truth, spacing, wanted[kept])
+            _, found = kept.score(reference, truth, wanted[kept])
             case = reference.split, reference.case, kept.attributes(reference)
-            rows[kept] = case_rows(*case, found, reference.labels, spacing)
+            rows[kept] = case_rows(*case, found, reference.labels, truth.spacing)
         return rows
 
     scored, versions = map_cases(score, list(readers), jobs), library_versions()
@@ -59,9 +59,10 @@ def rescore(
 def _lacking(kept: KeptRun, metrics: Sequence[Metric]) -> list[Metric]:
     """Those that some split lacks in today's definition."""
     newest = kept.scores.drop_duplicates(["split", "metric"], keep="last")
+    definitions = newest["definition"].str.replace(r"(, v\d+), .*", r"\1", regex=True)
 
     def is_held(metric: Metric) -> bool:
-        current = newest["definition"].isin([metric.definition(True), metric.definition(False)])
+        current = definitions.isin([metric.definition(True), metric.definition(False)])
         splits = newest.loc[current & (newest["metric"] == metric.name), "split"]
         return len(splits) == newest["split"].nunique() > 0
 

@@ -16,7 +16,7 @@ from workbench.formats.masks import as_mask
 from workbench.formats.rasters import read_raster
 from workbench.messages import UserError
 from workbench.scoring.case_files import mask_key
-from workbench.scoring.pairs import Spacing, spacing_of
+from workbench.scoring.pairs import Spacing, Truth, left_out, spacing_of
 from workbench.store.record import SOURCES_FILE
 
 if TYPE_CHECKING:
@@ -31,8 +31,8 @@ class Reference:
     case: str
     structure: str | None  # named where each structure has a file of its own
     labels: Labels
-    read: Callable[[], tuple[np.ndarray, Spacing]]
-    read_image: Callable[[], np.ndarray] | None = None
+    read: Callable[[], Truth]
+    of_dataset: "Case | None" = None  # only trained runs know their images
 
     @property
     def key(self) -> str:
@@ -79,7 +79,7 @@ class Sources(BaseModel, frozen=True, defer_build=True):
             from workbench.data.dataset import Dataset, load_dataset
 
             dataset = data if isinstance(data, Dataset) else load_dataset(self.data.moved_to(place))
-            yield from (_of_case(case) for case in dataset.cases if case.split != "train")
+            yield from (_of_case(case, dataset) for case in dataset.cases if case.split != "train")
         root, shared = place or Path(self.root), Labels(self.names, self.binary)
         for each in self.references:
             path = root if root.is_file() else root / each.file
@@ -89,7 +89,7 @@ class Sources(BaseModel, frozen=True, defer_build=True):
             read = partial(self._read, path, labels, each.spacing)
             yield Reference(each.split, each.case, each.structure, labels, read)
 
-    def _read(self, path: Path, labels: Labels, scored_at: Spacing) -> tuple[np.ndarray, Spacing]:
+    def _read(self, path: Path, labels: Labels, scored_at: Spacing) -> Truth:
         raster = read_raster(path, self.colours)
         mask, spacing = as_mask(raster, self.known), spacing_of(raster, self.spacing)
         if not np.allclose(spacing or 0, scored_at or 0, rtol=1e-6, atol=0):
@@ -97,11 +97,16 @@ class Sources(BaseModel, frozen=True, defer_build=True):
                 f"{path} has the spacing {spacing}, but was scored at {scored_at}. "
                 "Point --data at the references that the run was scored on."
             )
-        return labels.apply(mask.values), spacing
+        return Truth.of(mask, labels, spacing, None, "")
 
 
-def _of_case(case: "Case") -> Reference:
-    def read() -> tuple[np.ndarray, Spacing]:
-        return case.read_reference(), None
+def _of_case(case: "Case", dataset: "Dataset") -> Reference:
+    read = partial(truth_of, case, dataset)
+    return Reference(case.split, case.name, None, case.labels, read, case)
 
-    return Reference(case.split, case.name, None, case.labels, read, case.read_image)
+
+def truth_of(case: "Case", dataset: "Dataset") -> Truth:
+    ignored = case.read_classes() == 255 if dataset.has_ignored else None
+    words = left_out(case.labels, dataset.has_ignored and not case.labels.ignore)
+    spacing = case.geometry and case.geometry.spacing
+    return Truth(case.read_reference(), case.labels, spacing, ignored, words, case.geometry)

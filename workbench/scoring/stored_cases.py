@@ -33,7 +33,7 @@ def as_stored(
     matches = [_find_match(files, pair, held) for files, pair in cases]
     names = _structure_names(cases, matches)
     given = next((pair.labels.names for files, pair in cases if files.structure is None), {})
-    if options.names and (clash := [n for n, name in names.items() if given[n] != name]):
+    if options.labels.names and (clash := [n for n, name in names.items() if given[n] != name]):
         raise UserError(
             f"{store.path} calls these structures {some(names[label] for label in clash)}, and "
             f"--labels calls them {some(given[label] for label in clash)}, so the runs would not "

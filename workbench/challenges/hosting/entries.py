@@ -9,6 +9,7 @@ from filelock import FileLock
 
 from workbench.challenges.hosting.checking import checked_cases
 from workbench.challenges.hosting.folder import Challenge
+from workbench.data.labels import Labels
 from workbench.files import read_json, value_digest, write_json
 from workbench.messages import UserError, some
 from workbench.scoring.from_files import Destination, record_files
@@ -79,7 +80,7 @@ def submit(challenge: Challenge, name: str, submission: Path, jobs: int | None =
         number = max((entry.number for entry in earlier), default=0) + 1
         place = Destination(challenge.records, f"{participant} #{number}", deterministic=True)
         labels = challenge.labels
-        options = ScoreOptions(challenge.metrics, labels.names if labels else {}, jobs=jobs)
+        options = ScoreOptions(challenge.metrics, Labels(labels.names if labels else {}), jobs=jobs)
         with checked_cases(challenge, submission, jobs) as cases:
             try:
                 run, _ = record_files(cases, options, place)

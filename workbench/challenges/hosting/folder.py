@@ -109,7 +109,7 @@ def create_challenge(
     if metrics[0].formula.missed == "undefined":
         raise UserError(f"{metrics[0]} has no value on a missed case. Put another metric first.")
     cases = _reference_cases(references, annotator)
-    _, pair = score_cases(cases, ScoreOptions(parse_metrics("dice"), names)).cases[0]
+    _, pair = score_cases(cases, ScoreOptions(parse_metrics("dice"), Labels(dict(names)))).cases[0]
     terms = Terms(
         title=title,
         metrics=[metric.name for metric in metrics],
