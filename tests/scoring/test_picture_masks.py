@@ -153,7 +153,6 @@ def lines(labels):
 LABEL_MAPS = {
     "grey regions": blocks(np.array([[0, 64, 128, 192, 255]] * 3)),
     "thin lines": lines([64, 128, 192, 255]),
-    "ignore label": blocks(np.array([[0, 1, 2, 255]]), 1),
     "150 classes in order": blocks(np.arange(150).reshape(10, 15)),
     "255 classes in order": blocks(np.arange(256).reshape(16, 16), 3),
     "150 classes anywhere": blocks(np.random.default_rng(0).integers(0, 150, (20, 20)), 2),

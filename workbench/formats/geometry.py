@@ -3,20 +3,33 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from workbench.messages import UserError
 
 MAX_VOXELS = 4_000_000_000
-SPACING_SLACK = 1e-3  # relative
-DRIFT_SLACK = 0.1  # in voxels, at the origin
-SKEW_SLACK = 2e-3  # in radians
+MILLIMETRES = {  # in a unit of length, as headers spell it
+    name: size
+    for size, names in {
+        1e-7: "å angstrom",
+        1e-6: "nm nanometer nanometre",
+        1e-3: "um \u00b5m \u03bcm \ufffdm \\u00b5m micron micrometer micrometre",
+        1.0: "mm millimeter millimetre",
+        10.0: "cm centimeter centimetre",
+        1e3: "m meter metre",
+    }.items()
+    for name in names.split()
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
     affine: np.ndarray  # 4 x 4, from a voxel's index to millimetres right, anterior and superior
+    placed: bool = True  # a TIFF tells its spacing alone
+    other: "Geometry | None" = None  # how ITK may read a NIfTI header that nibabel reads as this
 
     @property
     def steps(self) -> np.ndarray:
@@ -35,27 +48,23 @@ class Geometry:
     def origin(self) -> np.ndarray:
         return self.affine[:3, 3]
 
-    def turned_like(self, other: "Geometry", values: np.ndarray) -> tuple[np.ndarray, "Geometry"]:
-        """Flip and permute the axes to run as the other's do. No voxel moves in space."""
-        cosines = other.directions.T @ self.directions
-        order = np.abs(cosines).argmax(axis=1).tolist()
-        if len(set(order)) < 3:
-            return values, self
-        values, affine = values.transpose(order), self.affine[:, [*order, 3]]
-        for axis in np.flatnonzero(cosines[range(3), order] < 0).tolist():
-            values = np.flip(values, axis)
-            affine[:, 3] += affine[:, axis] * (values.shape[axis] - 1)
-            affine[:, axis] *= -1
-        return values, Geometry(affine)
+    @property
+    def readings(self) -> list["Geometry"]:
+        return [self, self.other] if self.other else [self]
 
-    def difference(self, other: "Geometry") -> str | None:
-        """What sets two grids apart by more than rounding or a slight skew."""
-        if not np.allclose(self.steps, other.steps, rtol=SPACING_SLACK, atol=0):
-            return "spacing"
-        if np.abs(self.directions - other.directions).max() > SKEW_SLACK:
-            return "direction"
-        drift = np.linalg.solve(self.affine[:3, :3], other.origin - self.origin)
-        return "origin" if np.abs(drift).max() > DRIFT_SLACK else None
+    @property
+    def is_placeholder(self) -> bool:
+        """Whether it is what programs write when they know no spacing."""
+        return self.spacing == (1, 1, 1) and not all(each.origin.any() for each in self.readings)
+
+    def to_json(self) -> dict[str, Any]:
+        other = self.other and self.other.to_json()
+        return {"affine": self.affine.tolist(), "placed": self.placed, "other": other}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Geometry":
+        other = saved["other"] and cls.from_json(saved["other"])
+        return cls(np.array(saved["affine"]), saved["placed"], other)
 
     def describe(self, what: str) -> str:
         if what == "spacing":
@@ -63,6 +72,25 @@ class Geometry:
         if what == "origin":
             return f"{_point(self.origin)} mm"
         return " ".join(map(_point, self.directions.T))
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A file's voxels, without their values."""
+
+    source: Path | str
+    shape: tuple[int, ...]
+    geometry: Geometry | None = None
+
+
+def from_lps(affine: np.ndarray) -> np.ndarray:
+    """ITK and DICOM count to the left and to the back."""
+    return np.diag([-1.0, -1, 1, 1]) @ affine
+
+
+def millimetres(unit: str) -> float | None:
+    """None for "pixel" and the like, and for inches, which only ever come from a printer's DPI."""
+    return MILLIMETRES.get(unit.strip().lower().removesuffix("s"))
 
 
 def _point(numbers: np.ndarray) -> str:

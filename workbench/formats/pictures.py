@@ -1,4 +1,4 @@
-"""Reading 2-D pictures at their full depth."""
+"""Reading PNG, JPEG, GIF, BMP and PGM at their full depth."""
 
 import struct
 import warnings
@@ -22,11 +22,7 @@ def open_picture(path: Path) -> Iterator[Image.Image]:
     """Open a picture. Whatever goes wrong in decoding it names the file."""
     try:
         with Image.open(path) as picture:
-            if picture.getexif().get(ExifTags.Base.Orientation, 1) in range(2, 9):
-                raise UserError(
-                    f"{path} has an EXIF rotation, which some programs apply and others ignore, "
-                    "so image and mask may not line up. Save it upright, without that tag."
-                )
+            refuse_rotation(picture.getexif().get(ExifTags.Base.Orientation, 1), path)
             yield picture
     except Image.DecompressionBombError as error:
         raise UserError(f"{path} is too large ({error}) Cut it into smaller pictures.") from error
@@ -38,23 +34,27 @@ def open_picture(path: Path) -> Iterator[Image.Image]:
         ) from error
 
 
+def refuse_rotation(orientation: int, path: Path) -> None:
+    if orientation in range(2, 9):
+        raise UserError(
+            f"{path} has an EXIF rotation, which some programs apply and others ignore, "
+            "so image and mask may not line up. Save it upright, without that tag."
+        )
+
+
+def refuse_animation(picture: Image.Image, path: Path) -> None:
+    if page_count(picture) > 1:
+        raise UserError(f"{path} is an animation. Save one picture, or a volume as TIFF or NIfTI.")
+
+
 def page_count(picture: Image.Image) -> int:
     return 1 if picture.format == "MPO" else getattr(picture, "n_frames", 1)  # MPO: a JPEG preview
 
 
 def read_image(path: Path) -> np.ndarray:
-    """Height x width x (1 or RGB), as uint8, uint16 or float32."""
-    with open_picture(path) as picture:
-        if (pages := page_count(picture)) > 1:
-            raise UserError(f"{path} holds {pages} pages. Save each as a picture of its own.")
-        pixels = decode(picture, path)
-    pixels = pixels[..., : 1 if pixels.shape[2] < 3 else 3]
-    if pixels.dtype not in (np.uint8, np.uint16):
-        fits = pixels.dtype.kind in "iu" and pixels.min() >= 0 and pixels.max() < 2**16
-        pixels = pixels.astype(np.uint16 if fits else np.float32)
-        if not np.isfinite(pixels).all():
-            raise UserError(f"{path} holds NaN or infinite values. Replace them with numbers.")
-    return np.require(pixels, requirements=["C", "W"])
+    from workbench.formats import images
+
+    return images.read_image(path).values
 
 
 def decode(picture: Image.Image, path: Path) -> np.ndarray:
@@ -71,8 +71,6 @@ def _is_deep(picture: Image.Image, path: Path) -> bool:
     if picture.format == "PNG":
         with path.open("rb") as file:
             return file.read(25)[24] == 16  # the bit depth in the header
-    if picture.format == "TIFF":
-        return bool(np.max(picture.getexif().get(ExifTags.Base.BitsPerSample, 8)) > 8)
     return (netpbm_ceiling(picture) or 0) > 255
 
 

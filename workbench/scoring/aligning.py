@@ -1,43 +1,110 @@
-"""Laying a prediction on its reference's grid, or saying why it does not fit."""
+"""Reading a reference and its prediction onto one grid, or saying why they do not fit."""
 
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import NoReturn
+from pathlib import Path
 
 import numpy as np
 
+from workbench.formats.extensions import DICOM, extension, is_dicom, is_tiff
+from workbench.formats.fitting import SPACING_SLACK, Misfit, fit, on_one_grid
 from workbench.formats.geometry import spell_sides
-from workbench.formats.rasters import Raster
+from workbench.formats.rasters import Raster, read_layers
 from workbench.messages import UserError
+
+Colours = Mapping[str, int] | None
+
+
+def read_pair(
+    reference: Path,
+    prediction: Path | None,
+    colours: Colours = None,
+    resize: bool = False,
+    same_grid: bool = False,
+    parallel: bool = False,
+) -> tuple[Raster, Raster | None]:
+    """Both on the reference's axes. With `resize`, a picture's size may differ."""
+    if prediction is None:
+        return read_layers(reference, colours), None
+    if _is_contours(reference) and not _is_contours(prediction):
+        drawn = read_layers(prediction, colours)
+        truth = read_layers(reference, colours, drawn.grid)
+    elif parallel and _stands_alone(prediction):
+        with ThreadPoolExecutor(2) as pool:
+            truth, drawn = pool.map(
+                lambda path: read_layers(path, colours), (reference, prediction)
+            )
+    else:
+        truth = read_layers(reference, colours)
+        drawn = read_layers(prediction, colours, truth.whole or truth.grid, bool(truth.whole))
+    if same_grid:
+        drawn = _voxel_for_voxel(truth, drawn)
+    else:
+        truth, drawn = on_one_grid(truth, drawn, resize)
+    return truth, _stored_like(truth, drawn)
+
+
+def reference_like(reference: Path, kept: Path, colours: Colours = None) -> Raster:
+    """The reference on the grid on which a kept mask was scored."""
+    drawn = read_layers(kept)
+    truth = read_layers(reference, colours, drawn.grid if _is_contours(reference) else None)
+    placed = truth.geometry and truth.geometry.placed
+    return on_one_grid(truth, drawn)[0] if placed else truth
 
 
 def align(reference: Raster, prediction: Raster, resize: bool = False) -> Raster:
-    """The prediction with the reference's axes. With `resize`, a picture's size may differ."""
-    ours, theirs = reference.geometry, prediction.geometry
+    """The prediction on the grid of the reference, which stays as it is."""
+    return _stored_like(reference, fit(prediction, reference.grid, resize))
 
-    def refuse(what: str, expected: str, found: str, remedy: str = "") -> NoReturn:
+
+def spacing_of(reference: Raster, given: Sequence[float] | None) -> tuple[float, ...] | None:
+    """In millimetres, for each axis of the array: a picture's rows run along y."""
+    geometry, axes = reference.geometry, len(reference.shape)
+    if given is None:
+        return geometry.spacing if geometry else None
+    if axes == 3 and len(given) == 2 and reference.shape[2] == 1:
+        given = (*given, 1.0)
+    if len(given) not in (1, axes):
+        raise UserError(f"{reference.source} has {axes} axes. Give --spacing one size for each.")
+    sizes = tuple(given) * (axes // len(given))
+    own = (
+        geometry.spacing if geometry and geometry.placed and not geometry.is_placeholder else sizes
+    )
+    if not np.allclose(own, sizes, rtol=SPACING_SLACK, atol=0):
         raise UserError(
-            f"The {what} differs: {reference.source} has {expected}, and {prediction.source} has "
-            f"{found}. {remedy or 'Bring the prediction back to the grid of the reference.'}"
+            f"{reference.source} has a spacing of its own, {spell_sides(own)} mm. Drop --spacing."
         )
-
-    if (ours is None) != (theirs is None):
-        one, other = ("a place in space" if each else "only pixels" for each in (ours, theirs))
-        refuse("kind of file", one, other, "Save both as pictures, or both as volumes.")
-    if ours and theirs:
-        prediction = Raster(prediction.source, *theirs.turned_like(ours, prediction.values))
-    wanted, found = reference.values.shape, prediction.values.shape
-    resizable = len(wanted) == len(found) == 2 and wanted != found[::-1]
-    if wanted != found and not (resize and resizable):
-        remedy = "Predict at the full size, or pass --resize." if resizable else ""
-        refuse("shape", spell_sides(wanted), spell_sides(found), remedy)
-    if ours and prediction.geometry and (what := ours.difference(prediction.geometry)):
-        refuse(what, ours.describe(what), prediction.geometry.describe(what))
-    return replace(prediction, values=_stored_like(reference.values, prediction.values))
+    return sizes[::-1] if axes == 2 else sizes
 
 
-def _stored_like(model: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _is_contours(path: Path) -> bool:
+    if not is_dicom(path):
+        return False
+    from workbench.formats.dicom_files import read_header
+
+    return read_header(path).get("Modality") == "RTSTRUCT"
+
+
+def _stands_alone(path: Path) -> bool:
+    """Whether it can be read without knowing its reference's grid."""
+    return extension(path) not in ("", DICOM) and not is_tiff(path)
+
+
+def _voxel_for_voxel(reference: Raster, prediction: Raster) -> Raster:
+    if reference.shape != prediction.shape:
+        sides = spell_sides(reference.shape), spell_sides(prediction.shape)
+        remedy = "--same-grid needs equal shapes."
+        raise Misfit("shape", (reference.grid, prediction.grid), *sides, remedy=remedy)
+    return replace(prediction, geometry=reference.geometry)
+
+
+def _stored_like(model: Raster, raster: Raster) -> Raster:
     """Every later pass is quickest when both arrays run through memory alike."""
-    return np.asarray(values, order="F" if model.flags.f_contiguous else "C")
+    if raster.layered:
+        return raster
+    fortran = model.layered or model.values.flags.f_contiguous
+    return replace(raster, values=np.asarray(raster.values, order="F" if fortran else "C"))
 
 
 def resized(labels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
