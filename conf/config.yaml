@@ -35,6 +35,9 @@ data:
   train_cases: null
   val_cases: null
   balance: null
+  ignore: null
+  subject: null
+  spacing: null
 
 hydra:
   output_subdir: null

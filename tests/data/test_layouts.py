@@ -44,7 +44,7 @@ def test_folders_load_alike_however_they_are_arranged(tmp_path, image, mask):
 def test_a_folder_without_splits_is_told_what_to_add_and_that_works(tmp_path):
     root = write_folder(tmp_path, cases={"all": "abcdefghij"}) / "all"
     message = refused(root)
-    assert "Add data.test_cases=2" in message and "test/images" in message
+    assert "or data.test_cases=2" in message and "test/images" in message
     split = names(load(root, test_cases=2))
     assert [len(cases) for cases in split.values()] == [6, 2, 2]
     assert sorted(name for cases in split.values() for name in cases) == list("abcdefghij")
@@ -61,9 +61,9 @@ def test_a_folder_of_something_else_says_what_it_holds_and_needs(tmp_path):
 def test_two_folders_that_could_be_the_masks_are_not_guessed_between(tmp_path):
     write_folder(tmp_path)
     shutil.copytree(tmp_path / "test/masks", tmp_path / "test/labels")
-    assert names(load(tmp_path)) == CASES
-    (tmp_path / "test/masks").rename(tmp_path / "test/gt")
-    assert "gt and labels" in refused(tmp_path)
+    assert "labels and masks, and either may be the references" in refused(tmp_path)
+    (tmp_path / "test/masks").rename(tmp_path / "test/fov")
+    assert load(tmp_path).cases[-1].within
 
 
 def test_a_place_without_its_layout_does_not_train_on_generated_data(tmp_path):

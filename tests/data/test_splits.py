@@ -10,13 +10,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mask_files import TRUTH, save
 
-from workbench.data.spec import DataSpec, ListedCase
+from workbench.data.spec import SPLITS, DataSpec, ListedCase
 from workbench.data.splits import choose_cases
+from workbench.messages import UserError
 
+RARE = set("0123456789")
+HUNDRED = [
+    ListedCase(name, "train", Path(), Path(), {"Site": "rare" if name in RARE else "common"})
+    for name in map(str, range(100))
+]
 EYES = [(f"{n}{eye}", "train" if n < 10 else "test", f"p{n}") for n in range(12) for eye in "LR"]
 
 
-@pytest.mark.parametrize("column", ["subject", "Subject", "SUBJECT", "patient_id", "Subject ID"])
+@pytest.mark.parametrize("column", ["subject", "Subject", "SUBJECT", "patient_no", "Subject ID"])
 @pytest.mark.parametrize("spelling", ["p1", "P1"])
 def test_a_subject_on_two_sides_is_refused(tmp_path, column, spelling):
     rows = [("a", "train", "p1"), ("b", "val", "p2"), ("c", "test", spelling)]
@@ -31,10 +37,11 @@ def test_unknown_subjects_are_not_one_person(tmp_path):
 
 
 def test_two_columns_that_could_be_the_subject_are_not_guessed_between(tmp_path):
-    rows = [("a", "train", "1", "2")]
-    assert "Name one `subject`" in refused(
-        write_manifest(tmp_path, rows, "split,patient,subject_id")
-    )
+    rows = [("a", "train", "1", "1"), ("b", "val", "2", "2"), ("c", "test", "1", "3")]
+    manifest = write_manifest(tmp_path, rows, "split,patient,subject_id")
+    assert "data.subject=patient" in refused(manifest)
+    assert "same subject" in refused(manifest, subject="patient")
+    assert len(load(manifest, subject="subject_id").cases) == 3
 
 
 @pytest.mark.parametrize("split", ["val", "test"])
@@ -64,7 +71,7 @@ def test_the_draw_never_parts_a_repeated_image(tmp_path):
     dataset = load(manifest, test_cases=8)
     sides = {(case.image.digest, case.split) for case in dataset.cases}
     assert len(sides) == len({digest for digest, _ in sides}) == 16
-    assert len(names(dataset)["val"]) == 3 and "Left out of the test cases" in dataset.notes[-1]
+    assert len(names(dataset)["val"]) == 4 and "Left out of the test cases" in dataset.notes[-1]
     assert names(load(manifest, test_cases=8, train_cases=1))["test"] == names(dataset)["test"]
 
 
@@ -93,14 +100,33 @@ def test_one_training_subject_cannot_spare_a_validation_case(tmp_path):
     assert "too few" in refused(write_manifest(tmp_path, rows, "split,subject"))
 
 
-def test_balance_takes_turns_among_an_attributes_values(tmp_path):
-    rows = [(str(n), "train", "rare" if n < 5 else "common") for n in range(20)]
-    manifest = write_manifest(tmp_path, [*rows, ("t", "test", "rare")], "split,Site")
-    dataset = load(manifest, balance="site", train_cases=6, val_cases=2)
-    for split, each in ("train", 3), ("val", 1):
-        sites = sorted(case.attributes["Site"] for case in dataset.split(split))
-        assert sites == ["common"] * each + ["rare"] * each
-    assert "no attribute 'city', only Site" in refused(manifest, balance="city")
+def draw(cases, **settings):
+    chosen = choose_cases(cases, DataSpec("csv", **settings))[0]
+    return {split: {case.name for case in chosen if case.split == split} for split in SPLITS}
+
+
+def test_every_drawn_split_has_its_share_of_a_rare_value():
+    splits = draw(HUNDRED, balance="site", test_cases=20)
+    assert [len(names & RARE) for names in splits.values()] in ([6, 2, 2], [7, 1, 2])
+    assert len(draw(HUNDRED, balance="site", test_cases=20, train_cases=8)["train"] & RARE) == 4
+    with pytest.raises(UserError, match="no attribute 'city', only Site"):
+        draw(HUNDRED, balance="city", test_cases=20)
+
+
+@given(st.integers(1, 83), st.integers(1, 83), st.sampled_from([None, "site"]))
+def test_more_test_cases_are_given_in_full_and_move_no_validation_case(one, other, balance):
+    fewer, more = (draw(HUNDRED, test_cases=n, balance=balance) for n in sorted([one, other]))
+    assert fewer["val"] == more["val"] and fewer["test"] <= more["test"]
+    assert len(more["test"]) == max(one, other)
+
+
+@pytest.mark.parametrize(
+    ("key", "most"), [("test_cases", 83), ("val_cases", 79), ("train_cases", 64)]
+)
+def test_a_number_is_given_or_refused(key, most):
+    assert len(draw(HUNDRED, **{"test_cases": 20, key: most})[key.removesuffix("_cases")]) == most
+    with pytest.raises(UserError, match=r"data\.\w+_cases is \d+, but .* has only"):
+        draw(HUNDRED, **{"test_cases": 20, key: most + 1})
 
 
 @given(st.lists(st.integers(1, 4), min_size=8, max_size=30), st.integers(1, 40), st.integers(1, 3))
@@ -110,10 +136,9 @@ def test_a_smaller_training_set_is_part_of_a_larger_and_moves_nothing_else(sizes
         for subject, size in enumerate(sizes)
         for n in range(size)
     ]
-    small, whole = (
-        choose_cases(cases, DataSpec("csv", train_cases=number, test_cases=tested))[0]
-        for number in (fewer, None)
-    )
+    whole = choose_cases(cases, DataSpec("csv", test_cases=tested))[0]
+    fewer = min(fewer, sum(case.split == "train" for case in whole))
+    small = choose_cases(cases, DataSpec("csv", train_cases=fewer, test_cases=tested))[0]
     assert sorted(case.name for case in whole) == sorted(case.name for case in cases)
     assert len({(case.attributes["subject"], case.split) for case in whole}) == len(sizes)
     assert all(case in whole for case in small)

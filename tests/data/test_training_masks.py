@@ -183,9 +183,9 @@ def as_floats(path):
         ("masks/e.png", lambda path: save(path, TRUTH), "no partner"),
         ("images/e.png", lambda path: save(path, TRUTH), "no partner"),
         ("images/d.png", truncate, "damaged"),
-        ("masks/d.png", lambda path: save(path, TRUTH.T), "is 64 x 48 but its mask"),
+        ("masks/d.png", lambda path: save(path, TRUTH.T), "The shape differs"),
         ("masks/d.png", lambda path: save(path, 0 * WHITE), "No test mask marks anything"),
-        ("masks/d.png", as_volume, "2-D"),
+        ("masks/d.png", as_volume, "masks/d.nii.gz"),
         ("images/d.png", as_floats, "no common scale"),
     ],
 )

@@ -1,36 +1,26 @@
 """A checked data set: every case decoded, labelled alike and on one side of the split."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import cache, cached_property, partial
-from pathlib import Path
-from threading import Timer
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from workbench.data.cache import cache_folder, lease_keys
-from workbench.data.decoding import (
-    DecodedCase,
-    DecodedImage,
-    DecodedMask,
-    decode_image,
-    decode_mask,
-)
+from workbench.data.decoding import DecodedCase, DecodedImage, DecodedMask
+from workbench.data.folds import Fold, make_folds
 from workbench.data.labels import Labels
 from workbench.data.layouts import list_cases
+from workbench.data.layouts.nnunet import read_description
 from workbench.data.pixels import PixelFormat
-from workbench.data.spec import DataSpec, ListedCase
-from workbench.data.splits import choose_cases, refuse_leaks
-from workbench.data.structures import mask_notes, training_labels
-from workbench.files import file_digest, value_digest
-from workbench.formats.extensions import PICTURES, extension
+from workbench.data.reading import read_cases
+from workbench.data.spec import DataSpec
+from workbench.data.structures import declared_labels, training_labels
+from workbench.files import value_digest
 from workbench.formats.geometry import Geometry
-from workbench.messages import UserError, note, some
+from workbench.messages import UserError, count, some
 
 IGNORED = 255  # in `read_classes`, a pixel that does not count
-DECODERS = 8
-QUIET_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -40,9 +30,23 @@ class Case:
     attributes: dict[str, str]
     image: DecodedImage
     mask: DecodedMask
+    within: DecodedMask | None  # its field of view
     labels: Labels
     pixels: PixelFormat
-    geometry: Geometry | None = None  # pictures have none
+
+    @property
+    def geometry(self) -> Geometry | None:
+        """Of a volume, or of any file to which data.spacing applies."""
+        return self.image.geometry
+
+    @property
+    def spacing(self) -> tuple[float, ...] | None:
+        """In mm, along the axes of its arrays."""
+        return self.geometry.spacing[: len(self.mask.shape)] if self.geometry else None
+
+    @property
+    def is_marked(self) -> bool:
+        return bool(self.mask.values(self.labels))
 
     def read_image(self) -> np.ndarray:
         return self.pixels.conform(self.image.read())
@@ -50,45 +54,88 @@ class Case:
     def read_reference(self) -> np.ndarray:
         return self.labels.apply(self.mask.read())
 
-    def read_classes(self) -> np.ndarray:
-        """The reference with its structures numbered from 1, as a network's outputs are."""
-        values = [0, *self.labels.names]
-        lookup = np.zeros(max(values) + 1, np.uint8)
-        lookup[values] = np.arange(len(values))
-        reference = self.read_reference()
-        return np.array(reference, np.uint8) if len(lookup) == len(values) else lookup[reference]
+    def read_ignored(self) -> np.ndarray | None:
+        """The pixels that do not count, or None if all do."""
+        ignored = self.labels.ignored(self.mask.read())
+        if self.within is None:
+            return ignored
+        outside = self.within.read() == 0
+        return outside if ignored is None else outside | ignored
 
-    @property
+    def read_classes(self) -> np.ndarray:
+        """The reference with its classes numbered from 1, as a network's outputs are."""
+        values, reference = [0, *self.labels.names], self.read_reference()
+        lookup = np.zeros(max([*values, *self.mask.values(self.labels)]) + 1, np.uint8)
+        lookup[values] = np.arange(len(values))
+        numbered = self.labels.binary or len(lookup) == len(values)
+        classes = np.array(reference, np.uint8) if numbered else lookup[reference]
+        if (ignored := self.read_ignored()) is not None:
+            classes[ignored] = IGNORED
+        return classes
+
+    @cached_property
     def array_key(self) -> str:
         """Starts the name of a cache entry made from this case's image and classes.
 
         It begins with the image's own key, so the entry is leased along with the data set.
         """
-        facts = [self.content, list(self.labels.names), self.labels.binary, vars(self.pixels)]
-        return f"{self.image.stem}-{value_digest(facts)[:16]}"
+        labels = self.labels
+        classes = [list(labels.names), labels.binary, labels.ignore, labels.background]
+        return f"{self.image.stem}-{value_digest([self.content, classes, vars(self.pixels)])[:16]}"
 
     @property
-    def content(self) -> list[str]:
-        """Digests that stay the same however the files are saved."""
-        deeper = np.dtype(self.image.dtype).itemsize > np.dtype(self.pixels.dtype).itemsize
-        reduced = deeper or self.image.shape[2] > self.pixels.channels
-        return [
-            self.image.plain_digest if reduced else self.image.digest,
-            self.mask.plain_digest if self.labels.binary else self.mask.digest,
+    def content(self) -> list[Any]:
+        """Digests that stay the same however the files are saved, and the voxels' size and axes."""
+        image, mask, pixels = self.image, self.mask, self.pixels
+        deeper = np.dtype(image.dtype).itemsize > np.dtype(pixels.dtype).itemsize
+        reduced = not pixels.scan and (deeper or image.shape[-1] > pixels.channels)
+        content: list[Any] = [
+            image.plain_digest if reduced else image.digest,
+            mask.plain_digest if self.labels.binary and not self.labels.ignore else mask.digest,
         ]
+        if self.within:
+            content.append(self.within.plain_digest)
+        if self.geometry:
+            content += [self.spacing, (self.geometry.directions.round(3) + 0).tolist()]
+        return content
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """With folds, the whole pool is under train until `of_fold` parts it."""
+
     spec: DataSpec
     cases: list[Case]
     labels: Labels
     pixels: PixelFormat
     notes: list[str]
-    has_ignored: bool = False  # some of its classes are IGNORED
+    ct_channels: list[bool] | None = None  # None where the data does not say
+    splits_by_fold: dict[str, Fold] = field(default_factory=dict)
+    training_digest: str = ""  # of everything in the data that can change a training, in any fold
+    evaluation_digest: str = ""  # likewise, a row of scores
 
     def split(self, *names: str) -> list[Case]:
         return [case for case in self.cases if case.split in names]
+
+    @property
+    def folds(self) -> list[str]:
+        return list(self.splits_by_fold)
+
+    def of_fold(self, fold: str | None) -> "Dataset":
+        """One run's cases: train, val, cv and test. The digests stay those of the whole."""
+        if fold is None or fold == self.spec.fold:
+            return self
+        if self.spec.fold or fold not in self.splits_by_fold:
+            held = some([self.spec.fold] if self.spec.fold else self.folds, 12) or "none"
+            raise UserError(f"The data has no fold '{fold}'. Its folds: {held}.")
+        splits = self.splits_by_fold[fold]
+        cases = [
+            replace(case, split=split)
+            for split in ("train", "val", "cv")
+            for case in self.split("train")
+            if splits.get(case.name) == split
+        ]
+        return replace(self, spec=replace(self.spec, fold=fold), cases=cases + self.split("test"))
 
     @property
     def classes(self) -> int:
@@ -97,123 +144,103 @@ class Dataset:
     @property
     def structure_classes(self) -> list[list[int]]:
         """For each scored structure, the network's classes that make it up."""
-        return [[index] for index in range(1, self.classes)]
+        labels = self.labels
+        return [
+            [index for index, label in enumerate(labels.names, 1) if label in region]
+            for region in labels.regions.values() or [(label,) for label in labels.names]
+        ]
 
     @property
     def dims(self) -> int:
         return len(self.cases[0].mask.shape)
 
-    @cached_property
-    def training_digest(self) -> str:
-        """Everything in the data that can change a training."""
-        cases = [(case.split, case.content) for case in self.split("train", "val")]
-        return value_digest([cases, list(self.labels.names), vars(self.pixels)])
+    @property
+    def has_within(self) -> bool:
+        return any(case.within for case in self.cases)
 
-    @cached_property
-    def evaluation_digest(self) -> str:
-        """Everything in the data that can change a row of scores."""
-        cases = [(c.split, c.name, c.content, c.attributes) for c in self.split("val", "test")]
-        return value_digest([cases, list(self.labels.names.items())])
+    @property
+    def has_ignored(self) -> bool:
+        """Whether some of its classes may be IGNORED."""
+        return bool(self.labels.ignore) or self.has_within
 
 
 def load_dataset(spec: DataSpec) -> Dataset:
     """The training and validation cases set the labels and the pixel format. Test cases obey."""
-    decoded, notes = _choose_and_decode(spec)
-    labels, pixels = training_labels(decoded, spec), _pixel_format(decoded)
+    listed, description = list_cases(spec), read_description(spec)
+    declared = declared_labels(spec, description.labels)
+    decoded, notes = read_cases(listed, spec, declared.known)
+    _refuse_mixed_grids(decoded)
+    decoded, labels, mask_notes = training_labels(decoded, declared)
+    pixels, folds = _pixel_format(decoded), {}
+    if spec.folds:
+        pool = [case for case in decoded if case.files.split == "train"]
+        folds = make_folds(pool, spec, labels, any(case.split == "val" for case in listed))
+        if unused := sorted({case.files.name for case in pool}.difference(*folds.values())):
+            notes += [f"No fold uses {count(len(unused), 'case')}: {some(unused)}."]
     cases = [
-        Case(files.name, files.split, files.attributes, image, mask, labels, pixels)
-        for files, image, mask in decoded
+        Case(files.name, files.split, files.attributes, image, mask, within, labels, pixels)
+        for files, image, mask, within in decoded
     ]
-    return Dataset(spec, cases, labels, pixels, notes + mask_notes(decoded, labels, spec))
+    notes += description.notes + mask_notes
+    ct_channels = description.ct_channels(pixels)
+    whole = Dataset(replace(spec, fold=None), cases, labels, pixels, notes, ct_channels, folds)
+    return _with_digests(whole).of_fold(spec.fold)
 
 
-def _choose_and_decode(spec: DataSpec) -> tuple[list[DecodedCase], list[str]]:
-    """Only chosen cases are decoded, so a repeated image shows late, and we choose again."""
-    listed, barred = list_cases(spec), list[str]()
-    content = cache(file_digest)
-    while True:
-        chosen, notes = choose_cases(listed, spec, barred)
-        decoded = _decode_all(chosen, spec, content)
-        refuse_leaks("image", [(case.image.plain_digest, case.files) for case in decoded])
-        val = {case.image.plain_digest for case in decoded if case.files.split == "val"}
-        train = [case for case in decoded if case.files.split == "train"]
-        if not (repeats := [case.files.name for case in train if case.image.plain_digest in val]):
-            break
-        barred += repeats
-    if barred:
-        notes.append(f"Left out, as repeats of validation images: {some(barred)}.")
-    if repeats := _drawn_test_repeats(decoded, listed):
-        notes.append(f"Left out of the test cases, as repeats of other images: {some(repeats)}.")
-    return [c for c in decoded if c.files.split != "test" or c.files.name not in repeats], notes
+def _with_digests(dataset: Dataset) -> Dataset:
+    """What only some data has is left out where it is absent, so that other data keeps its ids."""
+    labels, folds = dataset.labels, dataset.splits_by_fold.items()
+    trained, pool = dataset.split("train", "val"), dataset.split("train") if folds else []
+    scored = pool + dataset.split("val", "test")
+    both = {"ignore": labels.ignore, "background": labels.background}
+    training = both | {
+        "regions": labels.regions and sorted(dataset.structure_classes),
+        "ct": dataset.ct_channels,
+        "folds": {name: [fold.get(case.name) for case in pool] for name, fold in folds},
+    }
+    if all(len(classes) == 1 for classes in dataset.structure_classes):
+        del training["regions"]  # only test masks overlap
+    evaluation = both | {
+        "regions": labels.regions,
+        "folds": {name: {c: s for c, s in fold.items() if s != "train"} for name, fold in folds},
+    }
+
+    def digest(facts: list[Any], others: dict[str, Any]) -> str:
+        return value_digest(facts + [(key, value) for key, value in others.items() if value])
+
+    pixels = {"channels": dataset.pixels.channels, "dtype": dataset.pixels.dtype}
+    rows = [(case.split, case.name, case.content, case.attributes) for case in scored]
+    contents = [(case.split, case.content) for case in trained]
+    return replace(
+        dataset,
+        training_digest=digest([contents, list(labels.names), pixels], training),
+        evaluation_digest=digest([rows, list(labels.names.items())], evaluation),
+    )
 
 
-def _drawn_test_repeats(decoded: Sequence[DecodedCase], listed: Sequence[ListedCase]) -> list[str]:
-    """The test case gives way, since what is trained on must not depend on it."""
-    drawn = [case for case in decoded if case.files.drawn and case.files.split == "test"]
-    if not drawn:
-        return []
-    pixels = {case.image.plain_digest for case in decoded if case.files.split != "test"}
-    # Copies among the unused cases count too, so that data.train_cases moves no test case.
-    used = {case.files.image for case in decoded}
-    sizes = {case.files.image.stat().st_size for case in drawn}
-    unused = (case.image for case in listed if case.image not in used)
-    files = {file_digest(path) for path in unused if path.stat().st_size in sizes}
-    repeats = [
-        case.files.name
-        for case in drawn
-        if case.image.plain_digest in pixels or (files and file_digest(case.files.image) in files)
-    ]
-    if len(repeats) == len(drawn):
+def _refuse_mixed_grids(decoded: Sequence[DecodedCase]) -> None:
+    dims = {len(case.mask.shape): case.files.image for case in decoded}
+    if len(dims) > 1:
+        raise UserError(f"{dims[2]} is a picture, and {dims[3]} a volume. Train on one kind.")
+    spaced = {bool(case.image.place): case.files.image for case in decoded}
+    if len(spaced) > 1:
         raise UserError(
-            f"Every drawn test case repeats another image: {some(repeats)}. Remove the copies."
+            f"{spaced[True]} has a spacing, and {spaced[False]} has none. Give that of the files "
+            "without one, in mm: 'data.spacing=[0.5,0.5,2]'."
         )
-    return repeats
-
-
-def _decode_all(
-    chosen: Sequence[ListedCase], spec: DataSpec, content: Callable[[Path], str]
-) -> list[DecodedCase]:
-    paths = [path for case in chosen for path in (case.image, case.mask)]
-    for path in paths:
-        refuse_volume(path)
-    notice = Timer(QUIET_SECONDS, note, [f"Reading {len(chosen):,} cases into the image cache."])
-    notice.start()
-    try:
-        with ThreadPoolExecutor(DECODERS) as pool:
-            # All before the first is decoded, so that making room for one removes no other.
-            lease_keys(cache_folder(), set(pool.map(content, paths)))
-            return list(pool.map(partial(_decode, spec, content), chosen))
-    finally:
-        notice.cancel()
-        notice.join()
-
-
-def refuse_volume(path: Path) -> None:
-    if extension(path) not in ("", *PICTURES):
-        raise UserError(
-            f"{path} is a volume, and networks here are 2-D. Save slices as PNG or TIFF."
-        )
-
-
-def _decode(spec: DataSpec, content: Callable[[Path], str], files: ListedCase) -> DecodedCase:
-    image = decode_image(files.image, content(files.image))
-    mask = decode_mask(files.mask, content(files.mask), spec.colours, spec.names)
-    if image.shape[:2] != mask.shape:
-        size = " x ".join(map(str, mask.shape[::-1] if len(mask.shape) == 2 else mask.shape))
-        raise UserError(
-            f"{files.image} is {image.shape[1]} x {image.shape[0]} but its mask, {files.mask}, "
-            f"is {size}. Training needs a 2-D mask of its image's size."
-        )
-    return DecodedCase(files, image, mask)
 
 
 def _pixel_format(decoded: Sequence[DecodedCase]) -> PixelFormat:
     pool = [case for case in decoded if case.files.split != "test"]
+    channels = max(case.image.shape[-1] for case in pool)
     depths = {case.image.dtype: case.files.image for case in pool}
-    if len(depths) > 1 and "float32" in depths:
+    if any(case.image.smallest["scan"] for case in pool):
+        pixels = PixelFormat(channels, "float32", scan=True)
+    elif len(depths) > 1 and "float32" in depths:
         kinds = some(f"{path} is {dtype}" for dtype, path in depths.items())
         raise UserError(f"The images have no common scale: {kinds}. Save them all alike.")
-    pixels = PixelFormat(max(case.image.shape[2] for case in pool), np.result_type(*depths).name)
+    else:
+        pixels = PixelFormat(channels, np.result_type(*depths).name)
     for case in decoded:
         pixels.require_room(PixelFormat(**case.image.smallest), case.files.image)
     return pixels

@@ -1,25 +1,31 @@
 """Images and masks decoded into the cache, keyed by the content of their files."""
 
 import json
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from workbench import formats
 from workbench.data.cache import cache_folder, cached, map_array, source_digest
+from workbench.data.images import read_channels
+from workbench.data.labels import Labels
+from workbench.data.pairing import list_files
 from workbench.data.pixels import PixelFormat
 from workbench.data.spec import ListedCase
 from workbench.files import array_digest, file_digest, value_digest
+from workbench.formats.extensions import files_of, is_series
+from workbench.formats.geometry import Geometry, Grid
 from workbench.messages import UserError
 
 # Taken on import, so that it describes the code that is loaded, not a later edit. It names cache
 # entries only: ids follow the pixels.
 DECODING_DIGEST = source_digest(
-    *("data/decoding", "data/pixels"),
-    *(f"formats/{m}" for m in ("pictures", "masks", "rasters", "grey_levels", "colours")),
+    *("data/decoding", "data/images", "data/pixels", "data/layers"),
+    *sorted(f"formats/{path.stem}" for path in Path(formats.__file__).parent.glob("*.py")),
 )
 
 
@@ -29,7 +35,7 @@ class Decoded:
 
     stem: str  # of its files in the cache
     digest: str  # of the pixels, whatever the file's format
-    plain_digest: str  # the same for a grey image saved in colour, or a mask in any white
+    plain_digest: str  # the same for a grey image in colour, a turned volume, a mask in any white
     shape: list[int]
     dtype: str
 
@@ -40,72 +46,138 @@ class Decoded:
 @dataclass(frozen=True)
 class DecodedImage(Decoded):
     smallest: dict[str, Any]  # the fields of its smallest PixelFormat
+    place: Any  # its geometry as JSON, or None
+
+    @cached_property
+    def geometry(self) -> Geometry | None:
+        return Geometry.from_json(self.place) if self.place else None
 
 
 @dataclass(frozen=True)
 class DecodedMask(Decoded):
     present: list[int]  # its non-zero values
+    has_zero: bool
     cut: bool  # it had soft edges
+    segments: dict[str, list[int]] | None  # where it names its structures, the values of each
+
+    def values(self, labels: Labels) -> set[int]:
+        """Those that mark a structure, as `Labels.apply` gives them."""
+        moved = {labels.background} if self.has_zero and labels.background else set()
+        return set(self.present) - {labels.background, *labels.ignore} | moved
 
 
 class DecodedCase(NamedTuple):
     files: ListedCase
     image: DecodedImage
     mask: DecodedMask
+    within: DecodedMask | None
 
 
-_Pixels = tuple[np.ndarray, np.ndarray, dict[str, Any]]  # as read, in plain form, and other facts
+_Pixels = tuple[np.ndarray, dict[str, Any]]  # as read, with its digests and other facts
 
 
-def decode_image(path: Path, content: str) -> DecodedImage:
-    """`content` is the digest of the file, and the key of its entries."""
+def content_key(paths: Sequence[Path]) -> str:
+    """The digest of some files, with any that their headers lead to. It keys their entries."""
+    digests = []
+    for path in paths:
+        if path.is_dir() and not is_series(path):  # a file for each structure, which it names
+            digests.append(value_digest({p.name: content_key([p]) for p in list_files(path)}))
+        else:
+            digests += map(file_digest, files_of(path))
+    return digests[0] if len(digests) == 1 else value_digest(digests)
 
+
+def decode_image(paths: Sequence[Path], key: str, dims: int | None) -> DecodedImage:
     def decode() -> _Pixels:
-        from workbench.formats.pictures import read_image
+        image, geometry = read_channels(paths, dims)
+        channels = image.shape[-1]
+        if image.ndim > 3 or len(paths) > 1 or channels not in (1, 3):
+            smallest = PixelFormat(channels, "float32", scan=True)
+            whole = smallest.conform(image)
+            plain = _upright(whole, geometry)
+        else:
+            smallest = PixelFormat.smallest(image)
+            whole, plain = image, smallest.conform(image)
+        place = geometry and geometry.to_json()
+        facts = _digests(whole, plain, image.ndim > 3)
+        return image, facts | {"smallest": vars(smallest), "place": place}
 
-        image = read_image(path)
-        smallest = PixelFormat.smallest(image)
-        return image, smallest.conform(image), {"smallest": vars(smallest)}
+    return DecodedImage(**_decoded(paths, key, ["image", dims], decode))
 
-    return DecodedImage(**_decoded(path, content, "image", decode))
+
+def _upright(image: np.ndarray, geometry: Geometry | None) -> np.ndarray:
+    """Turned to the world's axes, so that a copy saved in another orientation is known."""
+    if geometry is None:
+        return image
+    from nibabel.orientations import apply_orientation, io_orientation
+
+    turns = io_orientation(geometry.affine)
+    return image if (turns == [[0, 1], [1, 1], [2, 1]]).all() else apply_orientation(image, turns)
 
 
 def decode_mask(
-    path: Path, content: str, colours: dict[str, int] | None, known: Collection[int]
+    path: Path,
+    key: str,
+    grid: Grid,
+    colours: dict[str, int] | None = None,
+    known: Collection[int] = (),
 ) -> DecodedMask:
+    """On the grid of its image."""
+
     def decode() -> _Pixels:
-        from workbench.formats.masks import read_mask
+        from workbench.data.layers import read_on_grid
 
-        mask = read_mask(path, colours, known)
-        if min(mask.present, default=0) < 0:
-            raise UserError(
-                f"{path} holds the label {mask.present[0]}. Training takes no negative labels, "
-                "and ignores no pixels: make them 0, the background, or a structure of their own."
-            )
-        compact = mask.values.astype(np.min_scalar_type(max(mask.present, default=0)))
-        return compact, (compact != 0).view(np.uint8), {"present": mask.present, "cut": mask.cut}
+        mask, segments = read_on_grid(path, grid, colours, known)
+        return _mask_facts(mask.values, mask.present, mask.cut, segments)
 
-    return DecodedMask(**_decoded(path, content, ["mask", colours, sorted(known)], decode))
+    place = grid.geometry and grid.geometry.to_json()
+    options = ["mask", colours, sorted(known), grid.shape, place]
+    return DecodedMask(**_decoded([path], key, options, decode))
+
+
+def relabelled(mask: DecodedMask, lookup: Sequence[int]) -> DecodedMask:
+    """With `lookup[value]` for each value."""
+
+    def decode() -> _Pixels:
+        present = sorted({lookup[value] for value in mask.present} - {0})
+        table = np.array(lookup, np.min_scalar_type(max(lookup)))
+        return _mask_facts(table[mask.read().T].T, present, mask.cut, None)
+
+    return DecodedMask(**_decoded([], mask.stem.partition("-")[0], [mask.stem, lookup], decode))
+
+
+def _mask_facts(values: np.ndarray, present: Sequence[int], cut: bool, segments: object) -> _Pixels:
+    ends = min([0, *present]), max([0, *present])
+    compact = values.astype(np.result_type(*map(np.min_scalar_type, ends)))
+    plain = (compact != 0).view(np.uint8)
+    facts = {"present": present, "has_zero": not plain.all(), "cut": cut, "segments": segments}
+    return compact, facts | _digests(compact, plain, compact.ndim > 2)
+
+
+def _digests(whole: np.ndarray, plain: np.ndarray, is_volume: bool) -> dict[str, Any]:
+    """A volume's x runs fastest through memory, so it is read backwards."""
+    digest = array_digest(whole.T if is_volume else whole)
+    other = digest if plain is whole else array_digest(plain.T if is_volume else plain)
+    return {"digest": digest, "plain_digest": other}
 
 
 def _decoded(
-    path: Path, content: str, options: object, decode: Callable[[], _Pixels]
+    paths: Sequence[Path], key: str, options: object, decode: Callable[[], _Pixels]
 ) -> dict[str, Any]:
-    stem = f"{content}-{value_digest([options, DECODING_DIGEST])[:16]}"
+    stem = f"{key}-{value_digest([options, DECODING_DIGEST])[:16]}"
 
     @cache
     def pixels() -> _Pixels:
         decoded = decode()
-        if file_digest(path) != content:  # or its old key would lead to its new pixels for good
-            raise UserError(f"{path} changed while it was read. Repeat the command.")
+        # Or its old key would lead to its new pixels for good.
+        if paths and content_key(paths) != key:
+            raise UserError(f"{paths[0]} changed while it was read. Repeat the command.")
         return decoded
 
     def describe(draft: Path) -> None:
-        array, plain, facts = pixels()
-        digest = array_digest(array)
-        facts |= {"stem": stem, "digest": digest, "shape": array.shape, "dtype": array.dtype.name}
-        facts["plain_digest"] = digest if plain is array else array_digest(plain)
+        array, facts = pixels()
+        facts = facts | {"stem": stem, "shape": array.shape, "dtype": array.dtype.name}
         draft.write_text(json.dumps(facts))
 
-    cached(f"{stem}.npy", lambda draft: np.save(draft, np.ascontiguousarray(pixels()[0])))
+    cached(f"{stem}.npy", lambda draft: np.save(draft, pixels()[0]))
     return json.loads(cached(f"{stem}.json", describe).read_bytes())

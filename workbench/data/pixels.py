@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.messages import UserError
+from workbench.messages import UserError, count
 
 STRETCH = 257  # 255 becomes 65535
 
@@ -14,6 +14,7 @@ STRETCH = 257  # 255 becomes 65535
 class PixelFormat:
     channels: int
     dtype: str
+    scan: bool = False  # its values are measurements of any type, and its channels no colours
 
     @classmethod
     def smallest(cls, image: np.ndarray) -> "PixelFormat":
@@ -24,6 +25,13 @@ class PixelFormat:
 
     def require_room(self, needed: "PixelFormat", source: object) -> None:
         """Refuse an image whose smallest format does not fit in this one."""
+        if (self.scan or needed.scan) and needed.channels != self.channels:
+            raise UserError(
+                f"{source} has {count(needed.channels, 'channel')}, and the arm is trained on "
+                f"{self.channels}. Give every case the same channels, in the same order."
+            )
+        if self.scan:
+            return
         if needed.channels > self.channels:
             raise UserError(
                 f"{source} is in colour, and the arm is trained on grey images. "
@@ -37,6 +45,8 @@ class PixelFormat:
 
     def conform(self, image: np.ndarray) -> np.ndarray:
         """An image for which there is room, in this format."""
+        if self.scan:
+            return image.astype(np.float32, copy=False)
         if image.shape[2] > self.channels:
             image = np.ascontiguousarray(image[..., :1])
         if (image.dtype.name, self.dtype) == ("uint8", "uint16"):
@@ -49,6 +59,9 @@ class PixelFormat:
         self, image: np.ndarray, source: object, any_depth: bool, tell: Callable[[str], None]
     ) -> np.ndarray:
         """A new image in this format, or a refusal. A standardised one may keep `any_depth`."""
+        if self.scan or image.ndim > 3:
+            self.require_room(PixelFormat(image.shape[-1], image.dtype.name, True), source)
+            return image.astype(np.float32, copy=False)
         wanted = PixelFormat(self.channels, image.dtype.name) if any_depth else self
         if PixelFormat(image.shape[2], image.dtype.name) != wanted:
             wanted.require_room(PixelFormat.smallest(image), source)

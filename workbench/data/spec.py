@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import pydantic
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
 
 from workbench.messages import UserError
-from workbench.validation import Count, refusal
+from workbench.validation import Count, Number, refusal
 
 SPLITS = ("train", "val", "test")
 COLOURS_EXAMPLE = "'data.colours={ff0000:1,00ff00:2}'"
@@ -39,12 +39,32 @@ def parse_colours(given: object) -> dict[str, int]:
     return colours
 
 
-def _names_by_label(given: object) -> dict[str, str]:
-    if not (isinstance(given, dict) and all(str(label).isdecimal() for label in given)):
-        raise ValueError("names by label, such as {1:disc,2:cup}")
-    return {str(label): str(name) for label, name in given.items()}
+def _structures(given: object) -> dict[str, str] | str:
+    """As text, which `declare_labels` reads."""
+    if isinstance(given, str):
+        return str(Path(given).expanduser().absolute()) if given.endswith(".json") else given
+    if not isinstance(given, dict):
+        raise ValueError("names by label, such as {1:disc,2:cup}, or a dataset.json")
+    return {str(key): str(value) for key, value in given.items()}
 
 
+def _folds(given: object) -> object:
+    if isinstance(given, str) and given.lower().endswith(".json"):
+        path = Path(given).expanduser()
+        return str(path.absolute()) if path.is_file() else given  # or else it is under data.root
+    if not isinstance(given, int | str) or (isinstance(given, int) and given < 2):
+        raise UserError(
+            f"folds is {given!r}. Give a number from 2 (folds=5), a file (folds=splits_final.json) "
+            "or an attribute (folds=site)."
+        )
+    return given
+
+
+def _listed(given: object) -> object:
+    return [given] if isinstance(given, int | float) else given
+
+
+Spacing = Annotated[list[Annotated[Number, Field(gt=0)]], BeforeValidator(_listed)]
 Place = Annotated[str, AfterValidator(lambda path: str(Path(path).expanduser().absolute()))]
 
 
@@ -55,13 +75,18 @@ class DataSpec:
     layout: str
     root: Place | None = None
     manifest: Place | None = None
-    structures: Annotated[dict[str, str], BeforeValidator(_names_by_label)] | None = None
+    structures: Annotated[dict[str, str] | str, BeforeValidator(_structures)] | None = None
     colours: Annotated[dict[str, int], BeforeValidator(parse_colours)] | None = None
     train_cases: Count | None = None
     val_cases: Count | None = None
     test_cases: Count | None = None
-    balance: str | None = None  # an attribute whose values are drawn in equal numbers
+    balance: str | None = None  # an attribute whose values every draw and fold shares out
     size: Count | None = None  # of generated images
+    ignore: Annotated[list[StrictInt], BeforeValidator(_listed)] | None = None
+    subject: str | None = None  # the column that names it, or "none"
+    spacing: Spacing | None = None  # in mm along x, y and z, for files that give none
+    folds: Annotated[int | str, BeforeValidator(_folds)] | None = None
+    fold: str | None = None  # the one that a run held out
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "DataSpec":
@@ -71,16 +96,23 @@ class DataSpec:
         except pydantic.ValidationError as error:
             raise refusal(error, "data", [each.name for each in fields(cls)]) from error
 
-    @property
-    def names(self) -> dict[int, str]:
-        return {int(label): name for label, name in (self.structures or {}).items()}
-
     def folder(self) -> Path:
         if self.root is None:
             raise UserError(f"data={self.layout} needs data.root=PATH, the folder that holds it.")
         if not Path(self.root).is_dir():
             raise UserError(f"data.root: {self.root} is not a folder. Give the one with the data.")
         return Path(self.root)
+
+    @property
+    def splits_file(self) -> Path | None:
+        """The file that `folds` names, if it names one. It may have moved with the data."""
+        if not (isinstance(self.folds, str) and self.folds.lower().endswith(".json")):
+            return None
+        given, home = Path(self.folds), Path(self.root or Path(self.manifest or "").parent)
+        for path in home / given, home / given.name:
+            if path.is_file():
+                return path
+        raise UserError(f"folds: there is no file {given}, here or in {home}. Check the path.")
 
     def moved_to(self, path: Path | None) -> "DataSpec":
         """The same data at another place: a folder, or a manifest."""
@@ -107,3 +139,9 @@ class ListedCase:
     mask: Path
     attributes: dict[str, str] = field(default_factory=dict)
     drawn: bool = False  # it was listed under train, and the draw moved it
+    more_channels: tuple[Path, ...] = ()
+    within: Path | None = None  # its field of view
+
+    @property
+    def images(self) -> tuple[Path, ...]:
+        return self.image, *self.more_channels

@@ -1,7 +1,7 @@
 """Choosing each split's cases, the same for every seed, and refusing leaks."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, zip_longest
 
@@ -9,109 +9,177 @@ from workbench.data.spec import SPLITS, DataSpec, ListedCase
 from workbench.files import value_digest
 from workbench.messages import UserError, count, some
 
-DRAWN_SHARE = 0.2
+FIVES_TRAINING_CASES = 600
 MOST_SHOWN = 10
 WORDS = {"train": "training", "val": "validation", "test": "test"}
+
+Group = list[ListedCase]  # cases that stay on one side of any split
 
 
 def choose_cases(
     cases: Sequence[ListedCase], spec: DataSpec, barred: Collection[str] = ()
 ) -> tuple[list[ListedCase], list[str]]:
-    """The cases that a run uses, sorted by split and name, and what to tell the user.
+    """The cases that runs use, sorted by split and name, and what to tell the user.
 
-    `barred` names training cases to pass over.
+    `barred` names training cases to pass over. With folds, the whole pool is under train.
     """
     _refuse_namesakes(cases)
-    refuse_leaks("subject", [(case.attributes.get("subject"), case) for case in cases])
-    balance = _balanced_attribute(cases, spec.balance)
+    balance = attribute_named(cases, spec.balance, "data.balance")
     listed = {split: [case for case in cases if case.split == split] for split in SPLITS}
+    wanted = {"train": spec.train_cases, "val": spec.val_cases, "test": spec.test_cases}
+    if spec.folds:
+        listed["train"] += _joining(listed.pop("val"), listed["train"])
+        wanted |= {"train": None, "val": None}  # each fold's own draw gives these
+    refuse_leaks("subject", [(c.attributes.get("subject"), c) for c in chain(*listed.values())])
     if not listed["train"]:
         raise UserError("The data has no train cases. Add some.")
-    if not listed["test"] and spec.test_cases is None:
+    if not (listed["test"] or spec.test_cases or spec.folds):
         raise UserError(_no_test_split(listed, spec))
-    wanted = {"train": spec.train_cases, "val": spec.val_cases, "test": spec.test_cases}
-    chosen, notes, spare = {}, [], len(listed["train"])
-    for split in reversed(SPLITS):  # train last, so that its size moves no other case
-        if split == "train":
-            listed[split] = [case for case in listed[split] if case.name not in barred]
-        if listed[split] or split == "train":
-            chosen[split] = _take(_shuffled_subjects(listed[split], balance), wanted[split])
-            continue
-        number = wanted[split]
-        if number is None or 2 * number > spare:
-            number = max(1, round(DRAWN_SHARE * spare))
-        chosen[split], listed["train"] = _draw(listed["train"], split, number, balance)
-        spare -= len(chosen[split])
-        how = ", by subject" * any("subject" in case.attributes for case in chosen[split])
-        notes.append(f"Drew {count(len(chosen[split]), f'{WORDS[split]} case')} from train{how}.")
+    # The study's numbers are for the whole archive, and a part of it uses what it has.
+    partial = spec.layout == "fives" and len(listed["train"]) < FIVES_TRAINING_CASES
+    numbers = {s: wanted[s] for s in listed if not listed[s] and (s == "val" or wanted[s])}
+    if partial and 2 * (numbers.get("val") or 0) > len(listed["train"]):
+        numbers["val"] = None
+    chosen = _draw(listed["train"], numbers, balance)
+    notes = [_drawn(split, chosen[split]) for split in reversed(SPLITS) if split in chosen]
+    passed_over = {*barred, *(case.name for case in chain(*chosen.values()))}
+    listed["train"] = [case for case in listed["train"] if case.name not in passed_over]
+    for split in listed.keys() - chosen.keys():
+        chosen[split] = take(in_turns(_subjects(listed[split]), balance), wanted[split])
     if not chosen["train"]:
         raise UserError("Every training image repeats a validation image. Add other cases.")
-    if short := [split for split in SPLITS if len(chosen[split]) < (wanted[split] or 0)]:
+    for split in SPLITS:
+        if not partial:
+            require_number(split, len(chosen.get(split, [])), wanted[split])
+    if short := [split for split in SPLITS if len(chosen.get(split, [])) < (wanted[split] or 0)]:
         used = " and ".join(f"{len(chosen[s])} of {wanted[s]} {WORDS[s]} cases" for s in short)
         notes.append(f"The data is smaller than the settings ask for: using {used}.")
-    return [case for split in SPLITS for case in sorted(chosen[split], key=lambda c: c.name)], notes
+    ordered = (sorted(chosen.get(split, []), key=lambda case: case.name) for split in SPLITS)
+    return list(chain(*ordered)), notes
+
+
+def require_number(split: str, found: int, wanted: int | None, where: str = "the data") -> None:
+    if found < (wanted or 0):
+        raise UserError(
+            f"data.{split}_cases is {wanted}, but {where} has only "
+            f"{count(found, 'case')} for that split. Lower it, or add cases."
+        )
+
+
+def _joining(val: Sequence[ListedCase], train: Sequence[ListedCase]) -> list[ListedCase]:
+    """Validation cases as part of the pool. Where the splits share names, theirs gain a prefix."""
+    taken = {case.name.casefold() for case in train}
+    prefix = "val_" * any(case.name.casefold() in taken for case in val)
+    joining = [replace(case, name=prefix + case.name, split="train") for case in val]
+    _refuse_namesakes([*train, *joining])
+    return joining
 
 
 def _no_test_split(listed: dict[str, list[ListedCase]], spec: DataSpec) -> str:
-    number = max(1, round(DRAWN_SHARE * len(listed["train"])))
-    if spec.layout == "csv":
-        own = "or say train or test for each case in the manifest's `split` column"
-    else:
-        own = (
-            f"or arrange {spec.root} as train/images, train/masks, test/images and test/masks. "
+    own = {
+        "csv": ", or say train or test for each case in the manifest's `split` column",
+        "folder": (
+            f", or arrange {spec.root} as train/images, train/masks, test/images and test/masks. "
             "If several images show one subject, list them for data=csv with a `subject` column, "
             "so that the draw keeps them together"
-        )
+        ),
+    }
     return (
-        f"The data has no test split. Add data.test_cases={number} to set aside that many of its "
-        f"{count(len(listed['train']), 'training case')}, {own}."
+        "The data has no test split. Add folds=5 to cross-validate, or "
+        f"data.test_cases={_fifth(len(listed['train']))} to set aside that many of its "
+        f"{count(len(listed['train']), 'training case')}{own.get(spec.layout, '')}."
     )
 
 
+def _fifth(number: int) -> int:
+    return max(1, round(number / 5))
+
+
 def _draw(
-    train: Sequence[ListedCase], split: str, number: int, balance: str
-) -> tuple[list[ListedCase], list[ListedCase]]:
-    """The cases that move to another split, and those that stay."""
-    subjects = _shuffled_subjects(train, balance)
-    if len(subjects) < 2:
-        raise UserError(
-            f"The data has no {WORDS[split]} split, and one training case or subject is too few "
-            f"to draw one from. Add cases, or a {split} split."
-        )
-    drawn = _take(subjects[:-1], number)
-    names = {case.name for case in drawn}
-    moved = [replace(case, split=split, drawn=True) for case in drawn]
-    return moved, [case for case in train if case.name not in names]
+    train: Sequence[ListedCase], numbers: Mapping[str, int | None], balance: str
+) -> dict[str, list[ListedCase]]:
+    """Move cases out of train, which keeps a subject at least.
+
+    Where both splits are drawn, the validation cases come from behind the first fifth, however many
+    are tested. So a case that has guided a choice never becomes a test case.
+    """
+    subjects = in_proportion(_subjects(train), balance)
+    drawn: dict[str, list[ListedCase]] = {}
+    for split in (each for each in SPLITS if each in numbers):
+        if len(subjects) < 2:
+            raise UserError(
+                f"The data has no {WORDS[split]} split, and its training cases or subjects are too "
+                f"few to draw one from. Add cases, or a {split} split."
+            )
+        front = take(subjects[:-2], _fifth(len(train))) if "test" in numbers and not drawn else []
+        skipped = len(_subjects(front)) if split == "val" else 0
+        order = subjects[skipped:] + subjects[:skipped][::-1]
+        taken = take(order[:-1], numbers[split] or _fifth(len(train) - len(front)))
+        drawn[split] = [replace(case, split=split, drawn=True) for case in taken]
+        names = {case.name for case in taken}
+        subjects = [subject for subject in subjects if subject[0].name not in names]
+    return drawn
 
 
-def _balanced_attribute(cases: Sequence[ListedCase], balance: str | None) -> str:
-    if balance is None:
+def _drawn(split: str, cases: Sequence[ListedCase]) -> str:
+    how = ", by subject" * any("subject" in case.attributes for case in cases)
+    return f"Drew {count(len(cases), f'{WORDS[split]} case')} from train{how}."
+
+
+def attribute_named(cases: Sequence[ListedCase], given: str | None, key: str) -> str:
+    """As the cases spell it."""
+    if given is None:
         return ""
-    names = {name.casefold(): name for case in cases for name in case.attributes}
-    if balance.casefold() not in names:
-        held = f"only {some(names.values(), 12)}" if names else "which data=csv would bring"
-        raise UserError(f"data.balance: the cases have no attribute '{balance}', {held}.")
-    return names[balance.casefold()]
+    from workbench.formats.tables import find_name
+
+    names = dict.fromkeys(name for case in cases for name in case.attributes)
+    if not (found := find_name(given, names)):
+        held = f"only {some(names, 12)}" if names else "which data=csv would bring"
+        raise UserError(f"{key}: the cases have no attribute '{given}', {held}.")
+    return found
 
 
-def _shuffled_subjects(cases: Sequence[ListedCase], balance: str) -> list[list[ListedCase]]:
-    """Subjects in an order set by their names alone, with each value of `balance` in turn."""
+def subject_of(case: ListedCase) -> str:
+    return case.attributes.get("subject") or f"case {case.name}"
+
+
+def _subjects(cases: Iterable[ListedCase]) -> list[Group]:
+    """In an order set by their names alone."""
     subjects = defaultdict(list)
     for case in sorted(cases, key=lambda case: case.name):
-        subjects[case.attributes.get("subject") or f"case {case.name}"].append(case)
-    strata = defaultdict(list)
-    for name in sorted(subjects, key=value_digest):
-        strata[subjects[name][0].attributes.get(balance, "")].append(subjects[name])
-    turns = zip_longest(*(strata[value] for value in sorted(strata)))
-    return [subject for subject in chain(*turns) if subject]
+        subjects[subject_of(case)].append(case)
+    return [subjects[name] for name in sorted(subjects, key=value_digest)]
 
 
-def _take(subjects: Iterable[list[ListedCase]], wanted: int | None) -> list[ListedCase]:
-    """Whole subjects, until there are enough cases."""
+def strata(groups: Iterable[Group], balance: str) -> list[list[Group]]:
+    """The groups with each value of an attribute, in the order given."""
+    found = defaultdict(list)
+    for group in groups:
+        found[group[0].attributes.get(balance, "")].append(group)
+    return [found[value] for value in sorted(found)]
+
+
+def in_turns(groups: Iterable[Group], balance: str) -> list[Group]:
+    """Ordered so that any first part has as many of each value, while they last."""
+    return [group for group in chain(*zip_longest(*strata(groups, balance))) if group]
+
+
+def in_proportion(groups: Iterable[Group], balance: str) -> list[Group]:
+    """Ordered so that any stretch has each value's share of the whole."""
+    placed = [
+        ((rank + 0.5) / len(stratum), group)
+        for stratum in strata(groups, balance)
+        for rank, group in enumerate(stratum)
+    ]
+    return [group for _, group in sorted(placed, key=lambda pair: pair[0])]
+
+
+def take(groups: Iterable[Group], wanted: int | None) -> list[ListedCase]:
+    """Whole groups, until there are enough cases."""
     taken: list[ListedCase] = []
-    for subject in subjects:
+    for group in groups:
         if wanted is None or len(taken) < wanted:
-            taken += subject
+            taken += group
     return taken
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from workbench.data.dataset import refuse_volume
 from workbench.data.pairing import name_files
 from workbench.files import replacing
 from workbench.formats.extensions import stem
@@ -71,7 +70,6 @@ def _sources(images: Sequence[Path], out: Path) -> dict[Path, Path]:
         if not given.exists():
             raise UserError(f"{given} does not exist. Check the path.")
         for path in name_files(given).values() if given.is_dir() else [given]:
-            refuse_volume(path)
             # Some file systems ignore letter case.
             if (other := sources.setdefault(stem(path).casefold(), path)) != path:
                 raise UserError(f"{other} and {path} would share a mask's name. Rename one.")

@@ -11,14 +11,16 @@ LAYOUTS = {
     "chase": ".chase",
     "folder": ".folder",
     "csv": ".manifest",
+    "nnunet": ".nnunet",
+    "hippocampus": ".hippocampus",
 }
 
 
 def list_cases(spec: DataSpec) -> list[ListedCase]:
     if spec.layout not in LAYOUTS:
-        raise UserError(f"data.layout is '{spec.layout}'. Choose from {some(LAYOUTS)}.")
+        raise UserError(f"data.layout is '{spec.layout}'. Choose from {some(LAYOUTS, 9)}.")
     if spec.manifest and spec.layout != "csv":
         raise UserError(f"data={spec.layout} reads no data.manifest. Say data=csv.")
     if spec.root and spec.layout == "synthetic":
-        raise UserError("data.root needs its layout too. Add data=folder, fives or chase.")
+        raise UserError("data.root needs its layout too. Add data=folder, or data=nnunet.")
     return import_module(LAYOUTS[spec.layout], __name__).list_cases(spec)

@@ -1,14 +1,20 @@
 """data=folder: images and masks, paired by name."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
-from workbench.data.pairing import list_files, name_files, pair_files, refuse_orphans
+from workbench.data.images import group_channels
+from workbench.data.pairing import list_files, match_names, name_files, refuse_orphans
 from workbench.data.spec import DataSpec, ListedCase
+from workbench.formats.extensions import extension, stem
 from workbench.messages import UserError, some
 
 IMAGE_FOLDERS = ("images", "image", "imgs", "img")
 MASK_FOLDERS = ("masks", "mask", "labels", "label", "annotations", "ground truth", "gt")
+# Beside one of these, as in DRIVE and HRF, the folder called mask holds the field of view.
+MANUAL_FOLDERS = ("1st_manual", "manual1", "manual")
+WITHIN_FOLDERS = ("within", "fov")
 MASK_NAME = re.compile(r"(.+)[-_. ](?:mask|label|seg|gt)", re.IGNORECASE)
 
 
@@ -26,29 +32,76 @@ def list_cases(spec: DataSpec) -> list[ListedCase]:
     from workbench.formats.tables import SPLITS
 
     root = spec.folder()
-    images, masks = find_entry(root, *IMAGE_FOLDERS), find_entry(root, *MASK_FOLDERS)
-    splits = {}
+    images, (masks, within) = find_entry(root, *IMAGE_FOLDERS), _mask_folders(root)
+    folders = {split: find_entry(root, *names) for split, names in SPLITS.items()}
+    drawn_by_hand = find_entry(folders["train"], *MANUAL_FOLDERS)
+    splits: dict[str, list[ListedCase]] = {}
     for split, names in SPLITS.items():
-        if folder := find_entry(root, *names):
-            splits[split] = _folder_pairs(folder)
+        if folder := folders[split]:
+            if not drawn_by_hand or find_entry(folder, *MANUAL_FOLDERS):  # or its truth is withheld
+                splits[split] = _folder_cases(split, folder)
         elif folder := find_entry(images, *names):  # images/train beside masks/train
             if not (partner := find_entry(masks, *names)):
                 raise UserError(f"{folder} has no masks. Put them in {root / 'masks' / split}.")
-            splits[split] = pair_files(folder, partner)
+            view = within and (find_entry(within, *names) or within / split)
+            splits[split] = pair_cases(split, folder, partner, view)
     if "train" not in splits and (images or not splits):
-        splits["train"] = _folder_pairs(root)
+        splits["train"] = _folder_cases("train", root)
+    return [case for cases in splits.values() for case in cases]
+
+
+def _mask_folders(parent: Path) -> tuple[Path | None, Path | None]:
+    """Those of the references, and of the fields of view."""
+    within = find_entry(parent, *WITHIN_FOLDERS)
+    if manual := find_entry(parent, *MANUAL_FOLDERS):
+        return manual, within or find_entry(parent, "masks", "mask")
+    found = [path for name in MASK_FOLDERS if (path := find_entry(parent, name))]
+    filled = [path for path in found if any(map(extension, path.rglob("[!.]*")))]
+    if len(filled) > 1:
+        raise UserError(
+            f"{parent} holds {' and '.join(sorted(path.name for path in filled))}, and either may "
+            "be the references. If one is the field of view, rename it `fov`. Otherwise keep one."
+        )
+    return next(iter(filled + found), None), within
+
+
+def pair_cases(
+    split: str, images: Path, masks: Path, within: Path | None = None
+) -> list[ListedCase]:
+    """A case's mask is a file, or a folder with a file for each structure."""
+    folders = {path.name: path for path in sorted(masks.glob("[!.]*/"))}
+    references = name_files(masks) if list_files(masks) or not folders else folders
+    cases = _paired(split, name_files(images), references, images, masks)
+    if within is None:
+        return cases
+    firsts, views = match_names({stem(c.image): c.image for c in cases}, name_files(within))
+    refuse_orphans(firsts, views, within)
+    view_of = {image: views[name] for name, image in firsts.items()}
+    return [replace(case, within=view_of[case.image]) for case in cases]
+
+
+def _paired(
+    split: str, images: dict[str, Path], masks: dict[str, Path], *folders: Path
+) -> list[ListedCase]:
+    """A file without a partner is an error."""
+    # case_0000 and case_0001 are two cases if they have a mask each.
+    channels = group_channels(images) if len(images) > 1.5 * len(masks) else {}
+    channels = channels or {name: (path,) for name, path in images.items()}
+    more = {first: tuple(rest) for first, *rest in channels.values()}
+    images, masks = match_names({name: paths[0] for name, paths in channels.items()}, masks)
+    refuse_orphans(images, masks, folders[-1])
+    refuse_orphans(masks, images, folders[0])
     return [
-        ListedCase(name, split, image, mask)
-        for split, pairs in splits.items()
-        for name, (image, mask) in pairs.items()
+        ListedCase(name, split, image, masks[name], more_channels=more[image])
+        for name, image in sorted(images.items())
     ]
 
 
-def _folder_pairs(folder: Path) -> dict[str, tuple[Path, Path]]:
+def _folder_cases(split: str, folder: Path) -> list[ListedCase]:
     """From a folder each of images and masks, or from x.png beside x_mask.png."""
-    images, masks = find_entry(folder, *IMAGE_FOLDERS), find_entry(folder, *MASK_FOLDERS)
+    images, (masks, within) = find_entry(folder, *IMAGE_FOLDERS), _mask_folders(folder)
     if images and masks:
-        return pair_files(images, masks)
+        return pair_cases(split, images, masks, within)
     files = name_files(folder) if list_files(folder) else {}
     marks = {name: found[1] for name in files if (found := MASK_NAME.fullmatch(name))}
     if not marks:
@@ -63,6 +116,4 @@ def _folder_pairs(folder: Path) -> dict[str, tuple[Path, Path]]:
     for name, case in marks.items():
         if references.setdefault(case, files[name]) != files[name]:
             raise UserError(f"{references[case]} and {files[name]} are one case's mask. Keep one.")
-    refuse_orphans(pictures, references, folder)
-    refuse_orphans(references, pictures, folder)
-    return {name: (pictures[name], references[name]) for name in pictures}
+    return _paired(split, pictures, references, folder)

@@ -1,14 +1,18 @@
 """data=csv: a table with a row for each case."""
 
 import re
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 
+import pandas as pd
+
 from workbench.data.spec import DataSpec, ListedCase
-from workbench.formats.tables import attribute_text, normalise_split, read_table, respell
+from workbench.data.subjects import case_attributes
+from workbench.formats.extensions import extension
+from workbench.formats.tables import normalise_split, read_table, respell
 from workbench.messages import UserError, some
 
-SUBJECT_COLUMN = re.compile(r"(subject|patient|participant)[-_. ]?(id)?", re.IGNORECASE)
-MANIFEST_COLUMNS = ("case", "image", "mask")
+IMAGE_COLUMN = re.compile(r"image([-_. ].+|\d+)?", re.IGNORECASE)
 
 
 def list_cases(spec: DataSpec) -> list[ListedCase]:
@@ -18,39 +22,60 @@ def list_cases(spec: DataSpec) -> list[ListedCase]:
         )
     manifest = Path(spec.manifest)
     root = spec.folder() if spec.root else manifest.parent
-    table = respell(read_table(manifest, MANIFEST_COLUMNS), ["split", "subject"])
+    table = respell(read_table(manifest, ["case", "mask"]), ["image", "split", "within"])
     if "split" not in table:
         table["split"] = "train"
-    if "subject" not in table and (column := _subject_column(list(table), manifest)):
-        table["subject"] = table[column]
-    if "subject" in table:  # P01 and p01 are one person
-        table["subject"] = (
-            table["subject"].groupby(table["subject"].str.casefold()).transform("min")
-        )
-    own = [*MANIFEST_COLUMNS, "split"]
-    attributes = attribute_text(table.drop(columns=own)).to_dict("index")
+    channels = _image_columns(table, manifest)
+    own = ["case", *channels, "mask", "split", *{"within"}.intersection(table)]
+    attributes = row_attributes(table, own, manifest, spec)
     cases = []
     for line, row in table.to_dict("index").items():
         try:
-            if blank := [column for column in own if not row[column]]:
+            if blank := [column for column in own if not row[column] and column != "within"]:
                 raise UserError(f"{some(blank)} is blank. Fill it in, or remove the row.")
-            image, mask = (root / row[key].replace("\\", "/") for key in ("image", "mask"))
-            if lost := [path for path in (image, mask) if not path.is_file()]:
+            keys = [key for key in (*channels, "mask", "within") if row.get(key)]
+            files = {key: root / row[key].replace("\\", "/") for key in keys}
+            if lost := [path for path in files.values() if not path.exists()]:
                 raise UserError(f"there is no file {lost[0]}. Relative paths start at {root}.")
-            if image == mask:
-                raise UserError(f"{image} is both image and mask. Correct one of them.")
-            known = {k: v for k, v in attributes.get(line, {}).items() if isinstance(v, str) and v}
-            cases.append(ListedCase(row["case"], normalise_split(row["split"]), image, mask, known))
+            if twins := [key for key in keys if key != "mask" and files[key] == files["mask"]]:
+                raise UserError(f"{files['mask']} is both {twins[0]} and mask. Correct one.")
+            split, (image, *more) = normalise_split(row["split"]), map(files.__getitem__, channels)
+            others = {"more_channels": tuple(more), "within": files.get("within")}
+            cases.append(
+                ListedCase(row["case"], split, image, files["mask"], attributes[line], **others)
+            )
         except UserError as error:
             raise UserError(f"{manifest}, line {line}: {error}") from error
     return cases
 
 
-def _subject_column(columns: list[str], manifest: Path) -> str | None:
-    """A column such as patient_id, whose leaks would otherwise pass unseen."""
-    found = [name for name in columns if SUBJECT_COLUMN.fullmatch(name)]
-    if len(found) > 1:
+def _image_columns(table: pd.DataFrame, manifest: Path) -> list[str]:
+    """`image` or, without it, those such as image_t1 and image_t2. image_quality holds no files."""
+    if "image" in table:
+        named = [name for name in table if re.fullmatch(r"(?i)image[-_. ]?\d*", name)]
+    else:
+        named = [name for name in table if IMAGE_COLUMN.fullmatch(name)]
+    named = [
+        name
+        for name in named
+        if name == "image" or any(extension(Path(cell)) or "/" in cell for cell in table[name])
+    ]
+    if not named:
         raise UserError(
-            f"{manifest}: {' and '.join(found)} may be the subject. Name one `subject`."
+            f"{manifest} has no column `image`, only {some(table, 12)}. Add it or, for several "
+            "channels, a column for each: image_t1, image_t2."
         )
-    return found[0] if found else None
+    return named
+
+
+def row_attributes(
+    table: pd.DataFrame, own: Sequence[str], path: Path, spec: DataSpec
+) -> dict[Hashable, dict[str, str]]:
+    """What the other columns say of each row, by its line."""
+    others = table.drop(columns=list(own))
+    rows = case_attributes(others, table["case"], path, spec.subject, "data.subject=")
+    cells = rows.to_dict("index")
+    return {
+        line: {str(k): v for k, v in cells.get(line, {}).items() if isinstance(v, str) and v}
+        for line in table.index
+    }
