@@ -26,7 +26,7 @@ def empty_cache(tmp_path, monkeypatch):
 
 
 def decode_image(path):
-    return decoding.decode_image(path, file_digest(path))
+    return decoding.decode_image([path], file_digest(path), None)
 
 
 def test_a_warm_cache_loads_a_copy_without_touching_any_pixel(tmp_path, monkeypatch):
