@@ -14,13 +14,17 @@ defaults:
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
 
-seed: [1, 2, 3]
+seed: null       # default: 1,2,3, or 1 with folds
+folds: null      # a number, a file such as splits_final.json, or an attribute such as site
 records: null    # the store; default records/<data.name>
 baseline: null   # default: the first arm, or the store's own for a sweep of one arm
 arms: null       # stored arms to continue, by id, each with its stored settings
 metrics: null    # scored beside the usual ones, as in metrics=hd95,nsd
+threshold: null  # where one structure's probabilities are cut: a number, or val; default 0.5
 reuse: code      # `settings` also accepts runs that other code or other defaults made
 budget: auto     # quick, standard or full; default: the store's, else quick on a CPU, full on a card
+device: auto     # cpu, cuda or mps; default: a CUDA card where there is one
+retry: false     # also try the runs again that raised an error
 dry_run: false
 workers: null    # local runs at once; default: as many as the cores or cards hold
 threads: null    # a run's threads; default: by the size of its batch
@@ -51,6 +55,7 @@ hydra:
       Example:
         workbench sweep loss=cce_dice,focal,tversky
         workbench sweep data=folder data.root=my_data model.filters=8,16 dry_run=true
+        workbench sweep data=nnunet data.root=Dataset004 folds=5 optimiser=muon,sgd
         workbench sweep data=fives data.root=FIVES study=losses hydra/launcher=submitit_slurm
 
       Groups:

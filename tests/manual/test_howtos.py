@@ -2,6 +2,7 @@ import re
 import shutil
 import subprocess
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 from mask_files import save, save_volume
@@ -28,6 +29,24 @@ def test_a_new_loss(follow, tmp_path):
     assert "80% power" in printed
     assert [len(arm.runs) for arm in Store(tmp_path / "records/my_data").versions] == [3, 3, 3]
     assert "loss.weight=4" in (tmp_path / "report.html").read_text()
+
+
+def test_five_folds_of_scans(follow, tmp_path):
+    rng = np.random.default_rng(0)
+    for case in range(9):
+        labels = np.zeros((16, 14 + case, 10), np.uint8)
+        labels[3 : 8 + case, 4:11, 2:7] = 1
+        affine = np.diag([(-1) ** case * 0.8, 0.8, 1.5, 1])
+        scan = (100 * labels + rng.normal(200, 20, labels.shape)).astype(np.int16)
+        files = {"scans/images": scan, "scans/masks": labels} if case < 8 else {"new_scans": scan}
+        for folder, values in files.items():
+            (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+            nib.save(nib.Nifti1Image(values, affine), tmp_path / folder / f"p{case}.nii.gz")
+    printed = follow("howto-scans.md")
+    assert "10 runs to do" in printed and "3-D patches" in printed and "hd95 (mm)" in printed
+    assert len(Store(tmp_path / "records/scans").scores(metric="dice", split="cv")) == 2 * 8
+    mask = nib.load(tmp_path / "new_masks/p8.nii.gz")
+    assert mask.shape == labels.shape and np.allclose(mask.affine, affine)
 
 
 def test_predictions_of_two_configurations(follow, tmp_path):

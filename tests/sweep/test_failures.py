@@ -41,6 +41,24 @@ def test_failed_runs_stop_no_others_and_are_all_listed(store, own):
     assert "mine.py" in trace.read_text() and str(trace) in result.err
 
 
+def test_a_runs_own_fault_stands_and_the_machines_does_not(store, own):
+    def blames():
+        arms = Store(store).arms
+        return {arm.settings["loss.fault"]: each.blame for arm in arms for each in arm.unfinished}
+
+    command = own.flag, *WATCHED, "loss.fault=diverge,read,memory", "train.validate_every=24"
+    expected = {"diverge": "run", "read": "run", "memory": "machine"}
+    assert "add retry=true" in sweep(store, *command, status=1).err and blames() == expected
+    again = sweep(store, *command, status=1).err
+    assert "2 failed, 1 to train" in again and again.count("\nFAILED") == 3
+    own.signal_at_step_12(signal.SIGKILL, signal.SIGKILL)
+    assert "1 failed, 2 to train" in sweep(store, *command, "retry=true", status=1).err
+    assert blames() == expected
+    (own.folder / "needed").touch()
+    sweep(store, *command, "retry=true", status=1)
+    assert blames() == {"diverge": "run", "memory": "machine"}
+
+
 def test_a_failed_baseline_leaves_a_table_of_the_rest(store, own):
     alone = sweep(store, own.flag, *WATCHED, "loss.fault=raise", status=1)
     assert "There is no table" in alone.err and not alone.out

@@ -15,4 +15,4 @@ def test_a_resized_arm_gets_the_epoch_of_the_sweeps_tiled_arm(overrides, epoch):
         tiled, _, matched = map(ArmBuilder(composer, swept).build, swept)
     settings = matched.info.settings
     assert (settings["grid.kind"], settings["train.epoch_steps"]) == ("resized", epoch)
-    assert matched.cost.steps == tiled.cost.steps
+    assert matched.cost(None).steps == tiled.cost(None).steps

@@ -51,7 +51,7 @@ def test_runs_go_side_by_side_each_in_its_own_process(store, own, workers, at_on
 
 
 def test_each_card_takes_a_run(store, own, monkeypatch):
-    monkeypatch.setattr("workbench.sweep.running.check_arms", lambda trials: ["30", "50"])
+    monkeypatch.setattr("workbench.sweep.launcher.find_cards", lambda device: ["30", "50"])
     (own.folder / "meet").touch()
     sweep(store, own.flag, "loss=watched", "seed=1,2")
     assert set(own.steps["card"]) == {"30", "50"}
@@ -79,6 +79,17 @@ def test_each_card_takes_a_run(store, own, monkeypatch):
         ("seed=1,two", "seed is [1, 'two']"),
         ("seed=-1", "whole numbers from 0"),
         ("seed=", "whole numbers from 0"),
+        ("seed=range(1,100000000)", "99,999,999 values of seed"),
+        ("train.lr=shuffle(range(0,1,1e-9))", "values of train.lr"),
+        ("seed=range(1,2,0)", "step cannot be 0"),
+        ("model.filters=range(1,100) grid.size=range(1,100)", "9,801 arms"),
+        ("seed=range(0,6000) loss=cce,dice", "12,000 runs"),
+        pytest.param("+loss.a=" + "[" * 5000, "nested too deeply", id="brackets"),
+        pytest.param("+loss" + ".a" * 5000 + "=1", "nested too deeply", id="dots"),
+        ("budget=standard", "data=synthetic fixes the whole recipe"),
+        ("data=folder recipe=epochs budget=full", "recipe=epochs fixes the whole recipe"),
+        ("budget=long", "quick, standard or full"),
+        ("device=gpu", "'cuda'"),
         ("workers=0", "workers is 0"),
         ("threads=1,2", "one value of threads"),
         ("reuse=all", "'code' or 'settings'"),
@@ -105,6 +116,12 @@ def test_a_wrong_setting_in_any_arm_stops_the_sweep_before_it_trains(store, over
     result = sweep(store, *overrides.split(), status=2)
     assert message in result.err and "Traceback" not in result.err
     assert not store.exists()
+
+
+@pytest.mark.parametrize("text", ["a: " + "[" * 100_000, "a: &a [*a]"], ids=["deep", "endless"])
+def test_yaml_that_is_nested_too_deeply_is_refused(store, own, text):
+    (own.folder / "loss/odd.yaml").write_text(text)
+    assert "odd.yaml is nested more than" in sweep(store, own.flag, "loss=odd", status=2).err
 
 
 @pytest.mark.parametrize("text", ["- loss=dice", "arms: loss=dice", "arms: []", "arms: [loss=dice"])

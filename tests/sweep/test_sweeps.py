@@ -21,10 +21,7 @@ from sweep.tiny import (
     write_folder,
 )
 
-from workbench.scoring.sources import Sources
 from workbench.store.store import Store
-from workbench.sweep.job import Job, run_job
-from workbench.sweep.workers import Worker
 
 
 def test_a_sweep_closes_with_the_validation_table(first_sweep):
@@ -47,7 +44,7 @@ def test_the_command_is_quiet_and_minds_neither_slurm_variables_nor_odd_paths(tm
     assert process.returncode == 0, err
     assert len(records(store)) == 2
     said = [line for line in err.replace("a user's own chatter", "").splitlines() if line]
-    ours = "Checking 2 arms", "2 arms x 1 seed", "Here, runs use", "["
+    ours = "Checking 2 arms", "2 arms x 1 seed", "Plan: ", "Here, runs use", "["
     assert all(line.startswith(ours) for line in said), err
     assert "chatter" not in out
     assert all(len(line) <= 100 for line in out.splitlines() if "résultats" not in line)
@@ -155,13 +152,27 @@ def test_metrics_are_added_to_recorded_runs_and_scored_in_new_ones(swept):
     assert "masks were pruned" in pruned.err and "paired against" in pruned.out
 
 
-def test_a_jobs_fold_reaches_its_record(swept):
-    arm = Store(swept).arms[0]
-    run, data = arm.runs[0], Sources.of(arm.runs[0].folder).data
-    facts = data, run.info.evaluation, run.info.training.code_digest, "a sweep"
-    job = Job(swept, arm.info, run.seed, "site A", 1, ("dice",), None, *facts)
-    assert not job.is_done() and Worker(run_job, job).result() is None
-    assert job.record().fold == "site A" and len(records(swept)) == 5
+def test_probability_metrics_come_from_the_weights_as_they_would_from_training(swept, tmp_path):
+    command = "loss=dice", "baseline=loss=dice", "metrics=roc_auc"
+    assert "0 to train" in sweep(swept, *command).err
+    sweep(fresh := tmp_path / "fresh", *command)
+    added, own = (
+        Store(each).scores(metric="roc_auc").query("seed == 1") for each in (swept, fresh)
+    )
+    assert len(own) == 7 and list(added["value"]) == list(own["value"])
+
+
+def test_a_threshold_is_chosen_on_validation_cases_and_trains_nothing(swept):
+    def dice():
+        return (
+            Store(swept).scores(metric="dice", split="val").groupby(["arm", "seed"])["value"].mean()
+        )
+
+    before, both = dice(), ("loss=cce_dice,dice", "seed=1,2")
+    assert "0 to train, 4 to predict" in sweep(swept, *both, "threshold=val").err
+    assert (dice() >= before).all() and (dice() > before).any()
+    assert cli("verify", swept, "--retrain", "--arms", "loss=dice", "--seed", 1).status == 0
+    assert "predict" not in sweep(swept, *both).err and dice().equals(before)
 
 
 def test_a_changed_test_set_costs_a_prediction_and_no_training(swept):

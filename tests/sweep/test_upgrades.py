@@ -29,7 +29,7 @@ def test_a_comment_in_every_source_file_trains_nothing_again(swept, tmp_path):
 
 def test_a_raised_behaviour_version_trains_again(swept, monkeypatch):
     monkeypatch.setattr(Builtin, "behaviour", Builtin.behaviour + 1)
-    monkeypatch.setattr("workbench.sweep.running.check_arms", lambda arms: [])
+    monkeypatch.setattr("workbench.sweep.running.check_arms", lambda *_: None)
     again = sweep(swept, BOTH, "dry_run=true")
     assert "2 runs to do" in again.out and "its code has changed" in again.err
     assert "0 runs to do" in sweep(swept, BOTH, "dry_run=true", "reuse=settings").out
@@ -37,7 +37,7 @@ def test_a_raised_behaviour_version_trains_again(swept, monkeypatch):
 
 def test_a_released_arm_is_reused_unless_its_behaviour_has_changed(tmp_path, monkeypatch):
     shutil.copytree(Path(__file__).parents[1] / "format1/fixture", tmp_path, dirs_exist_ok=True)
-    monkeypatch.setattr("workbench.sweep.running.check_arms", lambda arms: [])
+    monkeypatch.setattr("workbench.sweep.running.check_arms", lambda *_: None)
     arms = "arms=" + Store("trained").arm("loss=cce_dice train.lr=0.02").id
     command = "sweep", "data=folder", "data.root=pictures", "records=trained", "dry_run=true"
     assert "1 run to do, 2 recorded" in cli(*command, arms).out
@@ -48,10 +48,10 @@ def test_a_released_arm_is_reused_unless_its_behaviour_has_changed(tmp_path, mon
 @pytest.fixture
 def new_default(tmp_path, monkeypatch):
     conf = Path(shutil.copytree(shipped("conf"), tmp_path / "conf"))
-    config = conf / "config.yaml"
+    config = conf / "recipe/epochs.yaml"
     config.write_text(config.read_text().replace("normalise: standardise", "normalise: scale"))
     monkeypatch.setattr("workbench.sweep.composing.shipped", lambda name: conf)
-    monkeypatch.setattr("workbench.sweep.running.check_arms", lambda arms: [])
+    monkeypatch.setattr("workbench.sweep.running.check_arms", lambda *_: None)
 
 
 def test_reuse_settings_continues_arms_whose_defaults_have_changed(swept, new_default):

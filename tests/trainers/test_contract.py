@@ -50,7 +50,7 @@ def masks(run):
 def run(arm, dataset, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("torch.cuda.is_available", lambda: False)  # only a CPU is exact
-        trainer_of(arm).check(for_trainers(dataset))
+        trainer_of(arm).check(for_trainers(dataset), "cpu")
         yield record(arm, dataset, tmp_path_factory.mktemp("run"))
 
 
@@ -93,9 +93,9 @@ def test_a_restart_in_the_same_work_folder_ends_alike(run, arm, dataset, tmp_pat
 def test_kept_weights_give_the_recorded_masks(run, arm, dataset):
     if not run.has_weights:
         return
-    model = trainer_of(arm).load(run.folder / WEIGHTS_FILE, 1)
+    model = trainer_of(arm).load(run.folder / WEIGHTS_FILE, 1, "cpu")
     scores = run.all_parts()[0].scores().to_pandas().set_index("case")
     for case in dataset.split("test"):
-        drawn = model.predict(model.prepare(case.image.read(), case.name), case.name).labels
+        drawn = model.predict(model.prepare(case.image.read(), case.name), None, case.name).labels
         found = np.sum(drawn & case.read_reference()), np.sum(drawn > case.read_reference())
         assert found == tuple(scores.loc[case.name, ["tp", "fp"]])

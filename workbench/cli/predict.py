@@ -1,3 +1,4 @@
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -7,14 +8,28 @@ from workbench.cli import options
 from workbench.messages import count
 
 
+class Device(StrEnum):
+    auto = "auto"
+    cpu = "cpu"
+    cuda = "cuda"
+    mps = "mps"
+
+
 def command(
     store: options.StorePath,
     arm: Annotated[str, Argument(metavar="ARM", help="A trained arm, such as loss=focal.")],
-    images: Annotated[list[Path], Argument(metavar="IMAGES", help="Pictures, or a folder.")],
+    images: Annotated[list[Path], Argument(metavar="IMAGES", help="Image files, or folders.")],
     out: Annotated[Path, Option(metavar="DIR", help="Where the masks go.", show_default=False)],
     seed: Annotated[
         int | None, Option(metavar="N", help="Whose weights. Default: the lowest seed's.")
     ] = None,
+    fold: Annotated[
+        str | None, Option(metavar="NAME", help="One fold's weights. Default: the mean of all.")
+    ] = None,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Also write each class's probabilities, as .npz.")
+    ] = False,
+    device: Annotated[Device, Option(help="auto: a CUDA card if there is one.")] = Device.auto,
     config_dir: Annotated[
         Path | None, Option(metavar="DIR", help="Where your own model's code lies.")
     ] = None,
@@ -24,7 +39,7 @@ def command(
 ) -> None:
     """Write masks for new images, with an arm's kept weights.
 
-    Each is a PNG of its image's name and size.
+    Each has its image's name and grid: a PNG for a picture, a volume for a volume.
 
     \b
     Example:
@@ -35,5 +50,5 @@ def command(
     from workbench.trainers.predicting import predict
 
     find_user_code(config_dir)
-    written = predict(Store(store), arm, images, out, seed, overwrite)
+    written = predict(Store(store), arm, images, out, seed, overwrite, fold, probabilities, device)
     print(f"Wrote {count(len(written), 'mask')} to {out}.")

@@ -9,10 +9,13 @@ from typing import Any
 
 from workbench.messages import UserError, note, some
 from workbench.store.attempts import Attempt
-from workbench.store.manifests import ArmInfo, RunInfo
+from workbench.store.manifests import BUILT_IN, ArmInfo, RunInfo
 from workbench.store.record import Run
 
 GROUPS = ("loss", "model", "grid", "data")
+# The groups whose default follows the recipe, with the value of an arm that does not name them.
+RECIPE_GROUPS = {"recipe": "epochs", "budget": None, "optimiser": "adam", "augment": "flips"}
+FROM_FILE = "file"  # data.folds, where a file lists them: the data's digest covers its contents
 
 
 @dataclass(eq=False)
@@ -28,6 +31,9 @@ class Arm:
     @property
     def settings(self) -> dict[str, Any]:
         return self.info.settings
+
+    def setting(self, key: str) -> Any:
+        return self.settings.get(key, RECIPE_GROUPS.get(key) if self.trainer == BUILT_IN else None)
 
     @property
     def trainer(self) -> str | None:
@@ -94,7 +100,8 @@ class Arm:
         """Whether it has every setting of a text such as `loss=focal loss.gamma=2`."""
         pairs = [each.lstrip("+").partition("=") for each in terms.split()]
         return bool(pairs) and all(
-            key in self.settings and _same(self.settings[key], text) for key, _, text in pairs
+            (key in self.settings or self.setting(key)) and _same(self.setting(key), text)
+            for key, _, text in pairs
         )
 
 
@@ -161,11 +168,11 @@ def unnamed_differences(arms: Sequence[Arm]) -> list[str]:
     chosen = {*GROUPS, *(key for arm in arms for key in arm.info.overrides)}
     seen: dict[tuple[str, str], set[str]] = defaultdict(set)
     for arm in arms:
-        for key, value in arm.settings.items():
-            # Defaults follow the data set, the grid and their own group; None is a budget unused.
-            if key not in chosen and value is not None:
-                groups = "data", "grid", key.partition(".")[0]
-                seen[key, str([arm.settings.get(group) for group in groups])].add(repr(value))
+        for key in {*arm.settings, *RECIPE_GROUPS} - chosen:
+            if (value := arm.setting(key)) is not None:  # None is a limit that is not used
+                follows = ["data", *["recipe"] * (key != "recipe")]
+                follows += ["grid", "budget", "augment", key.partition(".")[0]] * ("." in key)
+                seen[key, str([arm.setting(group) for group in follows])].add(repr(value))
     return sorted({key for (key, _), values in seen.items() if len(values) > 1})
 
 
@@ -175,7 +182,8 @@ def name_arms(arms: Sequence[Arm], versions: Sequence[Arm] = ()) -> dict[str, st
     One that is not the current one among `versions` carries the start of its id.
     """
     trained = [arm for arm in arms if arm.trainer]
-    chosen = list(dict.fromkeys([*GROUPS, *sorted({k for a in trained for k in a.info.overrides})]))
+    changed = sorted({key for arm in trained for key in arm.info.overrides})
+    chosen = list(dict.fromkeys([*GROUPS, *RECIPE_GROUPS, *changed]))
     names = {arm.id: arm.info.label for arm in arms} | _by_settings(trained, chosen)
     namesakes = defaultdict(list)
     for arm in trained:
@@ -201,23 +209,24 @@ def name_arms(arms: Sequence[Arm], versions: Sequence[Arm] = ()) -> dict[str, st
 def _by_settings(arms: Sequence[Arm], keys: Sequence[str]) -> dict[str, str]:
     def family(arm: Arm, key: str) -> tuple[str, object]:
         # `loss.gamma` only tells apart arms that have the same `loss`
-        return key, arm.settings.get(key.split(".")[0]) if "." in key else None
+        group = arm.setting(key.split(".")[0]) if "." in key else None
+        return key, (group, None if key in (*GROUPS, "recipe") else arm.setting("recipe"))
 
     seen = defaultdict(set)
     for arm in arms:
         for key in keys:
-            seen[family(arm, key)].add(term(key, arm.settings.get(key)))
+            seen[family(arm, key)].add(term(key, arm.setting(key)))
 
     common = set.intersection(*(arm.changes for arm in arms)) if arms else set()
 
     def telling(arm: Arm, key: str) -> bool:
-        value = arm.settings.get(key)
+        value = arm.setting(key)
         if key in arm.info.overrides:
             return term(key, value) not in common
         return value is not None and len(seen[family(arm, key)]) > 1
 
     return {
-        arm.id: " ".join(term(key, arm.settings.get(key)) for key in keys if telling(arm, key))
+        arm.id: " ".join(term(key, arm.setting(key)) for key in keys if telling(arm, key))
         for arm in arms
     }
 

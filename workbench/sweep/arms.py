@@ -1,14 +1,14 @@
 """A composed arm, checked against its data and given its identity."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from workbench.data.dataset import Dataset
 from workbench.data.spec import DataSpec
 from workbench.files import value_digest
-from workbench.messages import note, some
-from workbench.store.arms import Arm, term
+from workbench.messages import UserError, note, some
+from workbench.store.arms import Arm, key_of, term
 from workbench.store.manifests import BUILT_IN, ArmInfo
 from workbench.sweep.composing import NOT_SETTINGS, Composed, Composer
 from workbench.trainers import builtin
@@ -16,19 +16,30 @@ from workbench.trainers.catalogue import TRAINERS, identifying_settings, trainer
 from workbench.trainers.contract import Cost
 from workbench.trainers.identity import Code, arm_id
 from workbench.trainers.recorded_data import Datasets
-from workbench.training.settings import group
+from workbench.trainers.running import for_trainers
+from workbench.training.settings import AUTO, group
 
 
 @dataclass(frozen=True)
 class SweptArm:
     info: ArmInfo
-    dataset: Dataset
+    dataset: Dataset  # with all its folds
     code: Code
     composed: Composed
+    costs: dict[str | None, Cost] = field(default_factory=dict)
 
     @property
-    def cost(self) -> Cost:
-        return trainer_of(self.info).cost(self.dataset)
+    def folds(self) -> Sequence[str | None]:
+        return self.dataset.folds or [None]
+
+    def cost(self, fold: str | None) -> Cost:
+        if fold not in self.costs:
+            seen = for_trainers(self.dataset.of_fold(fold))
+            try:
+                self.costs[fold] = trainer_of(self.info).cost(seen)
+            except UserError as error:
+                raise UserError(f"{self.info.label}: {error}") from error
+        return self.costs[fold]
 
 
 class ArmBuilder:
@@ -40,8 +51,11 @@ class ArmBuilder:
         swept: Sequence[Composed],
         stored: Sequence[Arm] = (),
         reuse: str = "code",
+        budget: Callable[[], str] = lambda: "quick",
     ) -> None:
+        """`budget` gives the store's, and is asked only for an arm that has one."""
         self.composer, self.reuse, self.datasets = composer, reuse, Datasets()
+        self.budget = budget
         self.swept = [(each.overrides, each.settings) for each in swept]
         self.recorded = {  # the fullest first, each with the settings that identify it
             arm: identifying_settings(arm.info)
@@ -58,11 +72,11 @@ class ArmBuilder:
 
     def build(self, composed: Composed) -> SweptArm:
         dataset = self.datasets.load(DataSpec.from_config(composed.config["data"]))
-        data = dataset.training_digest
+        data, composed = dataset.training_digest, self._with_budget(composed)
+        first = for_trainers(dataset.of_fold(next(iter(dataset.folds), None)))
         settings = builtin.resolve(
-            composed.settings, dataset, composed.overrides, self.swept, self._settings_of
+            composed.settings, first, composed.overrides, self.swept, self._settings_of
         )
-        arguments = self.composer.arguments(composed.overrides, dataset.spec)
         info = ArmInfo("", "", "trained", False, settings, composed.changed, data, BUILT_IN)
         trainer_of(info)  # refuses wrong settings
         code = Code.of(info)
@@ -72,13 +86,31 @@ class ArmBuilder:
             info = replace(info, settings=versions[0].settings)
         if stored := self._continued(info, versions, code, composed):
             info, code = stored.info, Code.of(stored.info)
-        return SweptArm(replace(info, arguments=arguments), dataset, code, composed)
+        arguments = self.composer.arguments(composed.overrides, dataset.spec)
+        if (budget := info.settings.get("budget")) and "budget" not in map(key_of, arguments):
+            arguments.append(f"budget={budget}")
+        info = replace(info, arguments=arguments, folds=dataset.folds)
+        return SweptArm(info, dataset, code, composed)
+
+    def _with_budget(self, composed: Composed) -> Composed:
+        """The budget as a setting by its short name. It has changed if it is not the store's."""
+        if not composed.budget or "budget" in composed.settings:
+            return composed
+        budget = self.budget() if composed.budget == AUTO else composed.budget
+        changed = [key for key in composed.changed if key != "train.budget"]
+        return replace(
+            composed,
+            settings=composed.settings | dict.fromkeys(["budget", "train.budget"], budget),
+            changed=changed + ["budget"] * (budget != self.budget()),
+            chosen=composed.chosen | ({"budget"} if "train.budget" in composed.chosen else set()),
+        )
 
     def rebuild(self, stored: Arm, like: Composed) -> SweptArm:
         """A stored arm's settings with today's code, on the files that another arm reads."""
         trainer_of(stored.info)  # refuses an arm that was made elsewhere
         files = {k: v for k, v in like.config["data"].items() if NOT_SETTINGS.match(f"data.{k}")}
-        config = {"data": files | group(stored.settings, "data")}
+        folds = {"folds": like.config["data"].get("folds")}
+        config = {"data": files | group(stored.settings, "data") | folds}
         arm = self.build(
             Composed((), config, stored.settings, stored.info.overrides, set(stored.settings))
         )
@@ -93,37 +125,51 @@ class ArmBuilder:
         """A stored arm with another id, whose runs count for this one."""
         if any(arm.id == info.id for arm in versions):
             return None
-        on_its_data = [arm for arm in self.recorded if arm.info.data_digest == info.data_digest]
-        same = [arm for arm in versions if arm in on_its_data]
+        same = [arm for arm in versions if arm.info.data_digest == info.data_digest]
         if self.reuse == "code":
             return next((arm for arm in same if all(map(code.made, arm.runs))), None)
-        if same:
-            return same[0]
+        return same[0] if same else self._on_other_defaults(info, composed)
+
+    def _on_other_defaults(self, info: ArmInfo, composed: Composed) -> Arm | None:
+        """The stored arm that the same overrides made on the same data."""
         today, chosen = identifying_settings(info), composed.chosen
         alike = [
             arm
-            for arm in on_its_data
-            if all(
-                self.recorded[arm].get(k) == today.get(k) for k in (*chosen, *arm.info.overrides)
-            )
+            for arm, stored in self.recorded.items()
+            if arm.info.data_digest == info.data_digest
+            and all(stored.get(key) == today.get(key) for key in (*chosen, *arm.info.overrides))
         ]
         return min(alike, key=lambda arm: len(set(arm.info.overrides) - chosen), default=None)
 
     def explain(self, arm: SweptArm) -> None:
         """Say where an arm is not what its user may expect."""
-        info, asked = arm.info, arm.composed.settings
-        if all(info.id != each.id for each in self.recorded):
-            if versions := self.versions(info):
-                why = "its training or validation cases have changed."
-                if any(each.info.data_digest == info.data_digest for each in versions):
-                    why = (
-                        "its code has changed, or a file that a setting names. "
-                        "reuse=settings would accept the stored runs."
-                    )
-                note(f"{info.label} trains again: {why}")
-        elif kept := [
-            term(key, value)
-            for key, value in info.settings.items()
-            if key not in arm.composed.chosen and asked.get(key) != value
-        ]:
-            note(f"{info.label} keeps the defaults that it began with: {some(kept, 8)}.")
+        info = arm.info
+        if any(info.id == each.id for each in self.recorded):
+            if kept := _old_defaults(info, arm.composed):
+                note(f"{info.label} keeps the defaults that it began with: {kept}.")
+        elif versions := self.versions(info):
+            why = "its training or validation cases have changed."
+            if any(each.info.data_digest == info.data_digest for each in versions):
+                why = (
+                    "its code has changed, or a file that a setting names. "
+                    "reuse=settings would accept the stored runs."
+                )
+            note(f"{info.label} trains again: {why}")
+        elif stored := self._on_other_defaults(info, arm.composed):
+            note(
+                f"{info.label} trains again: the defaults have changed since its stored runs, "
+                f"which have {_old_defaults(stored.info, arm.composed) or 'other settings'}. "
+                "reuse=settings would continue those."
+            )
+
+
+def _old_defaults(stored: ArmInfo, today: Composed) -> str:
+    recipe = Arm(stored).setting("recipe")
+    if "recipe" not in today.chosen and recipe != today.settings.get("recipe", recipe):
+        return term("recipe", recipe)  # many other defaults follow from it
+    differing = (
+        term(key, value)
+        for key, value in stored.settings.items()
+        if key not in today.chosen and today.settings.get(key) != value
+    )
+    return some(differing, 8)

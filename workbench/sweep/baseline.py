@@ -3,15 +3,21 @@
 from collections.abc import Sequence
 
 from workbench.messages import UserError, note
+from workbench.scoring.thresholds import Threshold
 from workbench.store.arms import Arm, find_arm, key_of
 from workbench.store.store import Store
 from workbench.sweep.arms import ArmBuilder, SweptArm
 from workbench.sweep.composing import ARM_GROUPS, split_overrides
 from workbench.sweep.job import is_scored
+from workbench.trainers.running import evaluation_of
 
 
 def choose_baseline(
-    name: str | None, arms: Sequence[SweptArm], store: Store | None, builder: ArmBuilder
+    name: str | None,
+    arms: Sequence[SweptArm],
+    store: Store | None,
+    builder: ArmBuilder,
+    threshold: Threshold,
 ) -> SweptArm | Arm:
     """A stored arm that can stand as it is, or else an arm that the sweep must run."""
     first = arms[0]
@@ -27,7 +33,7 @@ def choose_baseline(
             return first
     if not known.trainer:
         return known
-    evaluation = first.dataset.evaluation_digest
+    evaluation = evaluation_of(first.dataset, threshold)
     is_ready = bool(known.runs) and all(is_scored(run, evaluation) for run in known.runs)
     if is_ready and name and ("@" in name or name == known.id):  # this version and no other
         return known
@@ -38,7 +44,7 @@ def choose_baseline(
             f"The stored baseline, {known.info.label}, no longer fits: {error} "
             "Choose another with baseline=."
         ) from error
-    if not name and today.dataset.evaluation_digest != evaluation:
+    if not name and today.dataset.evaluation_digest != first.dataset.evaluation_digest:
         note("The store's baseline has other validation cases, so this arm takes its place.")
         return first
     return known if is_ready and today.info.id == known.id else today
@@ -46,10 +52,8 @@ def choose_baseline(
 
 def _composed(name: str, arms: Sequence[SweptArm], builder: ArmBuilder) -> SweptArm:
     """The baseline's own overrides, on top of those that all the swept arms share."""
-    own = split_overrides(name)
-    if not all("=" in each and key_of(each).split(".")[0] in ARM_GROUPS for each in own) or (
-        "@" in name
-    ):
+    own, groups = split_overrides(name), (*ARM_GROUPS, "budget")
+    if not all("=" in each and key_of(each).split(".")[0] in groups for each in own) or "@" in name:
         raise UserError(
             f"baseline: no arm is called '{name}'. Name one by its settings, as in "
             "baseline=loss=dice, or as `workbench list` does."

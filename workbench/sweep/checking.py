@@ -1,4 +1,4 @@
-"""Having each trainer check its arm before the first one trains."""
+"""What only torch can tell before the first run trains: the cards, and whether each arm works."""
 
 import os
 from collections.abc import Sequence
@@ -11,24 +11,44 @@ from workbench.trainers.builtin import card_count
 from workbench.trainers.catalogue import trainer_of
 from workbench.trainers.running import for_trainers
 
+APPLE = "mps"  # stands for Apple's GPU among the cards
 
-def check_arms(arms: Sequence[tuple[ArmInfo, Dataset]]) -> list[str]:
-    """Refuse an arm that cannot train. Returns this machine's cards, which only torch knows."""
-    if not arms:
+
+def find_cards(device: str) -> list[str]:
+    """This machine's cards that runs on `device` would use, once one has run a real kernel."""
+    if device == "cpu":
         return []
+    try:
+        number = Worker(card_count, device).result()
+    except Died as death:
+        raise UserError(
+            f"Looking for a card crashed: {death}. To train on the CPU, add device=cpu."
+        ) from death
+    if device == APPLE:
+        return [APPLE]
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return (visible.split(",") if visible else list(map(str, range(number))))[:number]
+
+
+def check_arms(arms: Sequence[tuple[ArmInfo, Dataset]], device: str) -> None:
+    """Refuse an arm that cannot train on the data of one of its runs."""
+    if not arms:
+        return
     note(f"Checking {count(len(arms), 'arm')}.")
     try:
-        return Worker(_check_all, arms).result()
+        remarks = Worker(_check_all, arms, device).result()
     except Died as death:
         raise UserError(f"A model or loss crashed on a trial batch: {death}.") from death
+    for remark in remarks:
+        note(remark)
 
 
-def _check_all(arms: Sequence[tuple[ArmInfo, Dataset]]) -> list[str]:
+def _check_all(arms: Sequence[tuple[ArmInfo, Dataset]], device: str) -> list[str]:
+    remarks = []
     for arm, dataset in arms:
         try:
-            trainer_of(arm).check(for_trainers(dataset))
+            found = trainer_of(arm).check(for_trainers(dataset), device)
         except UserError as error:
             raise UserError(f"{arm.label}: {error}") from error
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    cards = visible.split(",") if visible else map(str, range(card_count()))
-    return list(cards)[: card_count()]
+        remarks += [f"{arm.label}: {remark}" for remark in found]
+    return remarks

@@ -1,9 +1,11 @@
 """Handing jobs to one of Hydra's own launchers, such as Ray's or submitit's."""
 
+import re
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -36,6 +38,19 @@ class TaskFunction:
         return run_job(job) if self.marker_file.exists() else unseen(f"the store, {job.store}")
 
 
+def asks_for_cards(composer: Composer, overrides: tuple[str, ...]) -> bool:
+    settings = composer.compose(overrides).hydra.launcher
+    if "ray" not in settings:
+        further = settings.get("additional_parameters") or {}
+        asked = (f"{key}={value}" for key, value in {**settings, **further}.items() if value)
+        return any(re.match("gpus|gres=.*gpu", each) for each in asked)
+    ray = deepcopy(settings.ray)
+    if ray.remote.num_gpus is None:
+        with redirect_stdout(sys.stderr), _on_ray(ray, 1):
+            pass
+    return bool(ray.remote.num_gpus)
+
+
 def launch_on_cluster(
     composer: Composer, overrides: Sequence[str], jobs: Sequence[Job], progress: Progress
 ) -> None:
@@ -47,6 +62,10 @@ def launch_on_cluster(
     settings, threads = config.hydra.launcher, max(job.threads for job in jobs)
     if "partition" in settings and settings.cpus_per_task is None:
         settings.cpus_per_task = max(threads, FEWEST_SLURM_CPUS)
+    if jobs[0].device == "cpu":  # so that no card is held idle
+        key = "ray.remote.num_gpus" if "ray" in settings else "gpus_per_node"
+        if OmegaConf.select(settings, key, default=0) != 0:
+            OmegaConf.update(settings, key, 0 if "ray" in settings else None)
     context = HydraContext(composer.loader, Callbacks(config))
     joined = _on_ray(settings.ray, threads) if "ray" in settings else nullcontext()
     try:

@@ -8,31 +8,39 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from itertools import product
+from itertools import accumulate, product
+from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hydra import compose, initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.override_parser.types import Override, Quote, QuotedString, RangeSweep
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from workbench.files import shipped
+from workbench.files import refuse_deep_yaml, shipped
 from workbench.messages import UserError, some
-from workbench.store.arms import key_of
+from workbench.store.arms import FROM_FILE, key_of
 
 if TYPE_CHECKING:
     from workbench.data.spec import DataSpec
 
-TEXT_KEYS = ("baseline", "records", "arms", "metrics", "data.root", "data.manifest", "data.name")
+TEXT_KEYS = (
+    *("baseline", "records", "arms", "metrics", "folds"),
+    *("data.root", "data.manifest", "data.name"),
+)
 ARM_GROUPS = ("data", "recipe", "model", "loss", "grid", "optimiser", "augment", "train")
 OPEN_GROUPS = ("model.", "loss.", "optimiser.")  # whose keys are the arguments of a `_target_`
 # Where the data lies, what it is called and how much of it is tested cannot change a training.
-NOT_SETTINGS = re.compile(r"data\.(name|root|manifest|recipe|structures|test_cases)\b")
+NOT_SETTINGS = re.compile(r"data\.(name|root|manifest|recipe|structures|subject|test_cases)\b")
+# Any other key of `data` is a setting only where it is given, so that a new key moves no id.
+ALWAYS_SETTINGS = ("data.colours", "data.train_cases", "data.val_cases", "data.balance")
+MOST_ARMS, MOST_RUNS = 1_000, 10_000
+DEEPEST = 10  # brackets in an override
 
 OmegaConf.register_new_resolver(
     "unless", lambda other, value: None if other not in (None, "auto") else value, replace=True
@@ -71,6 +79,11 @@ class Composed:
     changed: list[str]  # the keys of the settings that left their defaults
     chosen: set[str]  # those, and each key that the command or the user's own YAML spells out
 
+    @property
+    def budget(self) -> Any:
+        """None where its recipe has nothing to plan."""
+        return self.settings.get("train.budget")
+
 
 @dataclass(frozen=True)
 class SweptStudy:
@@ -87,6 +100,9 @@ class Composer:
         self.config_dir = config_dir.resolve() if config_dir else None
         self.always = []
         if config_dir:
+            for group in *ARM_GROUPS, "study", "cluster", "hydra":
+                for path in (config_dir / group).rglob("*.yaml"):
+                    refuse_deep_yaml(path.read_bytes(), path)
             self.always = [f"hydra.searchpath=[{quoted(f'file://{self.config_dir}')}]"]
         self.compose = cache(self._compose)
 
@@ -96,6 +112,7 @@ class Composer:
         for combination in self._product(overrides):
             study = self._study(combination)
             arms += study.arms.values() if study else [combination]
+            refuse_huge(len(arms), MOST_ARMS, "arms")
         return arms
 
     def studies(self, overrides: Sequence[str]) -> list[SweptStudy]:
@@ -118,22 +135,27 @@ class Composer:
             for each in self._product(own):
                 swept = [override for override in each if override not in own]
                 arms[" ".join(each if label is None else [str(label), *swept])] = (*shared, *each)
+            refuse_huge(len(arms), MOST_ARMS, "arms")
         return SweptStudy(given[0].partition("=")[2], study.get("reader"), shared, arms)
 
     def _product(self, overrides: Sequence[str]) -> list[tuple[str, ...]]:
         choices: dict[str, list[str]] = {}
+        for text in overrides:
+            _refuse_deep(text)
         for override in self.parser.parse_overrides(list(overrides)):
             key = override.get_key_element()
+            _refuse_long_range(override)
             if not override.is_sweep_override():
                 values = [override.input_line or ""]
             elif override.is_discrete_sweep():
                 values = [f"{key}={value}" for value in override.sweep_string_iterator()]
             else:
                 raise UserError(f"{override.input_line}: list the values, as in {key}=1,2.")
-            if key == "seed":  # seeds multiply runs, not arms
+            if key == "seed" and override.value() is not None:  # seeds multiply runs, not arms
                 seeds = (value.partition("=")[2].strip("[]") for value in values)
                 values = [f"seed=[{','.join(seeds)}]"]
             choices[key] = values
+        refuse_huge(prod(map(len, choices.values())), MOST_ARMS, "arms")
         return list(product(*choices.values()))
 
     def _compose(self, overrides: tuple[str, ...]) -> DictConfig:
@@ -159,8 +181,9 @@ class Composer:
 
     def arguments(self, overrides: Sequence[str], data: "DataSpec") -> list[str]:
         """The overrides that concern an arm, fit to be used from any folder."""
-        places = {"data.root": data.root, "data.manifest": data.manifest}
-        own = [o for o in overrides if key_of(o).split(".")[0] in ARM_GROUPS]
+        places: dict[str, object] = {"data.root": data.root, "data.manifest": data.manifest}
+        places["folds"] = data.folds
+        own = [o for o in overrides if key_of(o).split(".")[0] in (*ARM_GROUPS, "budget")]
         return [
             *(each for each in own if key_of(each) not in places),
             *(f"{key}={place}" for key, place in places.items() if place),
@@ -202,7 +225,42 @@ class Composer:
         spelt = [k for k in settings if k.split(".")[0] in own and settings[k] == written.get(k)]
         chosen = {*changed, *spelt, *map(key_of, groups)}
         chosen |= {key for key in settings if f"{key}.".startswith(typed)}
-        return Composed(overrides, _plain(config), settings, changed, chosen)
+        whole = _plain(config)
+        if (folds := whole["folds"]) is not None:
+            whole["data"]["folds"] = int(folds) if str(folds).isdecimal() else folds
+            settings["data.folds"] = _folds_setting(whole["data"]["folds"])
+        return Composed(overrides, whole, settings, changed, chosen)
+
+
+def _folds_setting(folds: object) -> object:
+    if not isinstance(folds, str):
+        return folds
+    return FROM_FILE if folds.lower().endswith(".json") else folds.casefold()
+
+
+def refuse_huge(number: float, most: int, what: str) -> None:
+    if number > most:
+        raise UserError(
+            f"That would be {number:,.0f} {what}, and a sweep takes {most:,}. "
+            "Give fewer values, or sweep them in parts into one store."
+        )
+
+
+def _refuse_long_range(override: Override) -> None:
+    """By its ends, before any value is made."""
+    if isinstance(span := override.value(), RangeSweep):
+        if not span.step:
+            raise UserError(f"{override.input_line}: a range's step cannot be 0.")
+        values = min((span.stop - span.start) / span.step, 1e18)
+        refuse_huge(values, MOST_RUNS, f"values of {override.key_or_group}")
+
+
+def _refuse_deep(override: str) -> None:
+    """Hydra's parser takes very long to fail on these."""
+    key, _, value = re.sub(r"'[^'$]*'", "", override).partition("=")
+    depths = accumulate((sign in "[{(") - (sign in ")}]") for sign in value)
+    if max([key.count("."), *depths]) > DEEPEST:
+        raise UserError(f"{override[:40]}... is nested too deeply. The limit is {DEEPEST} levels.")
 
 
 @contextmanager
@@ -217,6 +275,10 @@ def composing(config_dir: Path | None = None) -> Iterator[Composer]:
             ) from error
         except (HydraException, OmegaConfBaseException, YAMLError) as error:
             raise UserError(f"The settings cannot be read: {error}".strip()) from error
+        except RecursionError as error:
+            raise UserError(
+                "The settings are nested too deeply, or refer to themselves."
+            ) from error
 
 
 def _missing_option(error: MissingConfigException, config_dir: Path | None) -> str:
@@ -251,7 +313,12 @@ def _settings(config: DictConfig, resolve: bool = True) -> dict[str, Any]:
     plain = _plain(config, resolve)
     settings = {group: config.hydra.runtime.choices[group] for group in ARM_GROUPS[:-1]}
     values = flatten({group: plain[group] for group in ARM_GROUPS if group != "recipe"})
-    return settings | {key: value for key, value in values.items() if not NOT_SETTINGS.match(key)}
+    return settings | {key: value for key, value in values.items() if _is_setting(key, value)}
+
+
+def _is_setting(key: str, value: object) -> bool:
+    is_unset = value is None and key.startswith("data.") and key not in ALWAYS_SETTINGS
+    return not (is_unset or NOT_SETTINGS.match(key))
 
 
 def flatten(nested: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """One run's work, the same in a local process and on a cluster's node."""
 
+import errno
+import re
 import socket
 import sys
 import traceback
@@ -12,13 +14,22 @@ from workbench.data.dataset import Dataset, load_dataset
 from workbench.data.spec import DataSpec
 from workbench.messages import UserError, explain
 from workbench.store import attempts
+from workbench.store.arms import Arm
 from workbench.store.attempts import CHECKPOINT_FILE, PROGRESS_FILE, TRACEBACK_FILE, Attempt
 from workbench.store.layout import find_record
 from workbench.store.record import Run, describe_run
+from workbench.trainers.builtin import card_count
 from workbench.trainers.identity import Code
-from workbench.trainers.running import RunSpec, predict_and_record, train_and_record
+from workbench.trainers.running import RunSpec, evaluation_of, predict_and_record, train_and_record
 
 MOST_STARTS = 3
+DIVERGED = "Diverged"  # how the reason starts
+# What a user's code may meet through no fault of its own.
+MACHINE_ERRNOS = {
+    getattr(errno, name)
+    for name in ("ENOSPC", "EDQUOT", "EFBIG", "EIO", "ENOMEM", "EMFILE", "ENFILE", "ESTALE")
+}
+OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|Failed to allocate|ALLOC_FAILED")
 
 
 @dataclass(frozen=True)
@@ -28,6 +39,7 @@ class Job(RunSpec):
     code_digest: str
     sweep: str
     trained: bool = False  # its weights are kept, and only a new set of cases is to be scored
+    retry: bool = False  # though it has raised an error before
     import_path: list[str] = field(default_factory=lambda: list(sys.path))
 
     def __str__(self) -> str:
@@ -77,6 +89,16 @@ class Job(RunSpec):
         known = attempts.read_attempt(self.folder)
         return known if known and known.sweep == self.sweep else None
 
+    def own_fault(self) -> str | None:
+        """Why the run has failed by its own fault, in any sweep."""
+        known = attempts.read_attempt(self.folder)
+        return known.failure if known and known.blame == "run" and not self.record() else None
+
+    def standing_failure(self) -> str | None:
+        """A failure that is a result. Trying until a run survives would flatter its arm."""
+        fault = self.own_fault()
+        return fault if fault and (fault.startswith(DIVERGED) or not self.retry) else None
+
     def attempt(self) -> Attempt:
         new = Attempt(self.arm, self.seed, self.sweep, self.with_resumed_threads().threads)
         return self.own_attempt() or replace(new, fold=self.fold)
@@ -84,6 +106,8 @@ class Job(RunSpec):
     def fail(
         self, reason: str, trace: str | None = None, blame: Literal["run", "machine"] = "machine"
     ) -> str:
+        if blame == "machine" and self.own_fault():  # a kill must not hide the earlier failure
+            return reason
         with suppress(OSError):  # a full disk: the sweep still hears the reason
             replace(self.attempt(), failure=reason, blame=blame).save(self.store)
             (self.folder / TRACEBACK_FILE).write_text(trace or reason, encoding="utf-8")
@@ -104,14 +128,28 @@ def run_job(job: Job) -> str | None:
     with ExitStack() as held:
         try:
             held.enter_context(attempts.claim(job.store, *job.key))
+            if failure := job.standing_failure():
+                return failure
             if not job.is_done():
                 _attempt(job)
             attempts.clear_attempt(job.store, job.arm, job.seed, job.fold)
         except Exception as error:  # one failure is one failure
-            outside = isinstance(error, OSError | MemoryError | CannotStartError)
             reason, trace = first_line(explain(error)), traceback.format_exc()
-            return job.fail(reason, trace, "machine" if outside else "run")
+            return job.fail(reason, trace, _blame(error, job))
     return None
+
+
+def _blame(error: Exception, job: Job) -> Literal["run", "machine"]:
+    if isinstance(error, CannotStartError | MemoryError) or OUT_OF_MEMORY.search(str(error)):
+        return "machine"
+    if not isinstance(error, OSError):
+        return "run"
+    modules = {
+        frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)
+    }
+    targets = (target.rpartition(".")[0] for target in Arm(job.arm).own_code)
+    in_own_code = not modules.isdisjoint(targets)
+    return "run" if in_own_code and error.errno not in MACHINE_ERRNOS else "machine"
 
 
 def first_line(text: str) -> str:
@@ -124,8 +162,14 @@ def _attempt(job: Job) -> None:
     starts = attempt.starts + 1 if saved == attempt.checkpoint_time else 1
     if starts > MOST_STARTS:
         raise CannotStartError(f"its process died {MOST_STARTS} times without making progress")
-    replace(attempt, failure=None, blame=None, starts=starts, checkpoint_time=saved).save(job.store)
-    job, dataset = replace(job, threads=attempt.threads), _unchanged_dataset(job)
+    if not job.own_fault():  # which stands until the run has a record
+        begun = replace(attempt, failure=None, blame=None, starts=starts, checkpoint_time=saved)
+        begun.save(job.store)
+    try:
+        card_count(job.device)
+        job, dataset = replace(job, threads=attempt.threads), _unchanged_dataset(job)
+    except UserError as error:
+        raise CannotStartError(str(error)) from error
     if run := job.record():
         predict_and_record(job, dataset, run)
     else:
@@ -144,9 +188,9 @@ def _unchanged_dataset(job: Job) -> Dataset:
         )
     dataset = load_dataset(job.data)
     planned = job.arm.data_digest, job.evaluation
-    if (dataset.training_digest, dataset.evaluation_digest) != planned:
+    if (dataset.training_digest, evaluation_of(dataset, job.threshold)) != planned:
         raise CannotStartError("its data is not what the sweep started with. Repeat the sweep")
-    return dataset
+    return dataset.of_fold(job.fold)
 
 
 def unseen(what: str) -> str:

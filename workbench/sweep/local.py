@@ -5,6 +5,7 @@ from multiprocessing.connection import wait
 
 from workbench.messages import count
 from workbench.scoring.workers import cores
+from workbench.sweep.checking import APPLE
 from workbench.sweep.job import Job, run_job
 from workbench.sweep.progress import Progress
 from workbench.sweep.workers import Died, Worker
@@ -15,10 +16,22 @@ def runs_at_once(jobs: Sequence[Job], cards: Sequence[str], workers: int | None)
 
 
 def placement(jobs: Sequence[Job], cards: Sequence[str], workers: int | None) -> str:
-    device = count(len(cards), "CUDA card") if cards else "the CPU (no CUDA card was found)"
+    device = "Apple's GPU" if APPLE in cards else count(len(cards), "CUDA card")
+    if not cards:
+        device = "the CPU" + " (no CUDA card was found)" * (jobs[0].device == "auto")
     return (
         f"Here, runs use {device}, {min(runs_at_once(jobs, cards, workers), len(jobs))} at a time."
     )
+
+
+def _spare_runs(jobs: Sequence[Job]) -> int:
+    """How many runs join the last full round, where a round of their own would idle most cores.
+
+    Five runs on two cores then take as long as two and a half, not three.
+    """
+    left_over = len(jobs) % cores()
+    small = all(job.threads == 1 for job in jobs)  # threads that share a core wait for each other
+    return left_over if small and 2 * left_over <= cores() else 0
 
 
 def launch_locally(
@@ -27,9 +40,13 @@ def launch_locally(
     waiting = list(jobs)
     running: dict[Worker, tuple[Job, str]] = {}
 
+    spare = _spare_runs(jobs)
+
     def has_room(job: Job) -> bool:
         if workers or cards:
             return len(running) < (workers or len(cards))
+        if len(waiting) <= spare:
+            return True
         return not running or sum(j.threads for j, _ in running.values()) + job.threads <= cores()
 
     try:
@@ -50,7 +67,7 @@ def launch_locally(
                 try:
                     failure = worker.result()
                 except Died as death:
-                    failure = None if job.is_done() else job.fail(str(death))
+                    failure = None if job.is_done() else job.fail(str(death), blame=death.blame)
                 progress.finish(job, failure)
     finally:
         for worker in running:

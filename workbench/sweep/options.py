@@ -12,6 +12,10 @@ from workbench.store.layout import safe_name
 from workbench.sweep.composing import Composed
 from workbench.validation import Count, Settings
 
+AUTO = "auto"
+BUDGETS = "quick", "standard", "full"
+SEEDS = [1, 2, 3]
+
 
 class Options(Settings):
     records: Path
@@ -19,7 +23,10 @@ class Options(Settings):
     baseline: str | None
     arms: list[str]
     metrics: list[str]
+    threshold: float | Literal["val"] | None
     reuse: Literal["code", "settings"]
+    device: Literal["auto", "cpu", "cuda", "mps"]
+    retry: StrictBool
     dry_run: StrictBool
     workers: Count | None
     threads: Count | None
@@ -39,6 +46,13 @@ class Options(Settings):
         parts = re.split(r",(?![^()]*\))", given.strip("[]"))  # a metric's brackets hold commas too
         return [part.strip(" '\"") for part in parts if part.strip()]
 
+    @field_validator("threshold", mode="before")
+    @classmethod
+    def _a_cut(cls, given: object) -> object:
+        if given not in (None, "val") and not (isinstance(given, float) and 0 < given < 1):
+            raise ValueError("a number between 0 and 1, or val")
+        return None if given == 0.5 else given
+
     @field_validator("seed", mode="before")
     @classmethod
     def _each_once(cls, given: object) -> list[int]:
@@ -54,16 +68,35 @@ def shared_options(composed: Sequence[Composed]) -> Options:
         if varied := [key for key, value in first if value != getattr(other, key)]:
             what = "data set" if "records" in varied else f"value of {varied[0]}"
             raise UserError(f"A sweep takes one {what}. Run one sweep for each.")
+    _refuse_idle_budget(composed)
     own = [key for each in composed for key in each.changed if key.partition(".")[0] != "data"]
     if first.arms and (own or len(composed) > 1):
         raise UserError("arms= sweeps stored arms as they are. Name only the data beside it.")
     return first
 
 
+def _refuse_idle_budget(composed: Sequence[Composed]) -> None:
+    for each in composed:
+        for key, budget in ("budget", each.config["budget"]), ("train.budget", each.budget):
+            if budget not in (AUTO, *BUDGETS) and (budget is not None or key == "budget"):
+                raise UserError(f"{key} is {budget!r}. It must be quick, standard or full.")
+    asked = [each for each in composed if each.config["budget"] != AUTO]
+    if asked and not any(each.budget for each in asked):
+        first = asked[0]
+        fixed = "recipe" if "recipe" in first.chosen else "data"
+        raise UserError(
+            f"budget={first.config['budget']} would change nothing: "
+            f"{fixed}={first.settings[fixed]} fixes the whole recipe, which leaves nothing to "
+            "plan. Leave budget= out, and set the work with train.max_epochs or train.max_steps."
+        )
+
+
 def _options(config: dict[str, Any]) -> Options:
     values = {key: config.get(key) for key in Options.model_fields}
     if values["records"] is None:
         values["records"] = Path("records", safe_name(_data_name(config["data"])))
+    if values["seed"] is None:
+        values["seed"] = SEEDS if config["folds"] is None else SEEDS[:1]
     return Options.checked(values)
 
 

@@ -2,23 +2,26 @@
 
 import subprocess
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from workbench.files import shipped
 from workbench.messages import UserError, some
 from workbench.metrics.catalogue import DEFAULT_METRICS, parse_metrics
+from workbench.scoring.thresholds import check_threshold
 from workbench.scoring.workers import cores
-from workbench.store.arms import Arm, name_arms
+from workbench.store.arms import Arm, key_of, name_arms
 from workbench.store.manifests import StudyInfo
 from workbench.store.store import Store
 from workbench.sweep.arms import ArmBuilder, SweptArm
 from workbench.sweep.baseline import choose_baseline
-from workbench.sweep.composing import Composed, Composer, SweptStudy
+from workbench.sweep.composing import MOST_RUNS, Composed, Composer, SweptStudy, refuse_huge
 from workbench.sweep.job import Job, is_scored
-from workbench.sweep.options import Options
+from workbench.sweep.options import AUTO, Options
+from workbench.trainers.running import evaluation_of
 
 OWN_LAYOUTS = ("folder", "csv")
 
@@ -30,7 +33,15 @@ class SweepPlan:
     baseline: str  # an id, perhaps of a stored arm that is not swept
     stored: dict[str, Arm]
     jobs: list[Job]
+    failed: list[tuple[Job, str]]  # earlier, by their own fault, and not to be tried again
     studies: list[StudyInfo]
+    budget: str | None  # the store's, if an arm has one
+
+    @property
+    def due(self) -> list[SweptArm]:
+        """The arms that have a job."""
+        ids = {job.arm.id for job in self.jobs}
+        return [arm for arm in self.arms if arm.info.id in ids]
 
 
 def plan_sweep(
@@ -38,12 +49,24 @@ def plan_sweep(
     composed: Sequence[Composed],
     studies: Sequence[SweptStudy],
     options: Options,
+    has_cards: Callable[[], bool],
 ) -> SweepPlan:
     metrics = tuple(each.name for each in parse_metrics([*DEFAULT_METRICS, *options.metrics]))
     store = Store(options.records) if options.records.exists() or options.arms else None
     stored = {arm.id: arm for arm in (store.versions if store else [])}
     _refuse_other_data(options.records, list(stored.values()), composed[0])
-    builder = ArmBuilder(composer, composed, list(stored.values()), options.reuse)
+    _refuse_other_folds(options.records, list(stored.values()), composed[0])
+
+    @cache
+    def budget() -> str:
+        if store and store.info.budget:
+            return store.info.budget
+        asked = [each.budget for each in composed if each.budget]
+        if asked and AUTO not in asked:
+            return asked[0]
+        return "full" if has_cards() else "quick"
+
+    builder = ArmBuilder(composer, composed, list(stored.values()), options.reuse, budget)
     named = options.baseline
     if store and options.arms:
         built = [builder.rebuild(arm, composed[0]) for arm in store.select(options.arms)]
@@ -51,7 +74,8 @@ def plan_sweep(
     else:
         built = list(map(builder.build, composed))
     arms = list({arm.info.id: arm for arm in built}.values())
-    baseline = choose_baseline(named, arms, store, builder)
+    check_threshold(options.threshold, arms[0].dataset.labels)
+    baseline = choose_baseline(named, arms, store, builder, options.threshold)
     if isinstance(baseline, SweptArm) and all(baseline.info.id != arm.info.id for arm in arms):
         arms.insert(0, baseline)
     if len({arm.dataset.evaluation_digest for arm in arms}) > 1:
@@ -64,10 +88,17 @@ def plan_sweep(
     arms = [replace(a, info=replace(a.info, label=names[a.info.id].split("@")[0])) for a in arms]
     for arm in arms:
         builder.explain(arm)
-    jobs = list(_missing_runs(options, arms, stored, metrics))
+    refuse_huge(len(arms) * len(options.seed) * len(arms[0].folds), MOST_RUNS, "runs")
+    missing = [
+        (job, job.standing_failure()) for job in _missing_runs(options, arms, stored, metrics)
+    ]
+    jobs = [job for job, failure in missing if not failure]
+    failed = [(job, failure) for job, failure in missing if failure]
     by_overrides = {arm.composed.overrides: arm for arm in built}
     recorded = [_study_info(composer, study, by_overrides, options) for study in studies]
-    return SweepPlan(options, arms, baseline.info.id, stored, jobs, recorded)
+    budgets = [own for arm in arms if (own := arm.info.settings.get("budget"))]
+    kept = (budgets[0] if options.arms else budget()) if budgets else None
+    return SweepPlan(options, arms, baseline.info.id, stored, jobs, failed, recorded, kept)
 
 
 def _study_info(
@@ -77,6 +108,9 @@ def _study_info(
     lines = {label: " ".join(each[len(study.overrides) :]) for label, each in study.arms.items()}
     data = arms[next(iter(study.arms.values()))].dataset.spec
     command = [f"study={study.name}", *composer.arguments(study.overrides, data)]
+    budgets = {arms[each].info.settings.get("budget") for each in study.arms.values()}
+    if len(budgets) == 1 and None not in budgets and "budget" not in map(key_of, command):
+        command.append(f"budget={budgets.pop()}")
     seeds = f"seed={','.join(map(str, options.seed))}"
     return StudyInfo(study.name, study.reader, ids, lines, [*command, seeds])
 
@@ -91,21 +125,36 @@ def _refuse_other_data(path: Path, stored: Sequence[Arm], composed: Composed) ->
         )
 
 
+def _refuse_other_folds(path: Path, stored: Sequence[Arm], composed: Composed) -> None:
+    """Runs on different folds have no held-out cases in common."""
+    trained = [arm for arm in stored if arm.trainer and arm.runs]
+    own = composed.settings.get("data.folds")
+    if not trained or any(arm.settings.get("data.folds") == own for arm in trained):
+        return
+    held = next((each for each in trained[0].arguments if key_of(each) == "folds"), None)
+    raise UserError(
+        f"{path} holds runs with {held or 'no folds'}, and runs on other folds could not be "
+        f"paired with them. {f'Sweep with {held}' if held else 'Leave folds= out'}, "
+        "or give records= another folder."
+    )
+
+
 def _missing_runs(
     options: Options, arms: list[SweptArm], stored: dict[str, Arm], metrics: tuple[str, ...]
 ) -> Iterator[Job]:
     sweep, commit = uuid.uuid4().hex[:12], _current_commit()
     for arm in arms:
-        known, evaluation = stored.get(arm.info.id, Arm(arm.info)), arm.dataset.evaluation_digest
+        known = stored.get(arm.info.id, Arm(arm.info))
+        evaluation = evaluation_of(arm.dataset, options.threshold)
         recorded = {(run.seed, run.fold): run for run in known.runs}
         unscored = [key for key, run in recorded.items() if not is_scored(run, evaluation)]
         if not all(recorded[key].has_weights for key in unscored):
             raise UserError(
-                f"The test cases have changed, and {arm.info.label} has no weights left to "
-                "predict them with. Give records= a new folder, or remove the arm with "
+                f"The test cases or the threshold have changed, and {arm.info.label} has no "
+                "weights left to predict with. Give records= a new folder, or remove the arm with "
                 f"`workbench prune {options.records} --arms {known.id} --remove`."
             )
-        wanted = [(seed, None) for seed in options.seed]
+        wanted = [(seed, fold) for seed in options.seed for fold in arm.folds]
         for seed, fold in [*unscored, *(key for key in wanted if key not in recorded)]:
             run = recorded.get((seed, fold))
             threads = run.info.training.threads if run and run.info.training else options.threads
@@ -115,14 +164,17 @@ def _missing_runs(
                 seed=seed,
                 fold=fold,
                 # By the arm and the machine, never by the sweep: CPU arithmetic depends on it.
-                threads=threads or min(arm.cost.threads, cores()),
+                threads=threads or min(arm.cost(fold).threads, cores()),
                 metrics=metrics,
                 commit=commit,
+                device=options.device,
+                threshold=options.threshold,
                 data=arm.dataset.spec,
                 evaluation=evaluation,
                 code_digest=arm.code.digest,
                 sweep=sweep,
                 trained=run is not None,
+                retry=options.retry,
             ).with_resumed_threads()
 
 

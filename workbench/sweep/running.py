@@ -13,12 +13,12 @@ from workbench.store.store import Store
 from workbench.store.writing import create_store, publish_study
 from workbench.sweep.checking import check_arms
 from workbench.sweep.composing import Composed, Composer, SweptStudy
-from workbench.sweep.job import Job
-from workbench.sweep.local import launch_locally, placement
+from workbench.sweep.job import DIVERGED, Job
+from workbench.sweep.launcher import Launcher
 from workbench.sweep.options import Options
 from workbench.sweep.planning import SweepPlan, plan_sweep
-from workbench.sweep.preview import preview
-from workbench.sweep.progress import Progress
+from workbench.sweep.preview import describe_plans, preview
+from workbench.trainers.running import evaluation_of
 
 
 def sweep(
@@ -28,14 +28,19 @@ def sweep(
     options: Options,
 ) -> int:
     """Returns the exit status."""
-    plan = plan_sweep(composer, composed, studies, options)
-    due = {job.arm.id for job in plan.jobs}
-    cards = check_arms([(arm.info, arm.dataset) for arm in plan.arms if arm.info.id in due])
+    launcher = Launcher(composer, composed[0].overrides, options)
+    plan = plan_sweep(composer, composed, studies, options, launcher.has_cards)
+    place = launcher.describe(plan.jobs) if plan.jobs else ""
+    trials = [(arm.info, arm.dataset.of_fold(arm.folds[0])) for arm in plan.due]
+    check_arms(trials, launcher.trial_device)
     if options.dry_run:
-        sys.stdout.write(preview(plan, cards).to_text())
+        sys.stdout.write(preview(plan, launcher).to_text())
         return 0
     _open_store(plan)
-    failures = _launch(composer, composed[0].overrides, plan, cards) if plan.jobs else []
+    failures = list(plan.failed)
+    if plan.jobs:
+        note("\n".join([*describe_plans(plan), place]))
+        failures += launcher.launch(plan.jobs)
     complete = _add_metrics(plan) if options.metrics else True
     try:
         _summarise(plan, failures)
@@ -46,41 +51,36 @@ def sweep(
     for job, reason in failures:
         trace = job.folder / TRACEBACK_FILE
         note(f"FAILED {job}: {reason.rstrip('.')}." + f" See {trace}" * trace.exists())
+    faults = [fault for job, _ in failures if (fault := job.own_fault())]
+    if not all(fault.startswith(DIVERGED) for fault in faults):
+        note("A run that raised an error stays failed. Once its cause is gone, add retry=true.")
     return 1 if failures or not complete else 0
 
 
 def _open_store(plan: SweepPlan) -> None:
-    path, seeds = plan.options.records, plan.options.seed
+    path, seeds, first = plan.options.records, plan.options.seed, plan.arms[0]
     create_store(path)
     clear_leftovers(path)
-    evaluation = plan.arms[0].dataset.evaluation_digest
-    Store(path).remember(baseline=plan.baseline, evaluation=evaluation)
+    store = Store(path)
+    budget = store.info.budget or plan.budget
+    evaluation = evaluation_of(first.dataset, plan.options.threshold)
+    store.remember(baseline=plan.baseline, evaluation=evaluation, budget=budget)
     for study in plan.studies:
         publish_study(path, study)
     to_predict = sum(job.trained for job in plan.jobs)
     to_train = len(plan.jobs) - to_predict
+    recorded = len(plan.arms) * len(seeds) * len(first.folds) - to_train - len(plan.failed)
     resumed = sum(job.has_checkpoint for job in plan.jobs)
     note(
-        f"{count(len(plan.arms), 'arm')} x {count(len(seeds), 'seed')} in {path}: "
-        f"{len(plan.arms) * len(seeds) - to_train} recorded, {to_train} to train"
+        f"{count(len(plan.arms), 'arm')} x {count(len(seeds), 'seed')}"
+        + f" x {count(len(first.folds), 'fold')}" * bool(first.info.folds)
+        + f" in {path}: {recorded} recorded, "
+        + f"{len(plan.failed)} failed, " * bool(plan.failed)
+        + f"{to_train} to train"
         + f" ({resumed} from a checkpoint)" * bool(resumed)
-        + f", {to_predict} to predict on the changed test cases" * bool(to_predict)
+        + f", {to_predict} to predict again from the kept weights" * bool(to_predict)
         + "."
     )
-
-
-def _launch(
-    composer: Composer, overrides: Sequence[str], plan: SweepPlan, cards: list[str]
-) -> list[tuple[Job, str]]:
-    with Progress(plan.jobs) as progress:
-        if composer.launcher(overrides) == "basic":
-            note(placement(plan.jobs, cards, plan.options.workers))
-            launch_locally(plan.jobs, cards, plan.options.workers, progress)
-        else:
-            from workbench.sweep.cluster import launch_on_cluster
-
-            launch_on_cluster(composer, overrides, plan.jobs, progress)
-    return progress.failures
 
 
 def _add_metrics(plan: SweepPlan) -> bool:
@@ -105,21 +105,26 @@ def _summarise(plan: SweepPlan, failures: Sequence[tuple[Job, str]]) -> None:
     stored = {arm.id: arm for arm in store.versions}
     ids = dict.fromkeys([plan.baseline, *(arm.info.id for arm in plan.arms)])
     arms = [stored[id] for id in ids if id in stored]
-    baseline = next((arm for arm in arms if arm.runs), None)
+    baseline = next((arm for arm in arms if arm.seeds), None)
     if baseline is None:
-        raise UserError("no run finished.")
-    table = compare(store, baseline, arms, split="test" if plan.studies else "val")
+        raise UserError(
+            "no arm finished every fold." if plan.arms[0].info.folds else "no run finished."
+        )
+    data = plan.arms[0].dataset
+    readers = dict.fromkeys(study.reader for study in plan.studies if study.reader)
+    # Only a study with a reader has its analysis fixed beforehand, and so chooses nothing.
+    split = "cv" if data.folds else "test" if readers else "val"
+    table = compare(store, baseline, arms, split=split)
     if baseline.id != plan.baseline:
-        table.notes.insert(0, "The baseline has no finished run, so the next arm stands in.")
+        table.notes.insert(0, "The baseline has no finished seed, so the next arm stands in.")
     table.notes += [  # a full disk keeps even the failure out of the store
         f"Not in the table: {job}, failed: {reason.rstrip('.')}."
         for job, reason in failures
-        if not job.own_attempt()
+        if not (job.own_attempt() or job.own_fault())
     ]
     path = shlex.quote(str(store.path))
-    readers = dict.fromkeys(study.reader for study in plan.studies if study.reader)
     table.notes += [f"The study's tables: workbench read {reader} {path}" for reader in readers]
-    if not plan.studies:
+    if not readers and data.split("test"):
         table.notes.append(f"Once you have chosen, the test cases: workbench compare {path}")
     note("")
     sys.stdout.write(table.to_text())

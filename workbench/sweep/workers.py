@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from functools import cache
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, Literal
 
 from workbench.messages import UserError
 
@@ -15,7 +15,12 @@ METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods()
 
 
 class Died(Exception):
-    pass
+    def __init__(self, status: int) -> None:
+        super().__init__(_cause(status))
+        crashes = signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE
+        self.blame: Literal["run", "machine"] = (
+            "run" if status >= 0 or -status in crashes else "machine"
+        )
 
 
 class Worker:
@@ -38,7 +43,7 @@ class Worker:
             value = self.answer.recv()
         except EOFError:
             self.process.join()
-            raise Died(_cause(self.process.exitcode)) from None
+            raise Died(self.process.exitcode) from None
         finally:
             self.kill()
         if isinstance(value, UserError | OSError):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from workbench.data.dataset import Dataset
+from workbench.formats.geometry import Geometry
 from workbench.messages import note
 from workbench.scoring.arrays import Prediction
 from workbench.store.arms import key_of
@@ -37,32 +38,35 @@ class Builtin:
         return without_neutral(settings)
 
     def cost(self, dataset: Dataset) -> Cost:
-        planned = recipe.planned(self.settings, dataset)
+        flat = {**self.settings, **recipe.plan(self.settings, dataset)}
+        planned = ArmSettings.from_flat(flat)
+        threads = recipe.useful_threads(planned, dataset.dims)
         steps = recipe.budget(planned, dataset).steps
-        return Cost(recipe.useful_threads(planned, dataset.dims), steps, SETS_THE_PACE)
+        return Cost(threads, steps, SETS_THE_PACE, recipe.describe(flat, dataset))
 
-    def check(self, dataset: Dataset) -> None:
+    def check(self, dataset: Dataset, device: str) -> list[str]:
         from workbench.training.api import check
 
-        for line in check(self.settings, dataset):
-            note(line)
+        return check(self.settings, dataset, device)
 
     def train(self, task: Task) -> Result:
         from workbench.training.api import train
 
-        fitted = train(
-            self.settings, task.dataset, task.seed, task.fold, task.work, task.threads, task.report
-        )
+        run = task.seed, task.fold, task.work, task.threads, task.report, task.device
+        fitted = train(self.settings, task.dataset, *run)
         fitted.segmenter.trained.save(task.weights)
         model, conform = BuiltinModel(fitted.segmenter), task.dataset.pixels.conform
-        made = (model.predict(conform(c.image.read()), c.name, c.split) for c in task.to_predict)
+        made = (
+            model.predict(conform(case.image.read()), case.image.geometry, case.name, case.split)
+            for case in task.to_predict
+        )
         facts: dict[str, Any] = {"streams": "builtin-1", **fitted.facts}
         return Result(made, fitted.history, Training(**facts))
 
-    def load(self, weights: Path, threads: int | None) -> "BuiltinModel":
+    def load(self, weights: Path, threads: int | None, device: str) -> "BuiltinModel":
         from workbench.training.api import Segmenter
 
-        return BuiltinModel(Segmenter.load(weights, self.settings, threads))
+        return BuiltinModel(Segmenter.load(weights, self.settings, threads, device))
 
 
 class BuiltinModel:
@@ -74,9 +78,11 @@ class BuiltinModel:
         any_depth = self.segmenter.settings.train.normalise in ("standardise", "field_of_view")
         return self.segmenter.trained.pixels.convert(image, source, any_depth, self.note_once)
 
-    def predict(self, prepared: np.ndarray, name: str, split: str = "test") -> Prediction:
-        made = self.segmenter.predict(prepared)
-        return Prediction(split, name, made.labels(), made.on_model_grid())
+    def predict(
+        self, prepared: np.ndarray, geometry: Geometry | None, name: str, split: str = "test"
+    ) -> Prediction:
+        made = self.segmenter.predict(prepared, geometry)
+        return Prediction(split, name, made.labels(), made.on_model_grid(), made.probabilities)
 
 
 def resolve(
@@ -90,8 +96,6 @@ def resolve(
 
     `swept` has each arm's overrides and settings, and `settings_of` composes a further arm.
     """
-    if settings.get("train.budget") == "auto":
-        settings = {**settings, "train.budget": "quick"}
     if settings.get("train.epoch_steps") != "tiled":
         return dict(settings)
     # A resized arm's `grid.size` is no tile's, unless the sweep's tiled arm has it too.
@@ -101,7 +105,9 @@ def resolve(
     return {**settings, "train.epoch_steps": recipe.budget(tiled, dataset).epoch}
 
 
-def card_count() -> int:
-    from workbench.training import api
+def card_count(device: str) -> int:
+    """Those that runs would use, or a UserError if the device cannot compute."""
+    from workbench.training import api, machine
 
-    return api.card_count()
+    kind = machine.prepare(None, device=device).device.type
+    return api.card_count() if kind == "cuda" else int(kind != "cpu")

@@ -9,6 +9,7 @@ import numpy as np
 
 from workbench.data.dataset import Dataset
 from workbench.data.decoding import DecodedImage
+from workbench.formats.geometry import Geometry
 from workbench.scoring.arrays import Prediction
 from workbench.store.manifests import Training
 
@@ -26,11 +27,12 @@ class CaseImage:
 class Task:
     """One run."""
 
-    dataset: Dataset  # the training and validation cases alone
-    to_predict: list[CaseImage]  # every case outside `train`
+    dataset: Dataset  # the training and validation cases alone, of its fold if it has one
+    to_predict: list[CaseImage]  # every case outside `train`, the validation cases first
     seed: int
     fold: str | None
     threads: int
+    device: str  # auto, cpu, cuda or mps
     work: Path  # a folder that a restarted run finds as it was left
     weights: Path  # where to keep them, if the trainer can
     report: Callable[[int, int], None]  # steps taken, and steps in all
@@ -48,6 +50,7 @@ class Cost:
     threads: int  # that a run can use
     steps: int | None = None  # at most
     paced_by: tuple[str, ...] = ()  # arms alike in these keys take equally long over a step
+    plan: str = ""  # what it will do, in a line
 
 
 class Model(Protocol):
@@ -58,7 +61,9 @@ class Model(Protocol):
     def prepare(self, image: np.ndarray, source: object) -> np.ndarray:
         """An image as the training images were held, or a UserError that names `source`."""
 
-    def predict(self, prepared: np.ndarray, name: str, split: str = "test") -> Prediction: ...
+    def predict(
+        self, prepared: np.ndarray, geometry: Geometry | None, name: str, split: str = "test"
+    ) -> Prediction: ...
 
 
 class Trainer(Protocol):
@@ -76,10 +81,10 @@ class Trainer(Protocol):
 
     def cost(self, dataset: Dataset) -> Cost: ...
 
-    def check(self, dataset: Dataset) -> None:
-        """Raise UserError, before the sweep starts, if the arm cannot train."""
+    def check(self, dataset: Dataset, device: str) -> list[str]:
+        """Raise UserError if the arm cannot train. Returns what its user should know."""
 
     def train(self, task: Task) -> Result: ...
 
-    def load(self, weights: Path, threads: int | None) -> Model:
+    def load(self, weights: Path, threads: int | None, device: str) -> Model:
         """Only asked of a trainer that kept weights."""

@@ -10,20 +10,27 @@ from workbench.data.dataset import Dataset, load_dataset
 from workbench.data.spec import DataSpec
 from workbench.messages import UserError, note
 from workbench.scoring.sources import Sources
-from workbench.store.arms import Arm
+from workbench.scoring.thresholds import ON_VAL, Threshold
+from workbench.store.arms import FROM_FILE, Arm
 from workbench.store.record import SOURCE_GRID, Part, Run
 from workbench.store.store import Store
 from workbench.store.writing import refuse_reserved
 from workbench.trainers.catalogue import identifying_settings
 from workbench.trainers.identity import arm_id
+from workbench.trainers.running import evaluation_of
 from workbench.training.settings import group
 
 DIGEST_LENGTH = 64
+SPLITS_FILE = "splits_final.json"  # an export does not say which file listed its folds
 
 
 def has_pseudonyms(part: Part) -> bool:
     """An export that hides names also cuts its digests short, under a key that is not kept."""
     return len(part.info.evaluation) < DIGEST_LENGTH
+
+
+def asked_threshold(part: Part) -> Threshold:
+    return ON_VAL if part.info.threshold_on_val else part.info.threshold
 
 
 class Datasets:
@@ -67,14 +74,19 @@ class DataFinder:
 
     def _load(self, arm: Arm, part: Part) -> Dataset:
         if (sources := Sources.of(part.folder)) and sources.data:
-            return self._load_from(sources.data)
+            return self._load_from(replace(sources.data, fold=None))
         # An export does not hold what only changes scoring, but its scores show it.
-        spec, scores = DataSpec.from_config(group(arm.settings, "data")), _dice_rows(part)
-        spec = replace(spec, test_cases=scores.query("split == 'test'")["case"].nunique())
+        config, scores = group(arm.settings, "data"), _dice_rows(part)
+        if config.get("folds") == FROM_FILE:
+            config["folds"] = str((self.place or Path()) / SPLITS_FILE)
+        tested = scores.query("split == 'test'")["case"].nunique()
+        spec = replace(DataSpec.from_config(config), test_cases=tested or None)
         if spec.layout != "synthetic" and self.place is None:
             raise UserError("An exported store does not say where its data lies. Add --data PATH.")
-        labels = map(str, self._load_from(spec).labels.names)
-        names = dict(zip(labels, scores["structure"].unique(), strict=False))
+        plain, scored = self._load_from(spec), list(scores["structure"].unique())
+        if set(scored) <= set(plain.labels.structures.values()) or plain.labels.regions:
+            return plain
+        names = dict(zip(map(str, plain.labels.names), scored, strict=False))
         return self._load_from(replace(spec, structures=names))
 
     def _load_from(self, spec: DataSpec) -> Dataset:
@@ -100,7 +112,7 @@ def _dice_rows(part: Part) -> pd.DataFrame:
 
 def _was_scored_on(part: Part, dataset: Dataset) -> bool:
     if not has_pseudonyms(part):
-        return part.info.evaluation == dataset.evaluation_digest
+        return part.info.evaluation == evaluation_of(dataset, asked_threshold(part))
     rows = _dice_rows(part).query("split == 'test'")
     stored = (rows["tp"] + rows["fn"]).groupby(rows["case"]).sum()
     sizes = [int((case.read_reference() != 0).sum()) for case in dataset.split("test")]

@@ -20,6 +20,7 @@ from workbench.trainers.recorded_data import DataFinder, has_pseudonyms
 COLUMNS = [
     Column("arm", "arm"),
     Column("seed", "seed", "d"),
+    Column("fold", "fold"),
     Column("recorded", "recorded", ".4f"),
     Column("retrained", "retrained", ".4f"),
     Column("difference", "difference", "+.1e"),
@@ -47,7 +48,10 @@ def repeats_table(store: Store, outcomes: Sequence[tuple[Repeat, Run | None, str
     rows = [_row(repeat, again) | {"failure": failure} for repeat, again, failure in outcomes]
     keys = [*(column.key for column in COLUMNS), "changes", "failure"]
     frame = pd.DataFrame(rows, columns=keys)
-    notes = ["Mean test Dice; largest is the greatest change in any one stored score."]
+    folded = frame["fold"].notna().any()
+    columns = [column for column in COLUMNS if folded or column.key != "fold"]
+    mean = "Mean Dice of the held-out fold" if folded else "Mean test Dice"
+    notes = [f"{mean}; largest is the greatest change in any one stored score."]
     notes += [
         f"{each.name} {describe_run(each.run.seed, each.run.fold)} failed: {failure.rstrip('.')}."
         for each, _, failure in outcomes
@@ -57,7 +61,7 @@ def repeats_table(store: Store, outcomes: Sequence[tuple[Repeat, Run | None, str
         said = f"changed since the record: {changes}"
         said = said if changes else "the same code, device, precision and library versions"
         notes.append(f"{some(alike['arm'].unique(), 12)}: {said}.")
-    return Table(frame, f"{count(len(frame), 'run')} of {store.path}, retrained", COLUMNS, notes)
+    return Table(frame, f"{count(len(frame), 'run')} of {store.path}, retrained", columns, notes)
 
 
 def find_repeats(
@@ -81,7 +85,8 @@ def find_repeats(
 
 def _row(repeat: Repeat, again: Run | None) -> dict[str, Any]:
     before = _scores(repeat.part)
-    row = {"arm": repeat.name, "seed": repeat.run.seed, "recorded": _test_dice(before)}
+    row: dict[str, Any] = {"arm": repeat.name, "seed": repeat.run.seed, "fold": repeat.run.fold}
+    row["recorded"] = _mean_dice(before)
     if again is None:
         return row | {"identical": False}
     after = _scores(again.all_parts()[0])
@@ -92,8 +97,8 @@ def _row(repeat: Repeat, again: Run | None) -> dict[str, Any]:
     old, new = (scores.sort_values(order, ignore_index=True)[order] for scores in both)
     was, now = _circumstances(repeat.run), _circumstances(again)
     return row | {
-        "retrained": _test_dice(after),
-        "difference": _test_dice(after) - _test_dice(before),
+        "retrained": _mean_dice(after),
+        "difference": _mean_dice(after) - _mean_dice(before),
         "largest": (new["value"] - old["value"]).abs().max(),
         "identical": old.equals(new),
         "changes": ", ".join(
@@ -107,8 +112,9 @@ def _scores(part: Part) -> pd.DataFrame:
     return scores.assign(size=scores["tp"] + scores["fn"])
 
 
-def _test_dice(scores: pd.DataFrame) -> float:
-    rows = scores.query(f"split == 'test' and metric == 'dice' and grid == '{SOURCE_GRID}'")
+def _mean_dice(scores: pd.DataFrame) -> float:
+    split = "cv" if (scores["split"] == "cv").any() else "test"
+    rows = scores.query(f"split == '{split}' and metric == 'dice' and grid == '{SOURCE_GRID}'")
     return rows.groupby("case")["value"].mean().sort_values().mean()
 
 

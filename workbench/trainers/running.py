@@ -1,18 +1,19 @@
-"""From a trainer to a record: it is given no test mask, and its predictions go to `scoring`."""
+"""From a trainer to a record: it is given no held-out mask, and its predictions go to `scoring`."""
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from workbench.data.dataset import Dataset
+from workbench.data.dataset import Case, Dataset
 from workbench.files import value_digest
 from workbench.metrics.catalogue import parse_metrics
-from workbench.scoring.arrays import score_predictions
-from workbench.scoring.recording import record_addition, record_run
+from workbench.scoring.arrays import Prediction, score_predictions
+from workbench.scoring.recording import ScoredRun, record_addition, record_run
+from workbench.scoring.thresholds import Threshold
 from workbench.store.layout import run_key
 from workbench.store.manifests import ArmInfo
 from workbench.store.record import HISTORY_FILE, WEIGHTS_FILE, Run
@@ -20,7 +21,9 @@ from workbench.store.writing import drafting, library_versions
 from workbench.trainers.catalogue import trainer_of
 from workbench.trainers.contract import CaseImage, Task
 from workbench.trainers.identity import Code
+from workbench.trainers.inputs import Inputs
 
+PREDICTED = "val", "cv", "test"
 SCORERS_BESIDE_A_CARD = 4  # it predicts faster than one thread scores
 
 
@@ -35,10 +38,23 @@ class RunSpec:
     threads: int
     metrics: tuple[str, ...]
     commit: str | None
+    device: str = field(default="auto", kw_only=True)
+    threshold: Threshold = field(default=None, kw_only=True)
+
+
+def evaluation_of(dataset: Dataset, threshold: Threshold) -> str:
+    """Scores at another threshold lie beside a record's own, as those of other test cases do."""
+    cases = dataset.evaluation_digest
+    return cases if threshold is None else value_digest([cases, threshold])
 
 
 def for_trainers(dataset: Dataset) -> Dataset:
+    """Of one run's data, the cases whose masks a trainer may see."""
     return replace(dataset, cases=dataset.split("train", "val"))
+
+
+def _to_predict(dataset: Dataset) -> list[Case]:
+    return [case for split in PREDICTED for case in dataset.split(split)]
 
 
 def train_and_record(
@@ -46,19 +62,20 @@ def train_and_record(
 ) -> Run:
     trainer = trainer_of(spec.arm)
     code, source = Code.of(spec.arm), source_digest()
-    cases = dataset.split("val", "test")
-    images = [CaseImage(case.name, case.split, case.image) for case in cases]
+    images = [CaseImage(case.name, case.split, case.image) for case in _to_predict(dataset)]
     with drafting(spec.store, run_key(spec.arm.id, spec.seed, spec.fold)) as draft:
         seen, weights = for_trainers(dataset), draft / WEIGHTS_FILE
-        task = Task(seen, images, spec.seed, spec.fold, spec.threads, work, weights, report)
+        run = spec.seed, spec.fold, spec.threads, spec.device
+        task = Task(seen, images, *run, work, weights, report)
         started = time.monotonic()
         result = trainer.train(task)
         trained = time.monotonic()
         if result.history:
             pd.DataFrame(result.history).to_parquet(draft / HISTORY_FILE, index=False)
         jobs = 1 if result.training.device in (None, "cpu") else SCORERS_BESIDE_A_CARD
-        metrics = parse_metrics(spec.metrics)
-        scored = score_predictions(dataset, result.predictions, metrics, draft, jobs)
+        scored = _score(spec, dataset, result.predictions, draft, jobs)
+        if weights.exists():
+            Inputs.of(seen).save(draft)
         seconds = (result.training.seconds or trained - started) + time.monotonic() - trained
         training = replace(
             result.training,
@@ -73,16 +90,30 @@ def train_and_record(
         return record_run(spec.store, draft, scored, spec.arm, spec.seed, fold=spec.fold, **facts)
 
 
-def predict_and_record(spec: RunSpec, dataset: Dataset, run: Run) -> None:
-    """Score a recorded run on another set of test cases, from its kept weights."""
-    trainer, cases = trainer_of(spec.arm), dataset.split("val", "test")
-    model = trainer.load(run.folder / WEIGHTS_FILE, spec.threads)
-    predictions = (
-        model.predict(model.prepare(c.read_image(), c.name), c.name, c.split) for c in cases
+def predictor(
+    run: Run, threads: int | None = None, device: str = "auto"
+) -> Callable[[Case], Prediction]:
+    """A recorded run's kept weights, ready for the cases of its data set."""
+    model = trainer_of(run.info.arm).load(run.folder / WEIGHTS_FILE, threads, device)
+    return lambda case: model.predict(
+        model.prepare(case.read_image(), case.name), case.geometry, case.name, case.split
     )
+
+
+def predict_and_record(spec: RunSpec, dataset: Dataset, run: Run) -> None:
+    """Score a recorded run on other test cases or at another threshold, from its kept weights."""
+    predictions = map(predictor(run, spec.threads, spec.device), _to_predict(dataset))
     with drafting(spec.store, run_key(spec.arm.id, spec.seed, spec.fold)) as draft:
-        scored = score_predictions(dataset, predictions, parse_metrics(spec.metrics), draft)
-        record_addition(run, draft, scored, library_versions(*trainer.libraries))
+        scored = _score(spec, dataset, predictions, draft)
+        record_addition(run, draft, scored, library_versions(*trainer_of(spec.arm).libraries))
+
+
+def _score(
+    spec: RunSpec, dataset: Dataset, predictions: Iterable[Prediction], draft: Path, jobs: int = 1
+) -> ScoredRun:
+    metrics = parse_metrics(spec.metrics)
+    scored = score_predictions(dataset, predictions, metrics, draft, jobs, spec.threshold)
+    return replace(scored, evaluation=evaluation_of(dataset, spec.threshold))
 
 
 def source_digest() -> str:

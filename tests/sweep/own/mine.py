@@ -53,6 +53,10 @@ class Watched(nn.Module):
             self.obey()
             if self.fault == "raise":
                 raise ValueError("the twelfth batch is cursed")
+            if self.fault == "read":
+                (HERE / "needed").read_text()
+            if self.fault == "memory":
+                torch.empty(2**50)
             if self.fault == "die":
                 os.kill(os.getpid(), 9)
             if self.fault == "diverge":
