@@ -83,7 +83,7 @@ def planned(store, detect, *more):
 
 def test_the_planned_seeds_have_their_power_and_their_cost(tmp_path):
     truth = Design(*sides(12, 0.01, 0.01), 0.004**2, 60, 2)
-    frame = planned(pilot(tmp_path, truth), 0.008)
+    frame = planned(pilot(tmp_path, truth), 0.0105)
     seeds = frame["planned_seeds"][0]
     assert seeds == frame["seeds_needed"].max() > 12
     assert 0.8 <= frame["power"].min() < 0.83
@@ -94,7 +94,7 @@ def test_the_planned_seeds_have_their_power_and_their_cost(tmp_path):
     base, arm = (matrices.get_group(f"loss={n}").to_numpy() for n in ("cce_dice", "focal"))
     of_seed = [each.reshape(12, 60).mean(axis=1).var(ddof=1) - 1e-4 / 60 for each in (arm, base)]
     seen = Design(*(Side(seeds, each, 1e-4) for each in of_seed), truth.of_case, 60, 2)
-    assert simulated_power(seen, 0.008, 300) == pytest.approx(frame["power"][1], abs=0.1)
+    assert simulated_power(seen, 0.0105, 300) == pytest.approx(frame["power"][1], abs=0.1)
 
 
 def test_where_seeds_cannot_help_the_subjects_that_would_are_given(tmp_path):
@@ -128,7 +128,7 @@ def test_a_larger_family_a_higher_power_and_a_subset_need_more(tmp_path):
 def test_a_baseline_alone_and_single_runs_are_planned_for(tmp_path):
     baseline, arm = scores(np.random.default_rng(2), REGIMES["seeds dominate"], [0])
     write_arm(tmp_path, {"loss": "cce_dice"}, baseline)
-    assert "the least it needs" in " ".join(cli("plan", tmp_path, "--detect", 0.02).out.split())
+    assert "a rough guide" in " ".join(cli("plan", tmp_path, "--detect", 0.02).out.split())
     write_arm(tmp_path, {"loss": "focal"}, arm[:1])
     write_arm(tmp_path, "observer", arm[1])
     frame = planned(tmp_path, 0.02).set_index("arm")

@@ -15,7 +15,9 @@ def two_arms(store, shift=0.02, base=None, **focal):
 
 
 def row(table, arm="loss=focal", subset="all"):
-    return table.frame.set_index(["arm", "subset"]).loc[arm, subset]
+    return (
+        table.frame.drop_duplicates(["arm", "subset"]).set_index(["arm", "subset"]).loc[arm, subset]
+    )
 
 
 def notes(table):
@@ -102,8 +104,8 @@ def test_absent_structures_leave_every_arm_and_missed_ones_stay(tmp_path):
     assert row(table, "base")["mean"] == pytest.approx((0.8 + 0.6 + 0.7) / 3)
     assert row(table, "other")["difference"] == pytest.approx(-0.3 / 3)
     assert row(table, "other", "structure=cup")["cases"] == 2
-    assert "1 structure in 1 case. False alarms there, over all seeds: other has 1" in notes(table)
-    assert "kept in the means: other has 1" in notes(table)
+    assert "dice has no value on 1 reference mask" in notes(table)
+    assert "over all runs: other has 1. They count in the means" in notes(table)
 
 
 @pytest.mark.parametrize(
@@ -144,9 +146,9 @@ def test_scores_without_a_definition_compare_only_on_request(tmp_path):
 
 def test_a_plain_comparison_has_no_cautions(tmp_path):
     two_arms(tmp_path, base=GROUPS)
-    assert [note.split()[0] for note in compare(tmp_path, by="flagged").notes] == [
-        "Grid:",
-        "Verdicts.",
+    assert compare(tmp_path, by="flagged").notes == [
+        "Verdicts allow for the noise of seeds and cases, and need q < 0.05. "
+        "q is the p value, adjusted for 1 test."
     ]
 
 
@@ -205,12 +207,11 @@ def test_an_arm_at_the_cap_that_had_peaked_is_not_marked(tmp_path):
     assert "still improving" not in notes(compare(tmp_path))
 
 
-def test_two_noisy_seeds_get_no_verdict_and_two_cautions(tmp_path):
+def test_two_noisy_seeds_get_no_verdict_and_a_caution(tmp_path):
     write_arm(tmp_path, BASE, scores())
     write_arm(tmp_path, FOCAL, scores(seeds=2) + np.array([[0.003], [-0.025]]))
     table = compare(tmp_path)
     assert row(table)["multiple"] > 10 and row(table)["verdict"] == "unresolved"
-    assert "their mean gap: loss=focal" in notes(table)
     assert "Only two seeds for loss=focal" in notes(table)
 
 

@@ -81,7 +81,7 @@ def test_the_loss_table_is_compare_with_extras_beside_it(graded):
     assert frame["mean"].is_monotonic_decreasing
     assert list(frame["gap"]) == pytest.approx([0.02] * 12)
     assert dict(frame["capped"][frame["capped"] > 0]) == {"loss=iou": 3}
-    assert {"clDice - Dice", "flagged diff.", "cap"} <= set(headings(table))
+    assert {"clDice - Dice", "flagged diff.", "cut short"} <= set(headings(table))
 
 
 def test_a_study_is_found_among_other_arms_under_its_shared_overrides(crowded, graded, capsys):
@@ -118,7 +118,7 @@ def test_doses_are_set_against_each_other(graded):
     expected = paired(scores(-0.06), scores(-0.02 - 0.03 * FLAGGED))
     assert (row.label, row.against) == ("share 0.3", "share 0.1")
     assert (row.difference, row.low) == pytest.approx((expected.difference, expected.low))
-    assert "own pair" in headings(tables["boundary"])
+    assert "seed gap" in headings(tables["boundary"])
 
 
 def test_a_further_dose_joins_the_table_and_one_dose_has_no_pairs(tmp_path):

@@ -16,6 +16,7 @@ from workbench.analysis.panel import (
     direction_of,
     group_rows,
 )
+from workbench.analysis.runs import default_split, split_scores, whole_seeds
 from workbench.messages import UserError, some
 from workbench.metrics.catalogue import find_metric
 from workbench.metrics.formula import DIRECTIONS
@@ -26,6 +27,7 @@ from workbench.tables.table import Table, plain_columns
 
 LEADING = [*comparable.RUN, "case", "structure", "metric", "value"]
 OPTIONAL = ["fold", "reference_spacing"]  # left out where no run has one
+COUNTS = ["absent", "missed", "false_alarms"]
 
 # metric -> its numerator and denominator, from summed TP, FP and FN
 POOLED: dict[str, Callable[[Any, Any, Any], tuple[Any, Any]]] = {
@@ -40,7 +42,7 @@ def cases(
     store: Store | str | Path,
     arms: Sequence[str | Arm] | None = None,
     metric: str | None = None,
-    split: str = "test",
+    split: str | None = None,
     summary: bool = False,
     worst: int | None = None,
     by: str | None = None,
@@ -52,12 +54,13 @@ def cases(
     store = as_store(store)
     view = store.select(arms)
     metric = canonical(metric) if metric else "dice" if worst or pooled else None
-    scores = store.scores(view, metric, split)
+    split = default_split(store, view, split)
+    scores = split_scores(store, view, metric, split)
     if scores.empty:
         comparable.refuse_lacking(store, view, scores, metric or "dice", split)
         raise UserError(f"{store.path} has no finished run. `workbench list` says why.")
     directions = {name: direction_of(name, view) for name in scores["metric"].unique()}
-    where = f"{SPLIT_NAMES[split]} cases, on their source grid"
+    where = f"{SPLIT_NAMES[split]} cases"
     notes: list[str] = []
     if worst or summary or pooled or by:
         scores, notes = _fit_to_average(store, view, scores, split)
@@ -84,14 +87,21 @@ def _fit_to_average(
     store: Store, arms: Sequence[Arm], scores: pd.DataFrame, split: str
 ) -> tuple[pd.DataFrame, list[str]]:
     """An arm keeps the metrics that all its seeds have. Returns those scores, and their notes."""
+    scores, notes = whole_seeds(store, arms, scores)
+    if scores.empty:
+        raise UserError(" ".join(["No seed has all its folds.", *notes]))
     names = store.names(arms)
-    runs = scores["arm"].map({names[arm.id]: len(arm.runs) for arm in arms})
+    seeds = scores["arm"].map({names[arm.id]: len(arm.seeds) for arm in arms})
     run = scores.groupby(comparable.RUN).ngroup()
-    partial = run.groupby([scores["arm"], scores["metric"]]).transform("nunique") < runs
+    by_metric = [scores["arm"], scores["metric"]]
+    partial = run.groupby(by_metric).transform("nunique") < run.groupby(scores["arm"]).transform(
+        "nunique"
+    )
+    partial |= scores["seed"].groupby(by_metric).transform("nunique") < seeds
     if partial.all():
         metric = scores["metric"].iloc[0]
         comparable.refuse_lacking(store, arms, scores[scores["metric"] == metric], metric, split)
-    notes = comparable.check_means(store, scores[~partial])
+    notes += comparable.check_means(store, scores[~partial])
     if len(dropped := (scores["metric"] + " of " + scores["arm"])[partial].unique()):
         notes.append(f"Not in the table, since some seeds lack it: {some(dropped)}.")
     return scores[~partial], notes
@@ -143,7 +153,7 @@ def _worst(
     ).sort_values("arm", key=lambda arms: arms.map(order), kind="stable")
     attributes = [name for name in attribute_columns(scores) if name not in frame]
     frame = frame.join(scores.groupby("case")[attributes].first(), on="case")
-    shown = [name for name in attributes if name not in attribute_names(by)][:3]
+    shown = [name for name in attributes if name not in attribute_names(by, scores)][:3]
     keys = ["arm", *(["subset"] if by else []), "case", "metric", "value", *shown]
     notes = ["Each value is a mean over the arm's seeds and the case's structures."]
     return Table(frame.reset_index(drop=True), title, plain_columns(frame, keys), notes)
@@ -156,14 +166,23 @@ def summarise(
     frame = pd.concat(_summary(rows, directions, pooled).assign(subset=n) for n, rows in groups)
     frame = frame.reset_index()
     figures = [*(["pooled"] if pooled else []), "mean", "sd", "median", "worst", "worst_case"]
-    frame = frame[["arm", "subset", "metric", "cases", *figures, "absent", "missed"]]
-    hidden = [key for key in ("absent", "missed") if not frame[key].any()]
+    frame = frame[["arm", "subset", "metric", "cases", *figures, *COUNTS]]
+    hidden = [key for key in COUNTS if not frame[key].any()]
     hidden += ["subset"] * (len(groups) == 1) + ["median"] * (len(groups) > 1)
-    notes = ["A case is the mean over its seeds and structures."]
+    notes = ["A case is the mean over its runs and structures."]
+    if "absent" not in hidden:
+        notes.append("absent: references without the structure, which are in no mean.")
+    if "missed" not in hidden:
+        notes.append("missed: structures of which some run predicted nothing.")
+    if "false_alarms" not in hidden:
+        notes.append("false_alarms: empty references on which some run marked something.")
     if "subject" in (everything := groups[0][1]) and everything["subject"].count():
         notes.append("mean: each subject counts once, as in the paired table. The rest is by case.")
     if pooled:
-        notes.append("pooled: from the summed counts of the same cases, so large ones weigh more.")
+        notes.append(
+            "pooled: from the pixels of all cases together, so large structures weigh more and "
+            "false alarms count."
+        )
     if frame["mean"].isna().any():
         notes.append("A blank row: the metric is undefined on some of the arm's cases.")
     return Table(frame, title, plain_columns(frame, [k for k in frame if k not in hidden]), notes)
@@ -178,18 +197,23 @@ def _summary(scores: pd.DataFrame, directions: dict[str, int], pooled: bool) -> 
     frame["mean"] = unit_means(per_case, keys)
     worst = _worst_first(per_case.dropna(), directions).drop_duplicates(keys).set_index(keys)
     frame = frame.assign(worst=worst["value"], worst_case=worst["case"])
-    for status in "absent", "missed":
-        hit = scores[scores["status"] == status].drop_duplicates([*keys, "case", "structure"])
-        frame[status] = hit.groupby(keys).size().reindex(frame.index, fill_value=0)
+    alarms = (scores["tp"] + scores["fn"] == 0) & (scores["fp"] > 0)
+    for name in COUNTS:
+        chosen = alarms if name == "false_alarms" else scores["status"] == name
+        hit = scores[chosen].drop_duplicates([*keys, "case", "structure"])
+        frame[name] = hit.groupby(keys).size().reindex(frame.index, fill_value=0)
     return frame.assign(pooled=_pooled(scores)) if pooled else frame
 
 
 def _pooled(scores: pd.DataFrame) -> pd.Series:
-    counted = scores[scores["status"] != "absent"]
     counts = ["tp", "fp", "fn"]
     (metric,) = scores["metric"].unique()
-    if metric not in POOLED or counted[counts].isna().any(axis=None):
-        raise UserError(f"--pooled needs stored counts, and one of {some(POOLED)} as the metric.")
-    sums = counted.groupby(["arm", "metric", "seed", "structure"])[counts].sum()
+    if metric not in POOLED or scores[counts].isna().any(axis=None):
+        raise UserError(
+            f"--pooled needs tp, fp and fn for every case, and one of {some(POOLED)} as the metric."
+        )
+    sums = comparable.numbered(scores).groupby(["arm", "metric", "run", "structure"])[counts].sum()
     above, below = POOLED[metric](*(sums[key] for key in counts))
-    return (above / below).fillna(0.0).groupby(["arm", "metric"]).mean()
+    # 0/0 is a miss where the references have the structure, and no score where they lack it.
+    values = (above / below).mask((below == 0) & (sums["fn"] > 0), 0.0)
+    return values.groupby(["arm", "metric"]).mean()

@@ -4,22 +4,73 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from workbench.analysis.panel import ALL
+from workbench.analysis.runs import collapsed_runs, history_of
 from workbench.messages import count, some
+from workbench.stats.paired import LEVEL
 from workbench.store.arms import Arm, unnamed_differences
 from workbench.store.record import Run, describe_run
 from workbench.store.store import Store
 
-NOISIER = 3  # times the floor
+USUAL_THRESHOLD = 0.5
+STEEP = 0.02  # of validation Dice, gained in the last quarter of a run
+FEW_STEPS, LOW_DICE = 500, 0.5
 INERT = {"workbench", "pandas", "pyarrow", "hydra-core"}  # versions that cannot move a score
 
 
 def still_improving(run: Run) -> bool:
-    """It ran out of budget with its best validation last."""
+    """It ran out of steps with its best validation last, as only a decaying rate should."""
     training = run.info.training
-    return bool(training and training.stop_reason == "cap" and training.kept_step == training.steps)
+    if not training or run.info.arm.settings.get("train.schedule") in ("cosine", "poly"):
+        return False
+    return training.stop_reason == "cap" and training.kept_step == training.steps
+
+
+def _undertrained(run: Run) -> str | None:
+    """What its history shows, if that is plainly too little training."""
+    if (history := history_of(run)).empty:
+        return None
+    steps, best = int(history["step"].max()), history["val_dice"].max()
+    if steps < FEW_STEPS and best < LOW_DICE:
+        return f"it stopped after {count(steps, 'step')}, at a validation Dice of {best:.2f}"
+    # By interpolation, since a short history may have no validation near that step.
+    earlier = np.interp(0.75 * steps, history["step"], history["val_dice"].cummax())
+    if best - earlier > STEEP:
+        return f"its validation Dice still rose by {best - earlier:.2f} in the last quarter"
+    return None
+
+
+def _training_cautions(arms: Sequence[Arm], names: Mapping[str, str]) -> list[str]:
+    notes, base = [], arms[0]
+    signs = [_undertrained(run) for run in base.runs if run not in collapsed_runs(base)]
+    if 2 * len(found := list(filter(None, signs))) > len(signs):
+        notes.append(
+            f"{names[base.id]} looks undertrained: {found[0]}. A change may only be speeding up "
+            "its start, so train longer before you trust a comparison with it."
+        )
+    if capped := _listed(arms[bool(notes) :], names, still_improving):
+        notes.append(f"Ran out of steps while still improving: {capped}.")
+    return notes
+
+
+def threshold_cautions(store: Store, arms: Sequence[Arm]) -> list[str]:
+    names = store.names(arms)
+    read = {arm: [run.parts(store.info.evaluation)[0].info for run in arm.runs] for arm in arms}
+
+    def cuts(arm: Arm) -> list[float]:
+        return sorted({each.threshold for each in read[arm] if each.threshold is not None})
+
+    def said(arm: Arm) -> str:
+        span = " to ".join(dict.fromkeys(f"{cuts(arm)[end]:g}" for end in (0, -1)))
+        chosen = any(each.threshold_on_val for each in read[arm])
+        return f"{span} for {names[arm.id]}" + " (chosen on validation cases)" * chosen
+
+    if all(cut == USUAL_THRESHOLD for arm in arms for cut in cuts(arm)):
+        return []
+    return [f"Probabilities were cut at a threshold of {some(map(said, filter(cuts, arms)), 12)}."]
 
 
 def run_cautions(store: Store, arms: Sequence[Arm], with_versions: bool = False) -> list[str]:
@@ -33,13 +84,13 @@ def run_cautions(store: Store, arms: Sequence[Arm], with_versions: bool = False)
         for arm in arms
         for attempt in arm.unfinished
     ]
-    if collapsed := _listed(arms, names, lambda run: run.info.collapsed):
+    fallen = {run.folder for arm in arms for run in collapsed_runs(arm)}
+    if collapsed := _listed(arms, names, lambda run: run.folder in fallen):
         notes.append(
             f"Collapsed to predicting nothing, or nearly everything, "
             f"and kept in the means: {collapsed}."
         )
-    if capped := _listed(arms, names, still_improving):
-        notes.append(f"Stopped at the cap while still improving: {capped}.")
+    notes += _training_cautions(arms, names) + threshold_cautions(store, arms)
     notes += _provenance_cautions(arms, names)
     if changed := unnamed_differences(arms):
         notes.append(
@@ -75,7 +126,9 @@ def _provenance(arm: Arm, run: Run) -> dict[str, object]:
     facts[f"the version of the {arm.trainer} trainer"] = training.behaviour
     facts |= {name: version for name, version in run.info.versions.items() if name not in INERT}
     if arm.own_code and training.code_digest:  # one digest for it all, so only like arms compare
-        facts[f"your code or files ({', '.join(arm.own_code)})"] = training.code_digest[:6]
+        with_ours = training.code_digest == training.source_digest  # as in format 1
+        whose = "your code or ours" if with_ours else "your code or files"
+        facts[f"{whose} ({', '.join(arm.own_code)})"] = training.code_digest[:6]
     return {name: value for name, value in facts.items() if value is not None}
 
 
@@ -120,7 +173,12 @@ def _trained_on_other_cases(arms: Sequence[Arm]) -> list[Arm]:
 
     def differs(arm: Arm) -> bool:
         data = repr(sorted(each for each in arm.settings.items() if each[0].startswith("data")))
-        return first.setdefault(data, arm.info.data_digest) != arm.info.data_digest
+        return (
+            first.setdefault(
+                data + repr([arm.folds, arm.settings.get("folds")]), arm.info.data_digest
+            )
+            != arm.info.data_digest
+        )
 
     return [arm for arm in arms if arm.trainer and differs(arm)]
 
@@ -129,23 +187,19 @@ def difference_cautions(frame: pd.DataFrame) -> list[str]:
     """Cautions about the rows of a paired table."""
     notes = []
     overall = frame[frame["subset"] == ALL]
-    if frame["p"].notna().any() and len(pairs := overall[overall["seeds"] == 2]):
+    two = overall[(overall["seeds"] == 2) & overall["folds"].isna()]
+    if frame["p"].notna().any() and len(two):
         notes.append(
-            f"Only two seeds for {some(pairs['arm'])}: about 12% of verdicts between equal arms "
-            "are then false, against 8% or less from three seeds on."
+            f"Only two seeds for {some(two['arm'].unique())}, which gives false verdicts more "
+            "often. Train a third."
         )
     unexplained = frame[(frame["verdict"] == "unresolved") & frame["reason"].notna()]
     for reason, rows in unexplained.groupby("reason"):
         where = rows["arm"] + rows["subset"].map(lambda name: "" if name == ALL else f" on {name}")
         notes.append(f"No interval for {some(where)}: {reason}.")
-    noisy = overall[(overall["floor"] > 0) & (overall["own_pair"] > NOISIER * overall["floor"])]
-    if len(noisy):
-        each = (f"{row.arm} ({row.own_pair:.2g})" for row in noisy.itertuples())
-        notes.append(
-            f"Seeds much further apart than the baseline's, with their mean gap: {some(each, 12)}."
-        )
-    # Only moves beyond a subset's own floor: signs alone differ by chance.
-    moved = frame[(frame["subset"] != ALL) & ~(frame["multiple"] <= 1)].dropna(subset="difference")
+    # Only moves beyond a subset's own noise: signs alone differ by chance.
+    beyond = (frame["multiple"] > 1) | (frame["multiple"].isna() & (frame["p"] < LEVEL))
+    moved = frame[(frame["subset"] != ALL) & beyond]
     attribute = moved["subset"].str.partition("=").get(0, "")
     for (arm, _), rows in moved.assign(by=attribute).groupby(["arm", "by"], sort=False):
         up, down = rows.loc[rows["difference"].idxmax()], rows.loc[rows["difference"].idxmin()]

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import pandas as pd
 
-from workbench.analysis.panel import ALL
+from workbench.analysis.panel import ALL, FALSE_ALARMS, FALSE_PIXELS
 from workbench.messages import UserError, some
 from workbench.tables.table import Column, Row, Table, plain_columns
 
 SPELLINGS = {"dice": "Dice", "cldice": "clDice", "iou": "IoU"}
 SPELLINGS |= {name: name.upper() for name in ("hd", "hd95", "assd", "nsd")}
-DEFAULT = ["arm", "subset", "seeds", "cases", "mean", "difference", "interval", "q", "multiple"]
+SPELLINGS |= {FALSE_ALARMS: "false alarms", FALSE_PIXELS: "false pixels"}
+DEFAULT = ["arm", "subset", "seeds", "folds", "cases", "mean", "difference", "interval", "q"]
 DEFAULT += ["verdict"]
 
 
@@ -28,7 +29,12 @@ def plain_subset(subset: str) -> str:
 
 
 def _cases(row: Row) -> str:
-    return f"{row['cases']}" + (f" ({row['subjects']})" if row["subjects"] else "")
+    return f"{row['cases'] or ''}" + (f" ({row['subjects']})" if row["subjects"] else "")
+
+
+def _verdict(row: Row) -> str:
+    remark = row.get("remark")
+    return (row["verdict"] or "") + (f" ({remark})" if isinstance(remark, str) else "")
 
 
 def _chance(value: float | None) -> str:
@@ -55,6 +61,7 @@ def paired_columns(sizes: Mapping[str, float]) -> dict[str, Column]:
         Column("arm", "arm"),
         Column("subset", "subset", group=lambda row: plain_subset(row["subset"])),
         Column("seeds", "seeds", "d"),
+        Column("folds", "folds", "d"),
         Column("cases", "cases", _cases),
         score("mean", "mean"),
         score("SD", "sd"),
@@ -62,10 +69,10 @@ def paired_columns(sizes: Mapping[str, float]) -> dict[str, Column]:
         score("95% interval", "interval", "low", "high", sign="+"),
         Column("p", "p", lambda row: _chance(row["p"])),
         Column("q", "q", lambda row: _chance(row["q"])),
-        Column("multiple", "x", ".1f"),
-        Column("verdict", "verdict"),
+        Column("multiple", "x floor", ".1f"),
+        Column("verdict", "verdict", _verdict, text=True),
         score("floor", "floor"),
-        score("own pair", "own_pair"),
+        score("seed gap", "own_pair"),
     )
     return {column.key: column for column in columns}
 

@@ -1,23 +1,19 @@
 """Refusing to subtract scores that were not made the same way."""
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 
 import pandas as pd
 
 from workbench.messages import UserError, count, some
-from workbench.metrics.catalogue import DEFAULT_METRICS, find_metric
+from workbench.metrics.catalogue import DEFAULT_METRICS, find_metric, refuse_ambiguous
 from workbench.scoring.spacing import refuse_other_spacings
 from workbench.store.arms import Arm
 from workbench.store.record import SCORE_COLUMNS, SOURCE_GRID, UNDECLARED, describe_run
 from workbench.store.store import Store
 
 RUN = ["arm", "seed", "fold"]  # the columns that name a run
-
-
-def run_keys(arms: Sequence[Arm], names: Mapping[str, str]) -> list[tuple[str, int, str]]:
-    """Each run of these arms, as those columns hold it."""
-    return [(names[arm.id], run.seed, run.fold or "") for arm in arms for run in arm.runs]
 
 
 def _rescore(store: Store, metric: str) -> str:
@@ -35,8 +31,19 @@ def refuse_lacking(
     """If a run of these arms has no row among a metric's scores, say why."""
     names = store.names(arms)
     scored = set(scores[RUN].drop_duplicates().itertuples(index=False, name=None))
-    if not (lacking := [run for run in run_keys(arms, names) if run not in scored]):
+    # An arm may have its folds' runs for one split, and their ensemble for another.
+    kinds = {(name, bool(fold)) for name, _, fold in scored}
+    lacking = [
+        key
+        for arm in arms
+        for run in arm.runs
+        if (key := (names[arm.id], run.seed, run.fold or "")) not in scored
+        and run.seed in arm.seeds
+        and ((key[0], bool(run.fold)) in kinds or (key[0], not run.fold) not in kinds)
+    ]
+    if not lacking:
         return
+    refuse_ambiguous(metric)
     name, seed, fold = lacking[0]
     (arm,) = (arm for arm in arms if names[arm.id] == name)
     held = store.scores([arm], grid=None)
@@ -68,9 +75,17 @@ def refuse_lacking(
 
 
 def numbered(scores: pd.DataFrame) -> pd.DataFrame:
-    """One metric's scores without attributes, with a number for each `run` and each `row`."""
+    """One metric's scores without attributes, with a number for each `run` and each `row`.
+
+    Folds that divide the cases between them count as one run, which then covers every case.
+    """
+    fold = scores["fold"]
+    if (fold != "").any():
+        again = scores.groupby(["arm", "seed", "case"])["fold"].transform("nunique") > 1
+        again &= scores["split"] != "cv"
+        fold = fold.where(again.groupby(scores["arm"]).transform("any"), "")
     return scores[list(SCORE_COLUMNS)].assign(
-        run=scores.groupby(RUN).ngroup(),
+        run=scores.groupby(["arm", "seed", fold], sort=False).ngroup(),
         row=scores.groupby(["case", "structure"]).ngroup(),
     )
 
@@ -79,9 +94,9 @@ def check_means(store: Store, scores: pd.DataFrame) -> list[str]:
     """Refuse to average an arm's unlike runs, and say if the arms are unlike each other."""
 
     def refuse_unlike(rows: pd.DataFrame) -> None:
+        _same_definition(store, rows, trust_imports=True)
         _same_cases(store, rows)
         _same_references(rows)
-        _same_definition(store, rows, trust_imports=True)
 
     notes = []
     for _, rows in numbered(scores).groupby("metric", sort=False):
@@ -98,11 +113,11 @@ def check(
     store: Store, arms: Sequence[Arm], scores: pd.DataFrame, trust_imports: bool, references: bool
 ) -> list[str]:
     """Check rows numbered by `run` and `row`, and return what the table must say about them."""
+    notes = _same_definition(store, scores, trust_imports)
     _same_cases(store, scores)
     if references:
         _same_references(scores)
     _same_images(store, arms)
-    notes = _same_definition(store, scores, trust_imports)
     undefined = scores[scores["value"].isna() & (scores["status"] != "absent")]
     if len(undefined):
         raise UserError(
@@ -117,7 +132,8 @@ def _same_cases(store: Store, scores: pd.DataFrame) -> None:
     runs = scores["run"].nunique()
     if (repeats := scores.duplicated(["run", "row"])).any():
         first = scores[repeats].iloc[0]
-        raise UserError(f"{_run(first)} scores case {first['case']} twice. Make the record again.")
+        remedy = "Hold each case out in one fold" if first["fold"] else "Make the record again"
+        raise UserError(f"{_run(first)} scores case {first['case']} twice. {remedy}.")
     counted = scores[scores["status"] != "absent"]
     for rows, key in (scores.drop_duplicates(["run", "case"]), "case"), (counted, "row"):
         partial = rows[rows.groupby(key)["run"].transform("size") < runs]
@@ -174,9 +190,14 @@ def _same_references(scores: pd.DataFrame) -> None:
 
 
 def _same_images(store: Store, arms: Sequence[Arm]) -> None:
-    trained = [arm for arm in arms if arm.trainer]
-    sets = {store.evaluation(run): arm for arm in trained for run in arm.runs}
-    if len(sets) > 1:
+    # A run's digest also covers its fold and its threshold, in which runs may differ.
+    alike: dict[tuple[object, ...], dict[str, Arm]] = defaultdict(dict)
+    for arm in arms:
+        for run in arm.runs if arm.trainer else ():
+            read = run.parts(store.info.evaluation)[0].info
+            cut = "val" if read.threshold_on_val else read.threshold
+            alike[cut, run.fold, run.fold and arm.info.data_digest][read.evaluation] = arm
+    if len(sets := max(alike.values(), key=len, default={})) > 1:
         names = store.names(arms)
         raise UserError(
             f"{some(dict.fromkeys(names[arm.id] for arm in sets.values()))}: the runs were scored "

@@ -5,9 +5,15 @@ from typing import Any
 import pandas as pd
 
 from workbench.analysis.cautions import run_cautions
+from workbench.analysis.runs import collapsed_runs
 from workbench.messages import count, duration
 from workbench.store.store import Store
-from workbench.tables.table import Column, Table
+from workbench.tables.table import Column, Row, Table
+
+
+def _stop(row: Row) -> str:
+    return "budget" if row["stop_reason"] == "cap" else row["stop_reason"] or ""
+
 
 COLUMNS = [
     Column("arm", "arm"),
@@ -16,11 +22,12 @@ COLUMNS = [
     Column("fold", "fold"),
     Column("state", "state"),
     Column("steps", "steps", "d"),
-    Column("kept_epoch", "kept epoch", ".3g"),
-    Column("stop_reason", "stop"),
+    Column("kept_step", "best at step", "d"),
+    Column("stop_reason", "stopped by", _stop, text=True),
     Column("seconds", "seconds", ".0f"),
 ]
-KEYS = [*(column.key for column in COLUMNS), "kind", "device", "precision", "threads", "failure"]
+KEYS = ["arm", "id", "seed", "fold", "state", "steps", "kept_epoch", "stop_reason", "seconds"]
+KEYS += ["kind", "device", "precision", "threads", "failure", "kept_step"]
 
 
 def list_runs(store: Store) -> Table:
@@ -30,7 +37,7 @@ def list_runs(store: Store) -> Table:
     for arm in arms:
         own: list[dict[str, Any]] = []
         for run in arm.runs:
-            state = "collapsed" if run.info.collapsed else "done"
+            state = "collapsed" if run in collapsed_runs(arm) else "done"
             facts = vars(run.info.training) if run.info.training else {}
             own.append(facts | {"seed": run.seed, "fold": run.fold, "state": state})
         own += [
@@ -39,7 +46,8 @@ def list_runs(store: Store) -> Table:
         ]
         shared = {"arm": names[arm.id], "id": arm.id, "kind": arm.info.kind}
         rows += [row | shared for row in sorted(own, key=lambda row: row["seed"])]
-    frame = pd.DataFrame(rows, columns=KEYS).astype({"steps": "Int64", "threads": "Int64"})
+    frame = pd.DataFrame(rows, columns=KEYS)
+    frame = frame.astype(dict.fromkeys(["steps", "kept_step", "threads"], "Int64"))
     seconds = frame["seconds"].sum()
     notes = [f"The runs took {duration(seconds)} in all."] if seconds else []
     if store.baseline:

@@ -1,23 +1,33 @@
 """One metric's scores, checked to be comparable and lined up as seeds by cases."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import inf
 
 import numpy as np
 import pandas as pd
 
 from workbench.analysis import comparable
+from workbench.analysis.runs import default_split, instability, split_scores, streams, whole_seeds
+from workbench.formats.tables import find_name
 from workbench.messages import UserError, count, some
 from workbench.metrics.catalogue import find_metric, unit_of
+from workbench.stats.noise import Scores
 from workbench.stats.units import unit_labels
 from workbench.store.arms import Arm
 from workbench.store.record import MODEL_GRID, SCORE_COLUMNS, SOURCE_GRID, UNDECLARED
 from workbench.store.store import Store
 
 ALL = "all"
-SPLIT_NAMES = {"test": "test", "val": "validation"}
+SPLIT_NAMES = {"test": "test", "cv": "cross-validation", "val": "validation"}
 OWN_GRID = "own"  # each arm on the grid that its model saw: biased, and only for pricing that bias
+FALSE_ALARMS, FALSE_PIXELS = "false_alarms", "false_pixels"
+SHARES = {  # the metrics that lie between 0 and 1
+    *("dice", "iou", "precision", "recall", "cldice", "f_measure", "specificity", "fallout"),
+    *("accuracy", "balanced_accuracy", "volume_similarity", "nsd", "rand_index", "roc_auc"),
+    *("average_precision", "calibration_error", FALSE_ALARMS),
+}
 
 
 @dataclass(frozen=True)
@@ -30,10 +40,23 @@ class Subset:
     unit_of_row: np.ndarray
     units: list[str]  # subjects where cases have them, else cases
     cases: int
+    where: Mapping[str, str]  # the attributes' values that chose it
 
     def fold(self, values: np.ndarray) -> np.ndarray:
         weighted = values[:, self.rows] * self.weights
         return np.stack([np.bincount(self.unit_of_row, seed) for seed in weighted])
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the runs of an arm's values are."""
+
+    seeds: tuple[int, ...]
+    folds: tuple[str, ...] = ()  # a seed's runs, where each scored every case
+    held_out: np.ndarray | None = None  # seeds x rows: the fold that scored each
+
+    def on_rows(self, places: np.ndarray) -> "Layout":
+        return self if self.held_out is None else replace(self, held_out=self.held_out[:, places])
 
 
 @dataclass
@@ -45,14 +68,48 @@ class Panel:
     names: dict[str, str]  # by arm id
     rows: pd.DataFrame  # case, structure and attributes of everything that has a value
     values: dict[str, np.ndarray]  # by arm id: runs x rows
+    layouts: dict[str, Layout]  # by arm id
     disputed: set[str] = field(default_factory=set)  # attributes on which the runs disagree
     notes: list[str] = field(default_factory=list)
     measured_in: str = ""  # the unit of a distance or a volume
+    alarms: list["Panel"] = field(default_factory=list)  # on the rows with an empty reference
+    failed: list[Arm] = field(default_factory=list)  # the unstable arms with no seed to show
 
     def matrix(self, arm: Arm, subset: Subset | None = None) -> np.ndarray:
-        """Seeds by units, ready for `paired`: one dimension for a deterministic arm."""
-        matrix = (subset or self.everything).fold(self.values[arm.id])
-        return matrix.mean(axis=0) if arm.info.deterministic else matrix
+        """Seeds by units, or one dimension for a deterministic arm."""
+        scores = self.scores(arm, subset)
+        return scores.by_unit if scores.deterministic else scores.by_seed
+
+    def scores(self, arm: Arm, subset: Subset | None = None) -> Scores:
+        subset, layout = subset or self.everything, self.layouts[arm.id]
+        values = subset.fold(self.values[arm.id]).reshape(len(layout.seeds), -1, len(subset.units))
+        held_out = None
+        if layout.held_out is not None:
+            first_rows = subset.rows[np.unique(subset.unit_of_row, return_index=True)[1]]
+            held_out = np.array([pd.factorize(seed[first_rows])[0] for seed in layout.held_out])
+            if not held_out.any(axis=1).all():  # a subset within one fold has one run a seed
+                held_out = None
+        shared: Hashable = streams(arm) and (streams(arm), layout.seeds)
+        return Scores(values, arm.info.deterministic, shared, layout.folds, held_out)
+
+    def alarms_in(self, subset: Subset) -> Iterator[tuple["Panel", Subset]]:
+        """The false alarms among the cases that a subset was chosen from."""
+        for panel in self.alarms:
+            rows = panel.rows
+            for name, value in subset.where.items():
+                rows = rows[_texts(rows[name]) == value]
+            if len(rows):
+                yield panel, panel.subset(subset.name, rows, subset.where)
+
+    @cached_property
+    def unstable(self) -> dict[Arm, str]:
+        return {arm: why for arm in [*self.arms, *self.failed] if (why := instability(arm))}
+
+    @cached_property
+    def span(self) -> float:
+        """The width of the metric's range. An import may hold percentages."""
+        is_share = self.metric.partition("(")[0] in SHARES
+        return 1.0 if is_share and max(each.max() for each in self.values.values()) <= 1 else inf
 
     def case_scores(self, arm: Arm) -> pd.DataFrame:
         """A row per case and a column per run: the mean over the case's structures."""
@@ -65,8 +122,8 @@ class Panel:
 
     @property
     def with_one_run(self) -> list[Arm]:
-        """The arms whose seed noise is unknown."""
-        return [arm for arm in self.arms if len(arm.runs) == 1 and not arm.info.deterministic]
+        """The arms whose noise is unknown."""
+        return [arm for arm in self.arms if self.scores(arm).is_one_run]
 
     @property
     def split_name(self) -> str:
@@ -78,18 +135,26 @@ class Panel:
 
     def subsets(self, by: str | None) -> list[Subset]:
         """All cases, then a subset for each value of each attribute in `by`."""
-        groups = group_rows(self.rows, by)
-        self.refuse_disputed(attribute_names(by))
-        return [self.everything, *(self.subset(name, rows) for name, rows in groups[1:])]
+        names = attribute_names(by, self.rows)
+        self.refuse_disputed(names)
+        parts = (
+            self.subset(f"{name}={value}", rows, {name: str(value)})
+            for name in names
+            for value, rows in self.rows.groupby(_texts(self.rows[name]))
+        )
+        return [self.everything, *parts]
 
-    def subset(self, name: str, rows: pd.DataFrame) -> Subset:
+    def subset(
+        self, name: str, rows: pd.DataFrame, where: Mapping[str, str] | None = None
+    ) -> Subset:
         self.refuse_disputed(["subject"])
         case_of_row, cases = pd.factorize(rows["case"])
         unit_of_row, units = pd.factorize(unit_labels(rows))
         within_case = 1 / np.bincount(case_of_row)[case_of_row]
         weights = within_case / np.bincount(unit_of_row, within_case)[unit_of_row]
         names = [unit[1:] for unit in units]
-        return Subset(name, rows.index.to_numpy(), weights, unit_of_row, names, len(cases))
+        places = rows.index.to_numpy()
+        return Subset(name, places, weights, unit_of_row, names, len(cases), where or {})
 
     def refuse_disputed(self, attributes: Sequence[str]) -> None:
         if disputed := self.disputed.intersection(attributes):
@@ -107,13 +172,29 @@ def on_common_rows(first: Panel, second: Panel) -> tuple[Panel, Panel]:
     rows = first.rows.iloc[in_first].reset_index(drop=True)
 
     def narrowed(panel: Panel, places: np.ndarray) -> Panel:
-        return replace(panel, rows=rows, values={k: v[:, places] for k, v in panel.values.items()})
+        values = {id: each[:, places] for id, each in panel.values.items()}
+        layouts = {id: each.on_rows(places) for id, each in panel.layouts.items()}
+        return replace(panel, rows=rows, values=values, layouts=layouts)
 
     return narrowed(first, in_first), narrowed(second, in_second[in_first])
 
 
-def attribute_names(by: str | None) -> list[str]:
-    return [name.strip() for name in by.split(",")] if by else []
+def attribute_names(by: str | None, rows: pd.DataFrame | None = None) -> list[str]:
+    """The attributes in `by`. With `rows`, as those spell them, and an unknown one is refused."""
+    names = [name.strip() for name in by.split(",")] if by else []
+    if rows is None:
+        return names
+    known = ["structure", *attribute_columns(rows)]
+    if unknown := [name for name in names if not find_name(name, known)]:
+        raise UserError(
+            f"The cases have no attribute '{unknown[0]}'. Choose from {some(known, 12)}, "
+            "or join more with --attributes FILE."
+        )
+    return list(dict.fromkeys(find_name(name, known) or name for name in names))
+
+
+def _texts(values: pd.Series) -> pd.Series:
+    return values.astype("string").fillna("(none)")
 
 
 def attribute_columns(rows: pd.DataFrame) -> list[str]:
@@ -123,15 +204,8 @@ def attribute_columns(rows: pd.DataFrame) -> list[str]:
 def group_rows(rows: pd.DataFrame, by: str | None) -> list[tuple[str, pd.DataFrame]]:
     """Name all the rows, and then those that share each value of each attribute in `by`."""
     groups = [(ALL, rows)]
-    known = ["structure", *attribute_columns(rows)]
-    for name in attribute_names(by):
-        if name not in known:
-            raise UserError(
-                f"The cases have no attribute '{name}'. Choose from {some(known, 12)}, "
-                "or join more with --attributes FILE."
-            )
-        values = rows[name].astype("string").fillna("(none)")
-        groups += [(f"{name}={value}", group) for value, group in rows.groupby(values)]
+    for name in attribute_names(by, rows):
+        groups += [(f"{name}={value}", part) for value, part in rows.groupby(_texts(rows[name]))]
     return groups
 
 
@@ -153,27 +227,32 @@ def load_panel(
     store: Store,
     arms: Sequence[Arm],
     metric: str = "dice",
-    split: str = "test",
+    split: str | None = None,
     trust_imports: bool = False,
     grid: str = SOURCE_GRID,
 ) -> Panel:
     """Read the arms that have records, refusing scores that may not be subtracted."""
     metric, names = canonical(metric), store.names(arms)
-    scores = store.scores(arms, metric, split, None)
+    split = default_split(store, arms, split)
+    scores = split_scores(store, arms, metric, split, None)
     if grid == OWN_GRID:
         resized = scores["arm"].isin([names[arm.id] for arm in arms if arm.is_resized])
         scores = scores[scores["grid"] == np.where(resized, MODEL_GRID, SOURCE_GRID)]
     else:
         scores = scores[scores["grid"] == grid]
     comparable.refuse_lacking(store, arms, scores, metric, split, grid)
-    arms = [arm for arm in arms if arm.runs]
-    runs = pd.MultiIndex.from_tuples(comparable.run_keys(arms, names))
-    run_of_score = runs.get_indexer(pd.MultiIndex.from_frame(scores[comparable.RUN]))
+    scores, notes = whole_seeds(store, arms, scores)
+    held = set(scores["arm"].unique())
+    if arms[0].runs and names[arms[0].id] not in held:
+        raise UserError(" ".join([f"{names[arms[0].id]} has no seed with all its folds.", *notes]))
+    failed = [arm for arm in arms if names[arm.id] not in held and instability(arm)]
+    arms = [arm for arm in arms if names[arm.id] in held]
 
-    numbered = comparable.numbered(scores).assign(run=run_of_score)
-    notes = comparable.check(store, arms, numbered, trust_imports, references=grid != OWN_GRID)
+    numbered = comparable.numbered(scores)
+    notes += comparable.check(store, arms, numbered, trust_imports, references=grid != OWN_GRID)
     panel = line_up(arms, names, numbered, scores)
-    panel.notes = notes + _empty_mask_notes(numbered)
+    panel.failed = failed
+    panel.notes = notes + _empty_mask_notes(panel, numbered) + _fold_notes(panel)
     panel.measured_in = _measured_in(metric, scores["definition"].unique())
     return panel
 
@@ -190,46 +269,93 @@ def _measured_in(metric: str, definitions: Iterable[str]) -> str:
 def line_up(
     arms: Sequence[Arm], names: dict[str, str], scores: pd.DataFrame, attributes: pd.DataFrame
 ) -> Panel:
-    """Checked scores, numbered by `run` and `row`, as a panel. `attributes` has their index."""
+    """Checked scores as a panel, numbered by `row`, and by `run` in the order of the arms.
+
+    `attributes` has their index.
+    """
     metric, split = scores["metric"].iloc[0], scores["split"].iloc[0]
     counted = scores[scores["status"] != "absent"]
     if counted.empty:
         raise UserError(f"No {split} case has a value of {metric}: every reference is empty.")
-    facts = counted[["case", "structure"]].join(attributes[attribute_columns(attributes)])
-    by_row = facts.groupby(counted["row"].to_numpy())
-    rows = by_row.first().reset_index(drop=True)
-    disputed = {name for name in attribute_columns(rows) if (by_row[name].nunique() > 1).any()}
-    ends = np.cumsum([len(arm.runs) for arm in arms])
-    table = np.empty((ends[-1], len(rows)))
-    table[counted["run"].to_numpy(), by_row.ngroup().to_numpy()] = counted["value"].to_numpy()
-    values = dict(zip((arm.id for arm in arms), np.split(table, ends[:-1]), strict=True))
-    direction = direction_of(metric, arms)
-    return Panel(metric, direction, split, list(arms), names, rows, values, disputed)
+    runs = scores.drop_duplicates("run").sort_values("run")
+    runs_of = dict(zip(arms, (own for _, own in runs.groupby("arm", sort=False)), strict=True))
+    folds = _held_out(scores)
+
+    def panel(metric: str, direction: int, chosen: pd.DataFrame, of: Sequence[Arm]) -> Panel:
+        facts = chosen[["case", "structure"]].join(attributes[attribute_columns(attributes)])
+        by_row = facts.groupby(chosen["row"].to_numpy())
+        rows = by_row.first().reset_index(drop=True)
+        disputed = {name for name in attribute_columns(rows) if (by_row[name].nunique() > 1).any()}
+        table = np.zeros((runs["run"].max() + 1, len(rows)))
+        table[chosen["run"].to_numpy(), by_row.ngroup().to_numpy()] = chosen["value"].to_numpy()
+        values = {arm.id: table[runs_of[arm]["run"].to_numpy()] for arm in of}
+        layouts = {arm.id: _layout(runs_of[arm], folds, rows["case"]) for arm in of}
+        return Panel(metric, direction, split, list(of), names, rows, values, layouts, disputed)
+
+    made = panel(metric, direction_of(metric, arms), counted, arms)
+    # A structure that a run neither had nor marked may have no row, and so stays at 0.
+    empty = scores[scores["row"].isin(scores.loc[scores["tp"] + scores["fn"] == 0, "row"])]
+    uncounted = set(empty.loc[empty["fp"].isna(), "arm"])
+    if len(empty) and (known := [a for a in arms if runs_of[a]["arm"].iloc[0] not in uncounted]):
+        marked = empty["fp"].fillna(0).astype(float)
+        made.alarms = [panel(FALSE_ALARMS, -1, empty.assign(value=marked > 0), known)]
+        if marked.any():
+            made.alarms.append(panel(FALSE_PIXELS, -1, empty.assign(value=marked), known))
+    return made
 
 
-def _empty_mask_notes(scores: pd.DataFrame) -> list[str]:
-    def tally(rows: pd.DataFrame) -> str:
-        sizes = rows.groupby("arm").size().items()
-        return some((f"{arm} has {n}" for arm, n in sizes), 12) or "none"
+def _held_out(scores: pd.DataFrame) -> pd.DataFrame:
+    """Runs by cases: the fold that scored each, for the runs that are made of several."""
+    folded = scores[scores["fold"] != ""].drop_duplicates(["run", "case"])
+    joined = folded[folded.groupby("run")["fold"].transform("nunique") > 1]
+    return joined.pivot(index="run", columns="case", values="fold")
 
+
+def _layout(runs: pd.DataFrame, held_out: pd.DataFrame, cases: pd.Series) -> Layout:
+    seeds = tuple(runs["seed"].unique().tolist())
+    if len(runs) > len(seeds):
+        return Layout(seeds, tuple(runs["fold"].unique()))
+    if runs["run"].isin(held_out.index).all():
+        folds = held_out.reindex(index=runs["run"], columns=cases).fillna("")
+        return Layout(seeds, held_out=folds.to_numpy())
+    return Layout(seeds)
+
+
+def _fold_notes(panel: Panel) -> list[str]:
+    subjects = panel.rows.get("subject")
+    leaky = [
+        panel.names[id]
+        for id, layout in panel.layouts.items()
+        if layout.held_out is not None and subjects is not None and panel.split != "val"
+        if (pd.DataFrame(layout.held_out.T).groupby(subjects).nunique() > 1).any(axis=None)
+    ]
+    return [
+        f"The folds of {some(leaky)} split some subjects, so its runs were scored on people they "
+        "had trained on, and score too high. Make folds of whole subjects."
+    ] * bool(leaky)
+
+
+def _empty_mask_notes(panel: Panel, scores: pd.DataFrame) -> list[str]:
     notes = []
     absent = scores[scores["status"] == "absent"]
     if len(absent):
-        alarms = absent[(absent["fp"] > 0) & (absent["tp"] + absent["fn"] == 0)]
         notes.append(
-            f"Left out for every arm, as absent from the reference: "
-            f"{count(absent['row'].nunique(), 'structure')} in "
-            f"{count(absent['case'].nunique(), 'case')}. "
-            f"False alarms there, over all seeds: {tally(alarms)}."
+            f"{panel.metric} has no value on {count(absent['row'].nunique(), 'reference mask')}, "
+            "empty or too small, which its rows leave out for every arm."
+        )
+    if unknown := some(absent.loc[absent["fp"].isna(), "arm"].unique()):
+        notes.append(
+            f"False alarms there are unknown for {unknown}, and count for nothing in the verdicts. "
+            "Import the columns tp, fp and fn too."
         )
     missed = scores[scores["status"] == "missed"]
     if len(missed):
-        notes.append(
-            "Missed structures (in the reference, but not predicted at all), counted over all "
-            f"seeds and kept in the means: {tally(missed)}."
-        )
-        known = find_metric(missed["metric"].iloc[0])
+        tally = some((f"{arm} has {n}" for arm, n in missed.groupby("arm").size().items()), 12)
+        known = find_metric(panel.metric)
         ours = not missed["definition"].str.startswith(UNDECLARED).any()
-        if known and ours and known.formula.missed == "diagonal":
-            notes.append("A missed structure takes the image's diagonal as its distance.")
+        diagonal = known and ours and known.formula.missed == "diagonal"
+        notes.append(
+            f"Structures missed altogether, over all runs: {tally}. They count in the means"
+            + (", with the image's diagonal as their distance." if diagonal else ".")
+        )
     return notes

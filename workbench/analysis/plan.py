@@ -12,8 +12,10 @@ import numpy as np
 from workbench.analysis.commands import seed_commands
 from workbench.analysis.compare import baseline_first
 from workbench.analysis.panel import ALL, Panel, Subset, load_panel
+from workbench.formats.tables import find_name
 from workbench.messages import UserError, count, some
 from workbench.stats import power as stats
+from workbench.stats.noise import Scores, pairing
 from workbench.stats.paired import ROUNDING
 from workbench.stats.power import FEWEST_SEEDS, Design, Side
 from workbench.store.arms import Arm
@@ -29,7 +31,7 @@ def plan(
     baseline: str | Arm | None = None,
     arms: Sequence[str | Arm] | None = None,
     metric: str = "dice",
-    split: str = "test",
+    split: str | None = None,
     subset: str = ALL,
     power: float = 0.8,
     family: int | None = None,
@@ -96,8 +98,11 @@ class SampleSize:
 
     @property
     def measured_seeds(self) -> int:
-        """The fewest on which an arm's noise was measured."""
-        return min((len(arm.runs) for arm in self.panel.arms if len(arm.runs) > 1), default=0)
+        """The fewest on which an arm's noise was measured, or 0 where folds measured it."""
+        scores = [self.panel.scores(arm) for arm in self.panel.arms]
+        if any(each.has_folds for each in scores):
+            return 0
+        return min((each.seeds for each in scores if each.seeds > 1), default=0)
 
     def _need(self, design: Design) -> int | None:
         return stats.seeds_needed(design, self.difference, self.power)
@@ -105,11 +110,16 @@ class SampleSize:
     def outlook(self, name: str) -> dict[str, Any]:
         design, need, goal = self.designs[name], self.needs[name], (self.difference, self.power)
         row: dict[str, Any] = {"seeds_needed": need, "reachable": need is not None}
-        if design.arm.seeds > 1 or not design.arm.of_mean(design.cases):
+        if design.arm.seeds > 1 or design.arm.fold_freedom or not design.arm.of_mean(design.cases):
             row["power_now"] = stats.power(design, self.difference)
             row["detectable_now"] = stats.detectable(design, self.power)
         if self.seeds:
             row["power"] = stats.power(design.with_seeds(self.seeds), self.difference)
+        if not need:
+            most = design.seed_choices[-1]
+            limit = stats.power(design.with_seeds(10**6), self.difference)
+            row |= {"most_seeds": most, "seeds_can_help": limit >= self.power}
+            row["detectable_at_most"] = stats.detectable(design.with_seeds(most), self.power)
         if not need and (seeds := stats.seeds_beside_more_cases(design, *goal)):
             seeds = max(seeds, self.seeds or 0)
             if cases := stats.cases_needed(design.with_seeds(seeds), *goal):
@@ -119,7 +129,7 @@ class SampleSize:
 
 def _subset(panel: Panel, name: str) -> Subset:
     subsets = {s.name: s for s in panel.subsets(None if name == ALL else name.partition("=")[0])}
-    if name not in subsets:
+    if (name := find_name(name, subsets) or name) not in subsets:
         raise UserError(f"There is no subset '{name}'. Choose from {some(subsets, 12)}.")
     if len(subsets[name].units) < 2:
         raise UserError(
@@ -132,7 +142,9 @@ def _subset(panel: Panel, name: str) -> Subset:
 def _designs(store: Store, panel: Panel, subset: Subset) -> dict[str, Design]:
     """Each arm against the baseline as they stand. One with a single run borrows its noise."""
     base, *others = panel.arms
-    scores, single = {arm: panel.matrix(arm, subset) for arm in panel.arms}, panel.with_one_run
+    runs = {arm: panel.scores(arm, subset) for arm in panel.arms}
+    scores = {arm: panel.matrix(arm, subset) for arm in panel.arms}
+    single = [arm for arm in panel.arms if runs[arm].is_one_run]
     if base in single or (single and base.info.deterministic):
         lacking = [base] if base in single else single
         commands = " && ".join(_commands(store, lacking, FEWEST_SEEDS))
@@ -140,12 +152,23 @@ def _designs(store: Store, panel: Panel, subset: Subset) -> dict[str, Design]:
             f"{some(panel.names[arm.id] for arm in lacking)}: one run shows no seed noise to plan "
             f"from. Record {FEWEST_SEEDS} seeds first" + (f": {commands}" if commands else ".")
         )
-    own, units = Side.measure(scores[base]), len(subset.units)
-    designs = {} if others else {NEW_ARM: Design(replace(own, seeds=1), own, 0.0, units)}
-    for arm in others:
-        side = replace(own, seeds=1) if arm in single else Side.measure(scores[arm])
+
+    def design(arm: Arm) -> Design:
+        ours, theirs, units = runs[arm], runs[base], len(subset.units)
+        if ours.has_folds or theirs.has_folds:
+            return _with_folds(ours, theirs, panel.names[arm.id])
+        own = Side.measure(scores[base])
+        if arm is base:
+            return Design(replace(own, seeds=1), own, 0.0, units)
+        shared = pairing(ours) == pairing(theirs)
+        if shared:
+            side, own = Side.measure(scores[arm] - scores[base]), Side(1)
+        else:
+            side = replace(own, seeds=1) if arm in single else Side.measure(scores[arm])
         of_case = stats.case_variance(scores[arm], scores[base], side, own)
-        designs[panel.names[arm.id]] = Design(side, own, of_case, units)
+        return Design(side, own, of_case, units, paired=shared)
+
+    designs = {panel.names[arm.id]: design(arm) for arm in others} or {NEW_ARM: design(base)}
     rounding = ROUNDING * np.abs(scores[base]).max()
     if still := [name for name, each in designs.items() if each.standard_error <= rounding]:
         raise UserError(
@@ -153,6 +176,26 @@ def _designs(store: Store, panel: Panel, subset: Subset) -> dict[str, Design]:
             "noise to plan from. Choose other --arms or another --baseline."
         )
     return designs
+
+
+def _with_folds(arm: Scores, baseline: Scores, name: str) -> Design:
+    """From the differences, on the seeds that both arms have."""
+    if arm is baseline:
+        raise UserError(
+            "With folds, the noise is measured on the difference between two arms. Train one seed "
+            "of the second arm first."
+        )
+    noisy = [each for each in (arm, baseline) if each.has_folds or not each.deterministic]
+    if len({(each.folds, each.has_folds) for each in noisy}) > 1:
+        raise UserError(
+            f"{name} and the baseline do not have the same folds, which a plan needs. "
+            "Choose other --arms."
+        )
+    seeds = min(each.seeds for each in noisy)
+    gaps = replace(noisy[0], values=arm.values[:seeds] - baseline.values[:seeds])
+    side, by_unit = Side.measure_folds(gaps), gaps.by_unit
+    of_case = stats.case_variance(by_unit, np.zeros_like(by_unit), side)
+    return Design(side, Side(1), of_case, len(by_unit), 1, True, gaps.held_out is not None)
 
 
 def _commands(store: Store, arms: Sequence[Arm], seeds: int | None) -> list[str]:

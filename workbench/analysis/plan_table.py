@@ -8,9 +8,8 @@ import pandas as pd
 
 from workbench.analysis.overview import run_seconds
 from workbench.analysis.panel import ALL
-from workbench.analysis.plan import CONFIDENCE, NEW_ARM, SampleSize
+from workbench.analysis.plan import NEW_ARM, SampleSize
 from workbench.messages import count, duration, some
-from workbench.stats.power import MOST_SEEDS
 from workbench.store.arms import Arm
 from workbench.tables.table import Column, Row, Table
 
@@ -28,7 +27,7 @@ def plan_table(plan: SampleSize) -> Table:
     where = "" if plan.subset.name == ALL else f" with {plan.subset.name}"
     title = (
         f"{plan.power:.0%} power for {plan.difference:g} in {panel.metric} against "
-        f"{rows[0]['arm']}: {units}{where}, a family of {count(plan.family, 'arm')}"
+        f"{rows[0]['arm']}: {units}{where}, {count(plan.family, 'comparison')}"
     )
     columns = [column for column in COLUMNS if plan.seeds or column.key not in WITH_MORE_SEEDS]
     if frame["cases_needed"].notna().any():
@@ -43,7 +42,7 @@ def _cost_note(plan: SampleSize, frame: pd.DataFrame) -> str:
     unseen = plan.family - len(plan.designs)
     more = _cost(NEW_ARM, plan.panel.arms[0], 0, plan.seeds * unseen)
     costs = [row for row in [*frame.to_dict("records"), more] if row["runs"]]
-    text = f"Plan: {plan.seeds:,} seeds an arm"
+    text = f"Plan: {count(plan.seeds, 'seed')} an arm"
     if not costs:
         return f"{text}, which the store already has."
     text += f". That is {count(sum(row['runs'] for row in costs), 'more run')}"
@@ -60,23 +59,30 @@ def _cases_note(plan: SampleSize, frame: pd.DataFrame) -> str:
     if stuck.empty:
         return ""
     names, unit = some(stuck["arm"]), plan.panel.unit
-    if stuck["cases_needed"].isna().any():
-        return (
-            f"{MOST_SEEDS:,} seeds will not do for {names}, even with more {unit}s. "
-            "Check the unit of --detect."
+    if stuck["seeds_can_help"].any():
+        text = (
+            f"Even {stuck['most_seeds'].max()} seeds will not do for {names}: they would resolve "
+            f"a difference of {stuck['detectable_at_most'].max():.2g}."
         )
+    else:
+        where = "fold or " * any(arm.folds for arm in plan.panel.arms) + unit
+        text = f"No number of seeds will do for {names}: the difference varies too much by {where}."
+    if stuck["cases_needed"].isna().any():
+        return f"{text} More {unit}s would not be enough either, so aim at a larger difference."
     cases = count(stuck["cases_needed"].max(), unit)
-    return (
-        f"No number of seeds will do for {names}: the difference varies too much by {unit}. "
-        f"{cases} at {stuck['with_seeds'].max()} seeds would."
-    )
+    return f"{text} {cases} at {count(stuck['with_seeds'].max(), 'seed')} would do."
 
 
 def _assumed(plan: SampleSize) -> str:
     if len(plan.panel.arms) == 1:
         return (
             "With only a baseline, a new arm is taken to be as noisy and to gain alike on "
-            f"every {plan.panel.unit}, so this is the least it needs. Plan again once it has a run."
+            f"every {plan.panel.unit}, so this is a rough guide. Plan again once it has seeds."
+        )
+    if any(each.arm.fold_freedom and each.arm.seeds == 1 for each in plan.designs.values()):
+        return (
+            "One seed cannot show how much of the gap between folds more seeds would remove. "
+            "The plan assumes all of it, so plan again after a second seed."
         )
     names = some(plan.panel.names[arm.id] for arm in plan.panel.with_one_run)
     return names and f"With one run, and so taken to be as noisy as the baseline: {names}."
@@ -86,21 +92,23 @@ def _uncertainty(plan: SampleSize) -> str:
     if not (seeds := plan.measured_seeds) or not plan.seeds:
         return ""
     most, units = plan.seeds_at_worst(), len(plan.subset.units)
-    outcome = f"{most:,} seeds" if most < inf else f"more {plan.panel.unit}s"
+    outcome = f"{most:,} seeds" if most < inf else f"more {plan.panel.unit}s too"
     return (
         f"The noise was measured on {seeds} seeds and {count(units, plan.panel.unit)}. "
-        f"At its upper {CONFIDENCE:.0%} bounds it would take {outcome}."
+        f"If they happened to agree too well, it could take {outcome}."
     )
 
 
 def _cost(name: str, like: Arm, held: int, seeds: int | None) -> dict[str, Any]:
     runs = 0 if like.info.deterministic else max((seeds or 0) - held, 0)
+    runs *= len(like.folds) or 1
     seconds = fmean(run_seconds(like) or [nan])
     return {"arm": name, "seeds": held, "runs": runs, "hours": runs and runs * seconds / 3600}
 
 
 def _needed(row: Row) -> str:
-    return "" if row["reachable"] is None else str(row["seeds_needed"] or "no number")
+    beyond = f"over {row['most_seeds']}" if row["seeds_can_help"] else "no number"
+    return "" if row["reachable"] is None else str(row["seeds_needed"] or beyond)
 
 
 def _would_do(row: Row) -> str:
@@ -122,5 +130,6 @@ COLUMNS = [
     Column("hours", "hours", ".2f"),
 ]
 WITH_MORE_SEEDS = ["power", "runs", "hours"]
-COUNTS = ["seeds_needed", "cases_needed", "with_seeds"]
+COUNTS = ["seeds_needed", "cases_needed", "with_seeds", "most_seeds"]
 KEYS = [*(column.key for column in COLUMNS), "reachable", "cases_needed", "with_seeds"]
+KEYS += ["most_seeds", "seeds_can_help", "detectable_at_most"]

@@ -21,6 +21,8 @@ def at_common_budget(
 ) -> Table:
     names = store.names(arms)
     trained = [arm for arm in arms if arm.has_history]
+    if not trained:
+        return Table(pd.DataFrame(columns=["arm"]), title, notes=["No arm kept a history."])
     history = store.history(arms).reset_index(drop=True)
     runs = [history[key] for key in RUN]
     steps = history["step"].groupby(runs).max()
@@ -33,7 +35,7 @@ def at_common_budget(
     frame = pd.DataFrame(
         {
             "label": {names[arm.id]: labels[arm.id] for arm in trained},
-            "seeds": steps.groupby("arm").size(),
+            "seeds": history.groupby("arm")["seed"].nunique(),
             "budget": budget,
             "at_budget": best(history["val_dice"].where(history["step"] <= budget)),
             "steps": steps.groupby("arm").mean(),
@@ -75,7 +77,7 @@ def own_grid_bias(
     ]
     for source in panels:
         try:
-            own = load_panel(store, source.arms, source.metric, grid=OWN_GRID)
+            own = load_panel(store, source.arms, source.metric, source.split, grid=OWN_GRID)
         except UserError as error:
             notes.append(f"No {source.metric} row. {error}")
             continue
@@ -88,6 +90,7 @@ def own_grid_bias(
                 )
                 names = source.names[arm.id], labels[arm.id], source.metric
                 rows.append((*names, own.matrix(arm).mean(), on_own, on_source, on_own - on_source))
+    cases = f": {panels[0].split_name} cases" if panels else ""
     keys = ["arm", "label", "metric", "own_mean", "own_difference", "difference", "bias"]
     columns = [
         LABEL,
@@ -97,7 +100,7 @@ def own_grid_bias(
         Column("difference", "diff., source grid", "+.4f"),
         Column("bias", "bias", "+.4f"),
     ]
-    return Table(pd.DataFrame(rows, columns=keys), f"{title}: test cases", columns, notes)
+    return Table(pd.DataFrame(rows, columns=keys), title + cases, columns, notes)
 
 
 def agreement(
@@ -130,4 +133,5 @@ def agreement(
         + " In the means, each subject counts once."
         * (panel.unit == "subject")
     ]
-    return Table(pd.DataFrame(rows, columns=keys), f"{title}: test cases", columns, notes)
+    title = f"{title}: {panel.split_name} cases"
+    return Table(pd.DataFrame(rows, columns=keys), title, columns, notes)

@@ -2,8 +2,11 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from itertools import chain, combinations
 from pathlib import Path
+
+import pandas as pd
 
 from workbench.analysis import sensitivity
 from workbench.analysis.cases import POOLED, share_attributes, summarise
@@ -19,6 +22,7 @@ from workbench.analysis.panel import (
     group_rows,
     load_panel,
 )
+from workbench.analysis.runs import read_scores, split_scores
 from workbench.analysis.study_arms import (
     baseline_of,
     keys_of,
@@ -35,7 +39,7 @@ from workbench.tables.table import Table
 
 
 class Study:
-    """Some arms with their labels, read on the test cases. The first is the baseline.
+    """Some arms with their labels, the baseline first, read on the test cases or else on cv.
 
     `arms` is the name of a study that was swept into the store, or else each arm's settings, such
     as `loss=focal`, perhaps under a label. Without it the study is the store's baseline alone.
@@ -65,6 +69,7 @@ class Study:
         if yardsticks:
             self.arms += self._yardsticks()
         self.panel = load_panel(self.store, self.arms, metric)
+        self.cases = f"{self.panel.split_name} cases"
         self.labels = self.panel.names | {arm.id: label for label, arm in found.items()}
         self.notes += run_cautions(self.store, self.arms)
 
@@ -156,13 +161,13 @@ class Study:
         """
         arms = self.panel.arms
         other = self._panel(beside) if beside else None
-        pairs = [(arm, arms[0]) for arm in arms]
+        pairs = [(arm, arms[0]) for arm in [*arms, *self.panel.failed]]
         table = wide_table(self.panel, pairs, self.labels, columns, subsets or {}, other)
         if ranked:
             table.frame = table.frame.sort_values(
                 "mean", ascending=self.panel.direction < 0, kind="stable", ignore_index=True
             )
-        table.title = f"{title}: test cases, paired against {self.labels[arms[0].id]}"
+        table.title = f"{title}: {self.cases}, paired against {self.labels[arms[0].id]}"
         table.notes += self.notes
         return table
 
@@ -172,7 +177,7 @@ class Study:
         """The arms after the baseline, each against those before it, as one family of tests."""
         pairs = [(arm, against) for against, arm in combinations(self.panel.arms[1:], 2)]
         table = wide_table(self.panel, pairs, self.labels, ["against", *columns], subsets or {})
-        table.title = f"{title}: test cases"
+        table.title = f"{title}: {self.cases}"
         return table
 
     def at_common_budget(self, title: str) -> Table:
@@ -205,7 +210,8 @@ class Study:
 
     def summary(self, title: str, by: str | None = None, within: str | None = None) -> Table:
         """The pooled score beside the per-case mean, by one attribute within another."""
-        scores = share_attributes(self.store.scores(self.arms, self.panel.metric, "test"))
+        scores, _ = read_scores(self.store, self.arms, self.panel.metric, self.panel.split)
+        scores = share_attributes(scores)
         self.panel.subsets(",".join(filter(None, (by, within))))  # refuses disputed attributes
         groups = [
             (" ".join(name for name in (outer, inner) if name != ALL) or ALL, rows)
@@ -216,14 +222,23 @@ class Study:
             axis=None
         )
         directions = {self.panel.metric: self.panel.direction}
-        table = summarise(groups, directions, pooled, f"{title}: test cases")
+        table = summarise(groups, directions, pooled, f"{title}: {self.cases}")
         table.columns = [column for column in table.columns if column.key != "metric"]
         table.notes += self.notes
         return table
 
+    @cached_property
+    def _runs_by_metric(self) -> pd.Series:
+        held = split_scores(self.store, self.arms, None, self.panel.split)
+        return held.drop_duplicates([*RUN, "metric"]).groupby(["arm", "metric"]).size()
+
     def _panel(self, metric: str) -> Panel | None:
         """Another metric, for the arms whose every run has it."""
-        held = self.store.scores(self.arms, canonical(metric), "test")
-        runs = held.drop_duplicates(RUN)["arm"].value_counts()
-        arms = [a for a in self.panel.arms if runs.get(self.panel.names[a.id]) == len(a.runs)]
-        return load_panel(self.store, arms, metric) if arms else None
+        runs = self._runs_by_metric
+        arms = [
+            arm
+            for arm in self.panel.arms
+            if runs.get((name := self.panel.names[arm.id], canonical(metric)))
+            == runs[name, self.panel.metric]
+        ]
+        return load_panel(self.store, arms, metric, self.panel.split) if arms else None

@@ -10,9 +10,12 @@ import pandas as pd
 
 from workbench.analysis.cautions import difference_cautions, still_improving
 from workbench.analysis.columns import spelt
-from workbench.analysis.compare import COLUMNS, Pair, legend, paired_frame
+from workbench.analysis.compare import COLUMNS
+from workbench.analysis.judging import Pair, alarm_frames, paired_frame
+from workbench.analysis.legend import legend
 from workbench.analysis.overview import run_seconds
-from workbench.analysis.panel import Panel, on_common_rows
+from workbench.analysis.panel import FALSE_ALARMS, Panel, on_common_rows
+from workbench.formats.tables import find_name, folded
 from workbench.messages import UserError, some
 from workbench.store.arms import Arm
 from workbench.tables.table import Column, Row, Table
@@ -20,8 +23,9 @@ from workbench.tables.table import Column, Row, Table
 TRUTHS = {"1": "true", "yes": "true", "0": "false", "no": "false"}
 PER_SUBSET = [
     *("cases", "subjects", "mean", "difference", "low", "high", "p", "q", "floor", "multiple"),
-    *("verdict", "own_pair"),
+    *("verdict", "own_pair", "remark"),
 ]
+ALARM_COLUMNS = [f"{FALSE_ALARMS}_mean", f"{FALSE_ALARMS}_verdict"]
 
 
 def wide_table(
@@ -35,7 +39,8 @@ def wide_table(
     """`subsets` maps a column prefix to `attribute=value`; one that no case has is left out."""
     if not pairs:
         return Table(pd.DataFrame(columns=["arm"]), notes=["There are no two arms to compare."])
-    attributes = {subset.partition("=")[0] for subset in subsets.values()} & set(panel.rows)
+    asked = (find_name(subset.partition("=")[0], panel.rows) for subset in subsets.values())
+    attributes = set(filter(None, asked))
     held = {_plain(subset.name): subset for subset in panel.subsets(",".join(sorted(attributes)))}
     frame = paired_frame(panel, panel.everything, pairs)
     parts = {
@@ -47,6 +52,9 @@ def wide_table(
     gaps = _gaps(panel, beside) if beside else {}
     extras = pd.DataFrame(_facts(arm, against, labels, gaps.get(arm)) for arm, against in pairs)
     more = [part[PER_SUBSET].add_prefix(f"{prefix}_") for prefix, part in parts.items()]
+    if alarms := next(alarm_frames(panel, panel.everything, pairs), None):
+        more.append(alarms[1][PER_SUBSET].add_prefix(f"{FALSE_ALARMS}_"))
+        subsets, columns = {**subsets, FALSE_ALARMS: ""}, [*columns, *ALARM_COLUMNS]
     frame = pd.concat([frame, extras.astype({"capped": "Int64"}), *more], axis="columns")
 
     known = _columns(panel, beside, subsets)
@@ -72,13 +80,12 @@ def _gaps(panel: Panel, other: Panel) -> dict[Arm, float]:
 
 
 def _plain(subset: str) -> str:
-    attribute, _, value = subset.partition("=")
-    return f"{attribute}={TRUTHS.get(value.lower(), value)}"
+    attribute, _, value = folded(subset).partition("=")
+    return f"{attribute}={TRUTHS.get(value, value)}"
 
 
 MEANINGS = {
-    "capped": "cap: how many seeds hit the cap with their best validation last.",
-    "own_pair": "own pair: the mean gap between two of the arm's own seeds.",
+    "capped": "cut short: how many runs ran out of steps while still improving.",
     "minutes": "minutes: the mean training time of a run.",
 }
 
@@ -105,7 +112,7 @@ def _columns(panel: Panel, beside: Panel | None, subsets: Mapping[str, str]) -> 
         Column("label", "arm"),
         Column("against", "against"),
         Column("gap", f"{spelt(beside.metric) if beside else ''} - {metric}", "+.4f"),
-        Column("capped", "cap", lambda row: str(row["capped"] or "")),
+        Column("capped", "cut short", lambda row: str(row["capped"] or "")),
         Column("minutes", "minutes", ".1f"),
     ]
     for prefix in subsets:
@@ -114,8 +121,12 @@ def _columns(panel: Panel, beside: Panel | None, subsets: Mapping[str, str]) -> 
             style = column.style
             if callable(style):
                 style = partial(_show_subset, column, prefix)
-            heading = "x" if key == "multiple" else f"{prefix} {column.heading}"
-            more.append(Column(f"{prefix}_{key}", heading, style, column.spare))
+            heading = f"{spelt(prefix)} {column.heading}"
+            if key == "multiple":
+                heading = column.heading
+            elif (prefix, key) == (FALSE_ALARMS, "mean"):
+                heading = spelt(prefix)
+            more.append(replace(column, key=f"{prefix}_{key}", heading=heading, style=style))
     return plain | {column.key: column for column in more}
 
 

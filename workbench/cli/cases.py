@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Option
 
 from workbench.cli import options
-from workbench.cli.options import Format, Split
+from workbench.cli.options import Format
 
 
 def command(
@@ -12,7 +12,7 @@ def command(
     metric: Annotated[
         str | None, Option(help="Only this metric. Default: all; dice for --worst and --pooled.")
     ] = None,
-    split: options.SplitOption = Split.test,
+    split: options.SplitOption = None,
     summary: Annotated[
         bool, Option("--summary", help="Mean, SD, median and worst case of each arm.")
     ] = False,
@@ -36,5 +36,5 @@ def command(
     from workbench.analysis.cases import cases
     from workbench.store.store import Store
 
-    table = cases(Store(store, attributes), arms, metric, split.value, summary, worst, by, pooled)
+    table = cases(Store(store, attributes), arms, metric, split, summary, worst, by, pooled)
     options.show(table, format)

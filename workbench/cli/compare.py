@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Option
 
 from workbench.cli import options
-from workbench.cli.options import Format, Split
+from workbench.cli.options import Format
 from workbench.messages import note
 
 
@@ -16,7 +16,7 @@ def command(
         Option("--metric", "--metrics", metavar="A,B", help="Such as dice,hd95. Default: dice."),
     ] = None,
     by: options.ByOption = None,
-    split: options.SplitOption = Split.test,
+    split: options.SplitOption = None,
     margin: options.MarginOption = None,
     attributes: options.AttributesOption = None,
     trust_imports: options.TrustImportsOption = False,
@@ -37,9 +37,7 @@ def command(
     from workbench.store.store import Store
 
     records, metrics = Store(store, attributes), metric or "dice"
-    table = compare(
-        records, baseline, arms, metrics, by, split.value, margin, trust_imports, columns
-    )
+    table = compare(records, baseline, arms, metrics, by, split, margin, trust_imports, columns)
     if columns and format in (Format.csv, Format.json):
         note("CSV and JSON carry every column, whatever --columns says.")
     options.show(table, format)

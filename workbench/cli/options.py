@@ -25,12 +25,15 @@ class Format(StrEnum):
 
 class Split(StrEnum):
     test = "test"
+    cv = "cv"
     val = "val"
 
 
 StorePath = Annotated[Path, Argument(metavar="STORE", help="A folder of records.")]
 FormatOption = Annotated[Format, Option("--format", help="CSV and JSON carry full precision.")]
-SplitOption = Annotated[Split, Option("--split", help="Which cases.")]
+SplitOption = Annotated[
+    Split | None, Option("--split", help="Which cases. Default: test, or else cv.")
+]
 MetricOption = Annotated[
     str, Option("--metric", metavar="METRIC", help="Such as dice or 'cldice(peels=12)'.")
 ]

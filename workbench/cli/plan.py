@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Option
 
 from workbench.cli import options
-from workbench.cli.options import Format, Split
+from workbench.cli.options import Format
 from workbench.messages import note
 
 
@@ -15,7 +15,7 @@ def command(
     baseline: options.BaselineOption = None,
     arms: options.ArmsOption = None,
     metric: options.MetricOption = "dice",
-    split: options.SplitOption = Split.test,
+    split: options.SplitOption = None,
     subset: Annotated[
         str, Option(metavar="ATTRIBUTE=VALUE", help="Plan for the verdict on these cases.")
     ] = "all",
@@ -47,7 +47,7 @@ def command(
         baseline,
         arms,
         metric,
-        split.value,
+        split,
         subset,
         power,
         family,

@@ -1,16 +1,19 @@
-"""The paired difference between two arms, with an interval that carries seed and case noise."""
+"""The paired difference between arms, with an interval that carries run and case noise."""
 
-from dataclasses import dataclass
-from math import nan, sqrt
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from math import inf, nan, sqrt
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtr, stdtrit
 
 from workbench.messages import UserError
+from workbench.stats.noise import Contrast, Scores, combined, noise_terms
 
 LEVEL = 0.05
 ROUNDING = 1e-12  # spreads below this share of the scores' size are arithmetic, not data
+NOTHING_VARIES = "neither seeds nor cases vary"
 
 
 @dataclass(frozen=True)
@@ -18,33 +21,14 @@ class Paired:
     """What could not be measured is NaN, and `reason` says why there is no interval."""
 
     difference: float
-    floor: float
-    multiple: float
+    floor: float = nan
+    multiple: float = nan
     low: float = nan
     high: float = nan
     p: float = nan
     degrees_of_freedom: float = nan
     needs_seeds: bool = False
     reason: str | None = None
-
-
-@dataclass(frozen=True)
-class SeedNoise:
-    """What an arm's seeds add to the variance of its mean."""
-
-    of_mean: float  # the variance of the seed means, over the number of seeds
-    residual: float  # the share of that which also shows up as variation between cases
-    degrees_of_freedom: int
-
-
-def seed_noise(scores: np.ndarray) -> SeedNoise:
-    if scores.ndim == 1:
-        return SeedNoise(0.0, 0.0, 0)
-    seeds, cases = scores.shape
-    seed_means = scores.mean(axis=1)
-    residuals = scores - seed_means[:, None] - scores.mean(axis=0) + scores.mean()
-    mean_square = np.square(residuals).sum() / ((seeds - 1) * (cases - 1))
-    return SeedNoise(seed_means.var(ddof=1) / seeds, mean_square / scores.size, seeds - 1)
 
 
 def case_means(scores: np.ndarray) -> np.ndarray:
@@ -73,41 +57,77 @@ def own_pair(scores: np.ndarray) -> float:
     return float(np.abs(pairs.mean(axis=1)).mean()) if len(pairs) else nan
 
 
-def paired(arm: ArrayLike, baseline: ArrayLike) -> Paired:
-    """Compare two arrays of seeds by cases. A 1-D array is an arm without seed noise."""
-    arm, baseline = _checked(arm, "arm"), _checked(baseline, "baseline")
-    cases = arm.shape[-1]
-    if cases != baseline.shape[-1]:
+def estimate(contrast: Contrast, span: float = inf) -> Paired:
+    """A weighted sum of arms' means. `span` is the width of the metric's range."""
+    by_unit = np.sum([weight * scores.by_unit for weight, scores in contrast], axis=0)
+    value = float(by_unit.mean())
+    if any(scores.is_one_run for _, scores in contrast):
+        return Paired(value, needs_seeds=True, reason="a side has one run")
+    if len(by_unit) < 2:
+        return Paired(value, reason="it rests on one case or subject")
+    variance, freedom = map(float, combined(noise_terms(contrast)))
+    if (error := sqrt(variance)) <= _resolution(contrast):
+        return Paired(value, reason=NOTHING_VARIES)
+    half = float(stdtrit(freedom, 1 - LEVEL / 2)) * error
+    limit = span * sum(abs(weight) for weight, _ in contrast) / 2
+    low, high = max(value - half, -limit), min(value + half, limit)
+    p = float(2 * stdtr(freedom, -abs(value) / error))
+    return Paired(value, low=low, high=high, p=p, degrees_of_freedom=freedom)
+
+
+def difference(arm: Scores, baseline: Scores, span: float = inf) -> Paired:
+    contrast = [(1.0, arm), (-1.0, baseline)]
+    result, floor = estimate(contrast, span), seed_floor(baseline.by_seed)
+    multiple = abs(result.difference) / floor if floor > _resolution(contrast) else nan
+    return replace(result, floor=floor, multiple=multiple)
+
+
+def paired(
+    arm: ArrayLike,
+    baseline: ArrayLike,
+    shared_seeds: bool = False,
+    bounds: tuple[float, float] = (-inf, inf),
+) -> Paired:
+    """Compare two arrays of seeds by cases. A 1-D array is an arm without seed noise.
+
+    With `shared_seeds`, row k of both came from the same random numbers. `bounds` is the
+    metric's range, such as (0, 1), which the interval then keeps to.
+    """
+    streams = "shared" if shared_seeds else None
+    ours, theirs = (
+        _checked(arm, "arm", streams, bounds),
+        _checked(baseline, "baseline", streams, bounds),
+    )
+    if len(ours.by_unit) != len(theirs.by_unit):
         raise UserError(
-            f"The arm has {cases} cases and the baseline {baseline.shape[-1]}. "
+            f"The arm has {len(ours.by_unit)} cases and the baseline {len(theirs.by_unit)}. "
             "Give both the same cases, one a column, in the same order."
         )
-    by_case = case_means(arm) - case_means(baseline)
-    difference, floor = float(by_case.mean()), seed_floor(baseline)
-    resolution = ROUNDING * max(np.abs(arm).max(), np.abs(baseline).max())
-    multiple = abs(difference) / floor if floor > resolution else nan
-    if (1, cases) in (arm.shape, baseline.shape):
-        return Paired(difference, floor, multiple, needs_seeds=True, reason="a side has one run")
-    if cases < 2:
-        return Paired(difference, floor, multiple, reason="it rests on one case or subject")
-
-    noises = seed_noise(arm), seed_noise(baseline)
-    of_cases = max(by_case.var(ddof=1) / cases - sum(noise.residual for noise in noises), 0.0)
-    terms = [(noise.of_mean, noise.degrees_of_freedom) for noise in noises]
-    terms.append((of_cases, cases - 1))
-    variance = sum(part for part, _ in terms)
-    if sqrt(variance) <= resolution:
-        return Paired(difference, floor, multiple, reason="neither seeds nor cases vary")
-    freedom = float(1 / sum((part / variance) ** 2 / df for part, df in terms if part > 0))
-    half = float(stdtrit(freedom, 1 - LEVEL / 2)) * sqrt(variance)
-    p = float(2 * stdtr(freedom, -abs(difference) / sqrt(variance)))
-    return Paired(difference, floor, multiple, difference - half, difference + half, p, freedom)
+    if (
+        shared_seeds
+        and ours.seeds != theirs.seeds
+        and not (ours.deterministic or theirs.deterministic)
+    ):
+        raise UserError(
+            f"The arm has {ours.seeds} seeds and the baseline {theirs.seeds}. To share seeds, give "
+            "both the same ones, one a row, in the same order."
+        )
+    return difference(ours, theirs, bounds[1] - bounds[0])
 
 
-def _checked(scores: ArrayLike, side: str) -> np.ndarray:
-    scores = np.asarray(scores, dtype=np.float64)
+def _resolution(contrast: Contrast) -> float:
+    return ROUNDING * max(np.abs(scores.values).max() for _, scores in contrast)
+
+
+def _checked(given: ArrayLike, side: str, streams: Hashable, bounds: tuple[float, float]) -> Scores:
+    try:
+        scores = np.asarray(given, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"The {side} has no table of numbers: {error}") from error
     if scores.ndim not in (1, 2) or not scores.size:
         raise UserError(f"The {side} has shape {scores.shape}. Give an array of seeds by cases.")
     if not np.isfinite(scores).all():
         raise UserError(f"The {side} has scores that are not finite. Every case needs a value.")
-    return scores
+    if scores.min() < bounds[0] or scores.max() > bounds[1]:
+        raise UserError(f"The {side} has scores outside the bounds {bounds}. Check their unit.")
+    return Scores.of(scores, streams)

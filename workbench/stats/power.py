@@ -8,10 +8,20 @@ from math import sqrt
 import numpy as np
 from scipy.special import chdtri, ndtr, stdtrit
 
-from workbench.stats.paired import LEVEL, case_means, seed_noise
+from workbench.stats.noise import (
+    Scores,
+    Term,
+    between_folds,
+    combined,
+    fold_freedom,
+    of_mean,
+    paired_term,
+    run_noise,
+)
+from workbench.stats.paired import LEVEL, case_means
 
 FEWEST_SEEDS = 3  # with two, equal arms get a verdict too often
-MOST_SEEDS = 10_000
+MOST_SEEDS, MOST_SEEDS_OF_FOLDS = 50, 10  # beyond these nobody would follow the advice
 MOST_CASES = 10_000_000
 # Evenly spread quantiles for the interval's five variance estimates, in place of random draws.
 _QUANTILES = (np.arange(1, 513) * np.sqrt([[2], [3], [5], [7], [11]])) % 1
@@ -19,11 +29,13 @@ _QUANTILES = (np.arange(1, 513) * np.sqrt([[2], [3], [5], [7], [11]])) % 1
 
 @dataclass(frozen=True)
 class Side:
-    """One arm's noise, as variances of single scores. A deterministic arm has none."""
+    """The noise of an arm, or of a difference between paired runs, as variances within one seed."""
 
     seeds: int
     of_seed: float = 0.0  # a seed's shift of all cases at once
     residual: float = 0.0  # a seed's shift of one case
+    of_folds: float = 0.0  # what the folds do at every seed
+    fold_freedom: float = 0.0  # the degrees of freedom, where folds measure the noise
 
     @classmethod
     def measure(cls, scores: np.ndarray) -> "Side":
@@ -31,12 +43,31 @@ class Side:
         if scores.ndim == 1:
             return cls(1)
         seeds, cases = scores.shape
-        noise = seed_noise(scores)
-        of_seed = max(noise.of_mean - noise.residual, 0.0) * seeds
-        return cls(seeds, of_seed, noise.residual * seeds * cases)
+        between, residual = map(float, run_noise(scores))
+        return cls(seeds, max(between - residual, 0.0) * seeds, residual * seeds * cases)
+
+    @classmethod
+    def measure_folds(cls, scores: Scores) -> "Side":
+        """One seed cannot tell a fold's effect from its run's, so all is put down to the run."""
+        held_out, (seeds, folds, cases) = scores.held_out, scores.values.shape
+
+        def noise(values: np.ndarray) -> tuple[float, float]:
+            if held_out is None:
+                between, within = run_noise(values)
+            else:
+                between, within = between_folds(values, held_out[0]), of_mean(values)
+            return max(float(between.mean() - within.mean()), 0.0), float(within.mean()) * cases
+
+        freedom = folds - 1 if held_out is None else fold_freedom(held_out[0])
+        mean = scores.values.mean(axis=0)
+        of_runs, residual = noise(mean)
+        if seeds == 1:
+            return cls(1, of_runs, residual if held_out is None else 0.0, 0.0, freedom)
+        of_seed, residual = noise((scores.values - mean) * sqrt(seeds / (seeds - 1)))
+        return cls(seeds, of_seed, residual, max(of_runs - of_seed / seeds, 0.0), freedom)
 
     def of_mean(self, cases: int) -> float:
-        return (self.of_seed + self.residual / cases) / self.seeds
+        return self.of_folds + (self.of_seed + self.residual / cases) / self.seeds
 
 
 @dataclass(frozen=True)
@@ -48,11 +79,19 @@ class Design:
     of_case: float  # the variance of the true difference between cases, which no seed removes
     cases: int
     family: int = 1
+    paired: bool = False  # `arm` is the difference between paired runs, and `baseline` is empty
+    cross_validated: bool = False
 
     @property
     def standard_error(self) -> float:
         of_seeds = self.arm.of_mean(self.cases) + self.baseline.of_mean(self.cases)
         return sqrt(of_seeds + self.of_case / self.cases)
+
+    @property
+    def seed_choices(self) -> range:
+        if self.arm.fold_freedom:
+            return range(1, max(MOST_SEEDS_OF_FOLDS, self.arm.seeds) + 1)
+        return range(FEWEST_SEEDS, max(MOST_SEEDS, self.arm.seeds) + 1)
 
     def with_seeds(self, seeds: int) -> "Design":
         """A side that has more seeds already keeps them."""
@@ -78,10 +117,10 @@ def detectable(design: Design, target: float) -> float:
 
 
 def seeds_needed(design: Design, difference: float, target: float) -> int | None:
-    """Seeds on each side, or None where no number will do."""
+    """Seeds on each side, or None where it would take too many."""
     return _fewest(
         lambda seeds: power(design.with_seeds(seeds), difference) >= target,
-        range(FEWEST_SEEDS, MOST_SEEDS + 1),
+        design.seed_choices,
     )
 
 
@@ -130,17 +169,26 @@ def _thresholds(design: Design) -> np.ndarray:
     """
     cases, quantiles = design.cases, iter(_QUANTILES)
 
-    def estimate(variance: float, freedom: int) -> np.ndarray:
+    def estimate(variance: float, freedom: float) -> np.ndarray:
         return variance * chdtri(float(freedom), next(quantiles)) / freedom
 
     sides = [side for side in (design.arm, design.baseline) if side.of_mean(cases)]
-    terms = [(estimate(side.of_mean(cases), side.seeds - 1), side.seeds - 1) for side in sides]
     residuals = [side.residual / side.seeds / cases for side in sides]
     of_cases = estimate(design.of_case / cases + sum(residuals), cases - 1)
-    for side, residual in zip(sides, residuals, strict=True):
-        of_cases -= estimate(residual, (side.seeds - 1) * (cases - 1))
-    terms.append((np.maximum(of_cases, 0), cases - 1))
-    variance = np.sum([part for part, _ in terms], axis=0)
-    freedom = 1 / sum((part / variance) ** 2 / df for part, df in terms)
+    if design.cross_validated:
+        between = estimate(design.standard_error**2, design.arm.fold_freedom)
+        terms = [Term(np.maximum(between, of_cases), design.arm.fold_freedom)]
+    else:
+        terms = []
+        for side, residual in zip(sides, residuals, strict=True):
+            runs = side.fold_freedom or side.seeds - 1
+            between = estimate(side.of_mean(cases), runs)
+            within = estimate(residual, runs * (cases - 1))
+            terms.append(
+                paired_term(between, within, runs) if design.paired else Term(between, runs)
+            )
+            of_cases -= within
+        terms.append(Term(np.maximum(of_cases, 0), cases - 1))
+    variance, freedom = combined(terms)
     # Benjamini-Hochberg asks this much of a family's only real difference.
     return stdtrit(freedom, 1 - LEVEL / 2 / design.family) * np.sqrt(variance)

@@ -1,9 +1,14 @@
 """From a family of paired differences to verdicts."""
 
+from collections.abc import Mapping
+from math import inf
+
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
-from workbench.stats.paired import LEVEL, Paired
+from workbench.messages import UserError, some
+from workbench.stats.paired import LEVEL, Paired, paired
 
 
 def adjust(p: ArrayLike) -> np.ndarray:
@@ -27,3 +32,38 @@ def verdict(result: Paired, q: float, direction: int, margin: float | None = Non
     if margin is not None and -margin < result.low and result.high < margin:
         return "equivalent"
     return "unresolved"
+
+
+def check_margin(margin: float | None) -> None:
+    if margin is not None and not margin > 0:
+        raise UserError(f"The margin is {margin}. Give a positive one, in the metric's unit.")
+
+
+def verdicts(
+    arms: Mapping[str, ArrayLike],
+    baseline: str | None = None,
+    shared_seeds: bool = False,
+    higher_is_better: bool = True,
+    margin: float | None = None,
+    bounds: tuple[float, float] = (-inf, inf),
+) -> pd.DataFrame:
+    """A row for each arm but the baseline, which is the first unless named.
+
+    Each arm is an array of seeds by cases, as for `paired`.
+    """
+    check_margin(margin)
+    baseline = next(iter(arms), "") if baseline is None else baseline
+    if baseline not in arms:
+        raise UserError(f"There is no arm '{baseline}'. The arms are: {some(arms) or 'none'}.")
+    results = {}
+    for name in (name for name in arms if name != baseline):
+        try:
+            results[name] = paired(arms[name], arms[baseline], shared_seeds, bounds)
+        except UserError as error:
+            raise UserError(f"{name} against {baseline}: {error}") from error
+    family, direction = adjust([each.p for each in results.values()]), 2 * higher_is_better - 1
+    rows = [
+        vars(each) | {"arm": name, "q": q, "verdict": verdict(each, q, direction, margin)}
+        for (name, each), q in zip(results.items(), family, strict=True)
+    ]
+    return pd.DataFrame(rows, columns=["arm", "difference", "low", "high", "p", "q", "verdict"])

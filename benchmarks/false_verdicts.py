@@ -1,0 +1,130 @@
+"""How often equal arms get a verdict: `python benchmarks/false_verdicts.py [TRIALS]`.
+
+For each design it prints the worst rate over many mixes of noise. It takes about two minutes.
+"""
+
+import sys
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from scipy.special import stdtr
+
+from workbench.stats.noise import Scores, combined, noise_terms
+
+FIVE = (6,) * 5
+
+
+@dataclass(frozen=True)
+class Design:
+    seeds: int
+    folds: tuple[int, ...] = ()  # the sizes of the held-out folds
+    on_test: bool = False  # each fold's run scores every case
+    shared: bool = True  # the arms draw the same random numbers
+    other: str = "alike"  # the second arm: alike, deterministic, "no folds" or "other folds"
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Standard deviations, relative to the standard error that the cases cause."""
+
+    run: float  # a run's shift of all its cases
+    residual: float  # a run's shift of one case
+    unequal: float = 1  # how much noisier the first arm's runs are
+    correlation: float = 0  # between the arms' runs
+    heavy: bool = False  # Student's t on 3 degrees of freedom, in place of the normal
+    of_fold: float = 0  # what a fold does to an arm at every seed, as a site would
+    of_seed: float = 0  # what a seed does to all its folds
+
+
+DESIGNS = {
+    "2 shared seeds": Design(2),
+    "3 shared seeds": Design(3),
+    "5 shared seeds": Design(5),
+    "2 unrelated seeds": Design(2, shared=False),
+    "3 unrelated seeds": Design(3, shared=False),
+    "5 unrelated seeds": Design(5, shared=False),
+    "3 seeds against a deterministic arm": Design(3, shared=False, other="deterministic"),
+    "5 folds": Design(1, FIVE),
+    "3 seeds of 5 folds": Design(3, FIVE),
+    "3 unrelated seeds of 5 folds": Design(3, FIVE, shared=False),
+    "3 sites of 24, 4 and 2 cases": Design(1, (24, 4, 2)),
+    "4 sites of 15, 8, 4 and 3 cases": Design(1, (15, 8, 4, 3)),
+    "6 sites of 20, 2, 2, 2, 2 and 2 cases": Design(1, (20, 2, 2, 2, 2, 2)),
+    "5 sites of 10, 8, 6, 4 and 2 cases": Design(1, (10, 8, 6, 4, 2)),
+    "3 sites of 15, 10 and 5 cases": Design(1, (15, 10, 5)),
+    "5 folds against other folds": Design(1, FIVE, shared=False, other="other folds"),
+    "5 folds against a deterministic arm": Design(1, FIVE, other="deterministic"),
+    "5 folds against 3 seeds without folds": Design(1, FIVE, other="no folds"),
+    "5 folds on a test split": Design(1, FIVE, on_test=True),
+    "3 folds on a test split": Design(1, (10,) * 3, on_test=True),
+    "3 seeds of 5 folds on a test split": Design(3, FIVE, on_test=True),
+}
+
+
+def mixes(design):
+    correlations = (-0.9, 0, 0.9) if design.shared and design.other == "alike" else (0,)
+    of_folds = (0, 2) if design.folds and design.seeds > 1 else (0,)
+    of_seeds = of_folds if not design.shared else (0,)
+    sizes = [(run, residual) for run in (0.3, 1, 2, 3, 5, 20) for residual in (0.1, 1)]
+    rest = product((1, 10), correlations, (False, True), of_folds, of_seeds)
+    return [Noise(*size, *others) for size, others in product(sizes, rest)]
+
+
+def false_verdict_rate(design, noise, trials, cases=30):
+    rng = np.random.default_rng(0)
+
+    def draw(*shape):
+        shape = (trials, *shape)
+        return rng.standard_t(3, shape) / 3**0.5 if noise.heavy else rng.standard_normal(shape)
+
+    held_out = np.repeat(np.arange(len(design.folds) or 1), design.folds or cases)
+    folds = len(design.folds) if design.on_test else 1
+
+    def runs(seeds, held_out):
+        if design.on_test:
+            shifts = draw(seeds, folds, 1)
+        else:
+            shifts = draw(seeds, 1, held_out.max() + 1)[..., held_out]
+        replicates = max(len(design.folds), 1) ** 0.5
+        residuals = draw(seeds, folds, cases) * cases**0.5
+        return noise.run * replicates * shifts + noise.residual * residuals
+
+    def arm(of_runs, held_out, streams, deterministic=False):
+        seeds = of_runs.shape[1]
+        values = of_runs + draw(1, 1, cases) * (cases / 2) ** 0.5
+        values += noise.of_seed * draw(seeds, 1, 1)
+        of_fold = noise.of_fold * draw(1, 1, held_out.max() + 1) * held_out.any()
+        if design.on_test:
+            values += of_fold.swapaxes(-1, -2)
+            return Scores(values, deterministic, streams, tuple(map(str, range(folds))))
+        layout = np.tile(held_out, (seeds, 1)) if held_out.any() else None
+        return Scores(values + of_fold[..., held_out], deterministic, streams, held_out=layout)
+
+    streams, common = "shared" if design.shared else None, runs(design.seeds, held_out)
+    scale = 1 / np.hypot(1, noise.unequal)
+    first = arm(common * noise.unequal * scale, held_out, streams)
+    if design.other == "deterministic":
+        second = arm(0 * common[:, :1], 0 * held_out, None, deterministic=True)
+    elif design.other == "no folds":
+        second = arm(runs(3, 0 * held_out) * scale, 0 * held_out, None)
+    else:
+        own = rng.permutation(held_out) if design.other == "other folds" else held_out
+        rest = (1 - noise.correlation**2) ** 0.5 * runs(design.seeds, own)
+        second = arm((noise.correlation * common + rest) * scale, own, streams)
+    variance, freedom = combined(noise_terms([(1, first), (-1, second)]))
+    difference = (first.by_unit - second.by_unit).mean(axis=-1)
+    return (2 * stdtr(freedom, -abs(difference) / variance**0.5) < 0.05).mean()
+
+
+def worst_rate(design, trials):
+    """The likeliest mixes are found on a few trials, and then measured on many."""
+    rough = sorted(mixes(design), key=lambda noise: false_verdict_rate(design, noise, trials // 25))
+    return max((false_verdict_rate(design, noise, trials), str(noise)) for noise in rough[-4:])
+
+
+if __name__ == "__main__":
+    trials = int(sys.argv[1]) if sys.argv[1:] else 25_000
+    for name, design in DESIGNS.items():
+        rate, noise = worst_rate(design, trials)
+        print(f"{name:40}{rate:6.1%}  {noise}", flush=True)

@@ -1,0 +1,138 @@
+"""Verdicts on a panel. Every table, figure and leaderboard gets its own from `paired_frame`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.analysis.panel import FALSE_ALARMS, FALSE_PIXELS, Panel, Subset
+from workbench.analysis.runs import failed_runs
+from workbench.stats.noise import Scores, pairing
+from workbench.stats.paired import NOTHING_VARIES, Paired, difference, own_pair, seed_floor
+from workbench.stats.verdicts import adjust, verdict
+from workbench.store.arms import Arm
+
+KEYS = [
+    *("arm", "subset", "seeds", "cases", "mean", "difference", "low", "high", "p", "q", "floor"),
+    *("multiple", "verdict", "subjects", "own_pair", "metric", "split", "reason", "sd", "unit"),
+    *("folds", "paired_by", "remark"),
+]
+TYPES = dict.fromkeys(["subjects", "folds"], "Int64")
+TYPES |= dict.fromkeys(["reason", "unit", "paired_by", "remark"], "object")
+UNSTABLE_RIVAL = "against an unstable arm"
+Pair = tuple[Arm, Arm]  # an arm, and the one that it is set against
+Row = dict[str, Any]
+
+
+def paired_frame(
+    panel: Panel,
+    subset: Subset,
+    pairs: Sequence[Pair],
+    margin: float | None = None,
+    untested: int = 0,
+) -> pd.DataFrame:
+    """A row for each pair, as one family of tests, which holds `untested` further pairs.
+
+    An arm paired with itself is the baseline.
+    """
+    rows = _tested(panel, subset, pairs, margin, untested)
+    for alarms, empty in panel.alarms_in(subset):
+        for row, other in zip(rows, _tested(alarms, empty, pairs, None, untested), strict=True):
+            row |= _with_alarms(row["verdict"], other["verdict"], alarms.metric)
+    for row, pair in zip(rows, pairs, strict=True):
+        row |= _with_stability(row["verdict"], *pair, panel)
+    return pd.DataFrame(rows, columns=KEYS).astype(TYPES)
+
+
+def alarm_frames(
+    panel: Panel, subset: Subset, pairs: Sequence[Pair]
+) -> Iterator[tuple[Panel, pd.DataFrame]]:
+    for alarms, empty in panel.alarms_in(subset):
+        yield alarms, paired_frame(alarms, empty, pairs)
+
+
+def _tested(
+    panel: Panel, subset: Subset, pairs: Sequence[Pair], margin: float | None, untested: int
+) -> list[Row]:
+    """The rows by these scores alone."""
+    scores = {arm: panel.scores(arm, subset) for arm in panel.arms}
+    results = {
+        (arm, against): _difference(panel, scores[arm], scores[against])
+        for arm, against in pairs
+        if arm is not against and arm in scores and against in scores
+    }
+    family = adjust([result.p for result in results.values()] + [1.0] * untested)
+    q = dict(zip(results, family, strict=False))
+
+    def row(arm: Arm, against: Arm) -> Row:
+        facts: Row = {"arm": panel.names[arm.id], "subset": subset.name, "metric": panel.metric}
+        facts |= {"split": panel.split, "seeds": 0, "cases": 0, "verdict": None}
+        if arm not in scores:
+            return facts
+        facts |= _described(panel, subset, scores[arm])
+        if arm is against:
+            return facts | {"floor": seed_floor(scores[arm].by_seed), "verdict": "baseline"}
+        if not (result := results.get((arm, against))):
+            return facts
+        called = verdict(result, q[arm, against], panel.direction, margin)
+        if called == "unresolved" and (result.low > 0 or result.high < 0):
+            facts["remark"] = f"{np.isfinite(family).sum()} tests"
+        facts["paired_by"] = _paired_by(scores[arm], scores[against])
+        return facts | vars(result) | {"q": q[arm, against], "verdict": called}
+
+    return [row(*pair) for pair in pairs]
+
+
+def _difference(panel: Panel, arm: Scores, against: Scores) -> Paired:
+    result = difference(arm, against, panel.span)
+    if panel.metric in (FALSE_ALARMS, FALSE_PIXELS) and result.reason == NOTHING_VARIES:
+        # An alarm on every case against one on none is no lack of evidence: the sign test.
+        p = 2.0 ** (1 - len(arm.by_unit)) if result.difference else 1.0
+        return replace(result, p=p, reason=None)
+    return result
+
+
+def _described(panel: Panel, subset: Subset, scores: Scores) -> Row:
+    folds = len(scores.folds) if scores.held_out is None else scores.held_out.max() + 1
+    return {
+        "seeds": scores.seeds,
+        "folds": folds or None,
+        "cases": subset.cases,
+        "subjects": len(subset.units) if panel.unit == "subject" else None,
+        "mean": scores.by_unit.mean(),
+        "sd": scores.by_unit.std(ddof=1) if len(subset.units) > 1 else np.nan,
+        "unit": panel.measured_in or None,
+        "own_pair": own_pair(scores.by_seed),
+    }
+
+
+def _paired_by(arm: Scores, against: Scores) -> str:
+    if arm.held_out is not None and against.held_out is not None:
+        return "fold" if np.array_equal(arm.held_out[0], against.held_out[0]) else "case"
+    if arm.has_folds != against.has_folds or pairing(arm) != pairing(against):
+        return "case"
+    return "fold" if arm.folds else "seed"
+
+
+def _with_alarms(called: str | None, on_alarms: str | None, metric: str) -> Row:
+    what = "false alarms" if metric == FALSE_ALARMS else "false pixels"
+    if called in ("better", "equivalent") and on_alarms == "worse":
+        return {"verdict": "mixed", "remark": f"more {what}"}
+    if called == "worse" and on_alarms == "better":
+        return {"verdict": "mixed", "remark": f"fewer {what}"}
+    return {}
+
+
+def _with_stability(called: str | None, arm: Arm, against: Arm, panel: Panel) -> Row:
+    """The runs that survive flatter an arm, so no verdict may favour an unstable one."""
+    why = panel.unstable.get(arm)
+    if why and arm is against:
+        return {"remark": why}
+    # A collapsed run's scores are in the mean, so `worse` is no trick of survival.
+    if why and (failed_runs(arm) or called != "worse"):
+        return {"verdict": "unstable", "remark": why}
+    if against in panel.unstable and called in ("worse", "equivalent", "higher", "lower"):
+        return {"verdict": "unresolved", "remark": UNSTABLE_RIVAL}
+    return {}
