@@ -43,7 +43,7 @@ def flush_to_disk(path: Path) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a draft path, which takes the place of `path` only if the block ends well."""
-    draft = path.with_name(f".{uuid.uuid4().hex}.draft{path.suffix}")
+    draft = path.with_name(f".{uuid.uuid4().hex}.draft{''.join(path.suffixes[-2:])}")
     try:
         yield draft
         flush_to_disk(draft)
