@@ -1,11 +1,13 @@
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from support import cli, write_arm
 
-from workbench.importing import recording as importing
 from workbench.store.store import Store
 
 
@@ -68,6 +70,13 @@ def test_spellings_give_the_same_scores(store, bring, text):
         ("case,seed,dice\na,NA,0.8\n", "line 2: seed"),
         ("case,split,dice\na,holdout,0.8\n", "line 2: 'holdout'"),
         ("case,dice,betti\na,0.8,1.5\n", "--direction 'betti=higher'"),
+        ("case,structure,dice\na,0,0.6\na,1,0.8\n", "--background none"),
+        ("case,dice_0,dice_1\na,0.6,0.8\n", "--background 0"),
+        ("case,dice,AUC\na,0.8,0.9\n", "--rename AUC=roc_auc"),
+        ("case,dice,surface_dice\na,0.8,0.9\n", "unknown metric, surface_dice"),
+        ("case,liver,spleen\na,0.8,0.9\n", "--metric dice"),
+        ("case,fold,dice\na,0,0.8\na,1,0.8\nb,1,0.8\n", "a in the folds 0, 1"),
+        ("case,fold,dice\na,0,0.8\nb,,0.8\n", "--as-attribute fold"),
         ("case,arm,dice\na,p,0.8\na,q,0.8\n", "Drop --arm"),
     ],
 )
@@ -125,16 +134,58 @@ def test_an_import_cannot_hide_another_arm(store, bring):
 
 
 def test_a_failure_midway_leaves_no_record(store, bring, monkeypatch):
-    publish = importing.publish
+    rename = Path.rename
 
-    def failing(store, draft, info):
-        if info.seed == 2:
+    def failing(draft, folder):
+        if folder.name == "seed-2":
             raise OSError("disk trouble")
-        return publish(store, draft, info)
+        return rename(draft, folder)
 
-    monkeypatch.setattr(importing, "publish", failing)
+    monkeypatch.setattr(Path, "rename", failing)
     assert bring("arm,seed,case,dice\np,1,a,0.8\np,2,a,0.7\n").status == 2
     assert not list(store.glob("[!.]*"))
+
+
+KILLED_AT_EACH_STEP = """
+import itertools, os, shutil, signal, sys
+from workbench.importing.gathering import gather_runs
+from workbench.importing.layouts import TableOptions
+from workbench.importing.recording import record_runs
+from pathlib import Path
+
+table, store = map(Path, sys.argv[1:])
+runs = gather_runs([table], {}, TableOptions())
+for last in itertools.count():
+    copy = shutil.copytree(store, store.with_name(f"killed-{last}"))
+    if not (child := os.fork()):
+        steps = itertools.count()
+        def kill(event, _):
+            if event in ("os.rename", "os.remove", "os.mkdir") and next(steps) == last:
+                os.kill(os.getpid(), signal.SIGKILL)
+        sys.addaudithook(kill)
+        record_runs(copy, runs)
+        os._exit(0)
+    if os.waitpid(child, 0)[1] != signal.SIGKILL:
+        break
+"""
+
+
+def test_a_kill_at_any_step_leaves_all_or_nothing(tmp_path, store, bring):
+    bring("arm,seed,case,dice\np,1,a,0.9\n")
+    table = tmp_path / "more.csv"
+    table.write_text("arm,seed,case,dice\np,2,a,0.8\nq,1,a,0.7\nq,2,a,0.6\n")
+    subprocess.run([sys.executable, "-c", KILLED_AT_EACH_STEP, table, store], check=True)
+    stores = list(tmp_path.glob("killed-*"))
+    assert {len(Store(each).scores()) for each in stores} == {1, 4}
+    halfway = [each for each in stores if len(list(each.glob("*/seed-*"))) in (2, 3)]
+    assert len(halfway) >= 2
+    assert "1 record in" in cli("verify", halfway[0]).out
+    assert cli("import", table, "--into", halfway[0]).status == 0
+    assert len(Store(halfway[0]).scores()) == 4
+    table.write_text("arm,seed,case,dice\nq,1,a,0.5\n")
+    assert cli("import", table, "--into", halfway[1]).status == 0
+    assert list(Store(halfway[1]).scores()["value"]) == [0.9, 0.5]
+    assert len(list(halfway[1].glob("*/seed-*"))) == 2
 
 
 def summary(path, counts):
@@ -185,9 +236,70 @@ def test_six_nnunet_summaries_compare_without_a_flag(tmp_path, store):
     assert row["difference"] == pytest.approx(0.2)
 
 
-def test_other_json_is_refused(tmp_path, store):
-    (tmp_path / "s.json").write_text('{"results": {"all": []}}')
-    assert "nnU-Net v2" in cli("import", tmp_path / "s.json", "--into", store, "--arm", "x").err
+def results_folder(folder, found, folds=range(5), validation="validation"):
+    for fold in folds:
+        (folder / f"fold_{fold}" / validation).mkdir(parents=True)
+        (folder / f"fold_{fold}" / "progress.png").touch()
+        tps = {f"c{fold}{n}": found + (n + found * fold) % 3 + n for n in range(4)}
+        counts = {case: {"1": (tp, 100 - tp, 100 - tp)} for case, tp in tps.items()}
+        summary(folder / f"fold_{fold}" / validation / "summary.json", counts)
+    return folder
+
+
+def test_trainers_folders_are_recorded_as_folds(tmp_path, store):
+    flat = results_folder(tmp_path / "results/2d", 61)
+    solid = results_folder(tmp_path / "results/3d", 80, validation="validation_raw")
+    (flat / "fold_all/validation").mkdir(parents=True)
+    on_training = summary(flat / "fold_all/validation/summary.json", {"c00": {"1": (9, 0, 0)}})
+    assert "trained on" in cli("import", on_training, "--into", store, "--arm", "x").err
+    assert str(flat) in cli("import", tmp_path / "results", "--into", store).err
+    assert cli("import", flat, solid, "--into", store).status == 0
+    arms = {arm.info.label: (arm.seeds, arm.folds) for arm in Store(store).arms}
+    assert arms == dict.fromkeys(["2d", "3d"], ([1], list("01234")))
+    scores = Store(store).scores()
+    assert set(scores["split"]) == {"cv"} and (scores["case"].str[1] == scores["fold"]).all()
+
+
+def test_an_unfinished_fold_is_known_to_be_lacking(tmp_path, store):
+    folder = results_folder(tmp_path / "net", 60, range(2))
+    (folder / "fold_2").mkdir()
+    assert "fold 2 has no summary.json" in cli("import", folder, "--into", store).err
+    assert Store(store).arm("net").seeds == []
+    assert cli("import", results_folder(folder, 60, [2]), "--into", store).status == 0
+    assert Store(store).arm("net").seeds == [1]
+
+
+def test_the_first_version_gives_the_same_rows_as_the_second(tmp_path):
+    counts = {"a": (3, 1, 2), "missed": (0, 0, 4), "alarm": (0, 5, 0), "empty": (0, 0, 0)}
+    second = summary(tmp_path / "2.json", {case: {"1": each} for case, each in counts.items()})
+    cases = [
+        {
+            "0": {"Dice": 0.99, "Jaccard": 0.98},
+            "1": {"Dice": own["Dice"], "Jaccard": own["IoU"], "False Positive Rate": 0.01}
+            | {"Total Positives Reference": own["n_ref"], "Total Positives Test": own["n_pred"]},
+            "reference": case["reference_file"],
+            "test": case["prediction_file"],
+        }
+        for case in json.loads(second.read_text())["metric_per_case"]
+        for own in case["metrics"].values()
+    ]
+    (tmp_path / "1.json").write_text(json.dumps({"results": {"all": cases, "mean": {}}}))
+    for name in "12":
+        cli("import", tmp_path / f"{name}.json", "--into", tmp_path / name, "--arm", "net")
+    pd.testing.assert_frame_equal(Store(tmp_path / "1").scores(), Store(tmp_path / "2").scores())
+
+
+def test_collapse_is_seen(tmp_path, store, bring):
+    bring("arm,case,dice\nblank,a,0\nblank,b,0.001\nweak,a,0\nweak,b,0.2\n")
+    flooding = summary(tmp_path / "s.json", {"a": {"1": (900, 9000, 0)}})
+    cli("import", flooding, "--into", store, "--arm", "flooding")
+    assert [arm.runs[0].info.collapsed for arm in Store(store).arms] == [True, False, True]
+
+
+@pytest.mark.parametrize("text", ['{"results": {"all": []}}', "[" * 100_000, "3"], ids=len)
+def test_other_json_is_refused(tmp_path, store, text):
+    (tmp_path / "s.json").write_text(text)
+    assert "nnU-Net" in cli("import", tmp_path / "s.json", "--into", store, "--arm", "x").err
 
 
 def test_parquet_keeps_full_precision(tmp_path, store):
@@ -209,3 +321,121 @@ def test_a_miss_is_not_a_perfect_distance(bring, text):
     result = bring(text, "--arm", "a")
     assert result.status == 2 and "line 2: hd95 is 0" in result.err
     assert bring("case,dice,hd95\na,0,99\nb,1,0\n", "--arm", "a").status == 0
+
+
+def rows_of(store, *columns):
+    scores = Store(store).scores()[list(columns)]
+    return [tuple(None if pd.isna(cell) else cell for cell in row) for row in scores.to_numpy()]
+
+
+@pytest.mark.parametrize(("answer", "kept"), [("0", ["1"]), ("none", ["0", "1"])])
+def test_a_structure_called_0_is_dropped_only_on_request(store, bring, answer, kept):
+    bring("case,structure,dice\na,0,0.6\na,1,0.8\n", "--arm", "x", "--background", answer)
+    assert list(Store(store).scores()["structure"]) == kept
+
+
+def test_an_auc_is_what_the_user_says(store, bring):
+    bring("case,AUC\na,0.9\n", "--arm", "theirs", "--rename", "auc=roc_auc")
+    bring('case,metric,value,definition\na,auc,0.8,"auc, v1"\n', "--arm", "ours")
+    assert list(Store(store).scores()["metric"]) == ["roc_auc", "balanced_accuracy"]
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        (
+            "case,structure,value\na,liver,.9\na,spleen,.5\nb,liver,.8\nb,spleen,.4\n",
+            "--metric dice",
+        ),
+        (
+            "case,task,DSC\na,liver,.9\na,spleen,.5\nb,liver,.8\nb,spleen,.4\n",
+            "--column structure=task",
+        ),
+        ("case,liver,spleen,Mean\na,.9,.5,.7\nb,.8,.4,.6\n", "--metric Dice"),
+        ("case,metric,background,liver,spleen\na,dice,.99,.9,.5\nb,dice,.99,.8,.4\n", ""),
+        ("case_id,dice_liver,dice_spleen,mean_dice\na,.9,.5,.7\nb,.8,.4,.6\n", ""),
+        ("case,liver Dice (%),Dice (spleen) %\na,90,50\nb,80,40\n", ""),
+    ],
+)
+def test_layouts_give_the_same_scores(store, bring, text, options):
+    result = bring(text, "--arm", "x", *options.split())
+    assert result.status == 0, result.err
+    assert rows_of(store, "case", "structure", "metric", "value") == [
+        ("a", "liver", "dice", 0.9),
+        ("a", "spleen", "dice", 0.5),
+        ("b", "liver", "dice", 0.8),
+        ("b", "spleen", "dice", 0.4),
+    ]
+
+
+def test_a_structure_may_lack_a_metrics_column(store, bring):
+    bring("case,dice_liver,dice_spleen,hd95_liver\na,.9,.5,3.5\n", "--arm", "x")
+    assert rows_of(store, "structure", "metric", "value") == [
+        ("liver", "dice", 0.9),
+        ("liver", "hd95", 3.5),
+        ("spleen", "dice", 0.5),
+    ]
+
+
+def test_monais_report(tmp_path, store):
+    report = tmp_path / "val_mean_dice_raw.csv"
+    report.write_text("filename,class0,class1,mean\n/d/a.nii.gz,.9,.5,.7\n/d/b.nii.gz,.8,nan,.8\n")
+    assert cli("import", report, "--into", store, "--arm", "x").status == 0
+    assert rows_of(store, "case", "structure", "metric", "value", "status") == [
+        ("a", "class0", "dice", 0.9, "ok"),
+        ("a", "class1", "dice", 0.5, "ok"),
+        ("b", "class0", "dice", 0.8, "ok"),
+        ("b", "class1", "dice", None, "absent"),
+    ]
+    report.write_text("filename,class0,class1,mean\na.nii.gz,.99,.5,.745\n")
+    assert "--background class0" in cli("import", report, "--into", store, "--arm", "y").err
+
+
+def test_panopticas_table_and_lines(tmp_path):
+    names = "n_ref_instances n_pred_instances tp rq global_bin_dsc sq_assd".split()
+    cases = {"a": [2.0, 2.0, 1.0, 0.5, 0.8, 1.5], "b": [0.0, 3.0, 0.0, 0.0, 0.0, None]}
+    frame = pd.DataFrame(cases.values(), cases, [f"lesion-{name}" for name in names])
+    frame.rename_axis("subject_name").to_csv(tmp_path / "s.tsv", sep="\t")
+    lines = (
+        json.dumps({"subject_name": case, "groups": {"lesion": dict(zip(names, row, strict=True))}})
+        for case, row in cases.items()
+    )
+    (tmp_path / "s.jsonl").write_text("\n".join(lines))
+    for kind in "tsv", "jsonl":
+        cli("import", tmp_path / f"s.{kind}", "--into", tmp_path / kind, "--arm", "x")
+        assert rows_of(tmp_path / kind, "case", "structure", "metric", "value", "fp") == [
+            ("a", "lesion", "rq", 0.5, None),
+            ("a", "lesion", "dice", 0.8, None),
+            ("b", "lesion", "rq", None, 3),
+            ("b", "lesion", "dice", None, 3),
+        ]
+
+
+def test_an_empty_reference_keeps_the_scores_that_are_defined_on_it(store, bring):
+    bring("case,n_ref,dice,specificity\na,0,0,0.7\n", "--arm", "x")
+    assert rows_of(store, "value", "status") == [(None, "absent"), (0.7, "ok")]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "runs"),
+    [
+        ("a,fold_0,.8\nb,Fold 1,.7\n", "", [("0", "cv"), ("1", "cv")]),
+        ("a,0,.8\nb,1,.7\n", "--split validation", [("0", "cv"), ("1", "cv")]),
+        ("a,0,.8\na,1,.7\n", "", [("0", "test"), ("1", "test")]),
+        ("a,0,.8\nb,1,.7\n", "--as-attribute fold", [("", "test")] * 2),
+        ("a,0,.8\nb,1,.7\n", "--deterministic", [("", "test")] * 2),
+    ],
+)
+def test_a_fold_column(store, bring, text, options, runs):
+    bring("case,fold,dice\n" + text, "--arm", "x", *options.split())
+    assert rows_of(store, "fold", "split") == runs
+
+
+def test_files_with_other_columns_join(tmp_path, store):
+    (tmp_path / "1.csv").write_text("case,dice,Site,tp,fp,fn\na,0.8,Leeds,4,1,1\n")
+    (tmp_path / "2.csv").write_text("case,hd95,SITE,grade\nb,3.5,Oslo,2\n")
+    cli("import", tmp_path / "1.csv", tmp_path / "2.csv", "--into", store, "--arm", "x")
+    assert rows_of(store, "metric", "Site", "grade", "tp") == [
+        ("dice", "Leeds", None, 4),
+        ("hd95", "Oslo", "2", None),
+    ]

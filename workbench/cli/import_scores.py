@@ -1,17 +1,22 @@
+from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from workbench.messages import UserError, count, note, some
+
+if TYPE_CHECKING:
+    from workbench.importing.gathering import ImportedRun
 
 Texts = list[str] | None
 
 
 def command(
     files: Annotated[
-        list[Path], Argument(metavar="FILE...", help="CSV, Excel, Parquet or summary.json.")
+        list[Path],
+        Argument(metavar="FILE...", help="Tables, summary.json files or nnU-Net results folders."),
     ],
     into: Annotated[Path, Option(metavar="STORE", help="The folder of records to add to.")],
     arm: Annotated[
@@ -23,11 +28,21 @@ def command(
             metavar="N[,N...]", help="One for all files, or one a file. A new arm's default: 1."
         ),
     ] = None,
+    fold: Annotated[
+        Texts, Option(metavar="NAME[,NAME...]", help="The fold of a cross-validation, likewise.")
+    ] = None,
     split: Annotated[
-        Texts, Option(metavar="NAME[,NAME...]", help="test or val, likewise. Default: test.")
+        Texts,
+        Option(metavar="NAME[,NAME...]", help="test, val or cv. Default: test, or cv with folds."),
+    ] = None,
+    metric: Annotated[
+        Texts, Option(metavar="NAME", help="What a column `value`, or a column a class, holds.")
     ] = None,
     structure: Annotated[
         Texts, Option(metavar="NAME", help="What was segmented, if no column says. Default: 1.")
+    ] = None,
+    background: Annotated[
+        str | None, Option(metavar="NAME|none", help="The structure that is the background.")
     ] = None,
     deterministic: Annotated[
         bool, Option("--deterministic", help="The arms have no seed noise, and need one run.")
@@ -39,52 +54,89 @@ def command(
     column: Annotated[
         Texts, Option(metavar="NAME=HEADING", help="A column's heading in the file: case=Image.")
     ] = None,
+    rename: Annotated[
+        Texts, Option(metavar="OLD=NEW", help="Our name for a file's metric: AUC=roc_auc.")
+    ] = None,
     as_attribute: Annotated[
         Texts, Option(metavar="HEADING", help="A column of numbers that describes the case.")
     ] = None,
     percent: Annotated[
         bool, Option("--percent", help="Dice and other fractions run from 0 to 100.")
     ] = False,
+    blank_absent: Annotated[
+        bool, Option("--blank-absent", help="A blank or NaN score means an empty reference.")
+    ] = False,
     sheet: Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet.")] = None,
 ) -> None:
     """Record per-case scores that were made elsewhere.
 
-    A table has the columns arm, seed, case, structure, metric and value, or one column a metric.
-    Options stand in for the columns it lacks. Files of the same arm and seed join into one run.
+    A table has the columns arm, seed, case, structure, metric and value, or a column for each
+    metric or class. Options stand in for the columns it lacks. Files of the same arm, seed and
+    fold join into one run.
 
     \b
     Example:
       workbench import scores.csv --into records/liver
       workbench import 2d/seed*/summary.json --into records/liver --arm 2d --seed 1,2,3
+      workbench import nnUNet_results/Dataset003_Liver/nnUNetTrainer* --into records/liver-cv
     """
-    from workbench.importing.recording import gather_scores, record_scores
-    from workbench.importing.score_table import ROLES, TableOptions
+    from workbench.importing.gathering import gather_runs
+    from workbench.importing.layouts import ROLES, TableOptions
+    from workbench.importing.recording import record_runs
     from workbench.metrics.formula import DIRECTIONS
 
     ways = _pairs("--direction", [text.rpartition("=") for text in direction or []])
     ways = {metric: way.lower() for metric, way in ways.items()}
     columns = _pairs("--column", [text.partition("=") for text in column or []])
     _choose("--direction", ways.values(), DIRECTIONS)
-    _choose("--column", columns, ROLES)
-    options = {
+    _choose("--column", columns, [*ROLES, "subject"])
+    given = {
         "arm": [name.strip() for name in arm or []],
         "seed": _listed(seed),
+        "fold": _listed(fold),
         "split": _listed(split),
+        "metric": metric or [],
         "structure": structure or [],
         "deterministic": ["true"] * deterministic,
     }
-    scores = gather_scores(
-        files, options, TableOptions(columns, ways, as_attribute or [], sheet, percent, into)
+    options = TableOptions(
+        columns=columns,
+        directions=ways,
+        renames=_pairs("--rename", [text.partition("=") for text in rename or []]),
+        attributes=as_attribute or [],
+        background=background,
+        sheet=sheet,
+        percent=percent,
+        blank_absent=blank_absent,
+        into=into,
     )
-    record_scores(into, scores)
-    for name, rows in scores.groupby("arm", sort=False):
-        cases = rows.groupby("split")["case"].nunique()
-        sizes = some(count(number, f"{side} case") for side, number in cases.items())
-        seeds, metrics = some(sorted(set(rows["seed"])), 10), some(rows["metric"].unique(), 10)
-        print(f"{name}: seed {seeds}; {sizes}; {metrics}")
-    if attributes := [name for name in scores if name not in ROLES]:
-        note(f"Attributes of the cases: {some(attributes, 12)}.")
+    runs = gather_runs(files, given, options)
+    record_runs(into, runs)
+    for name in dict.fromkeys(run.arm for run in runs):
+        print(f"{name}: {_describe([run for run in runs if run.arm == name])}")
+    attributes = dict.fromkeys(name for run in runs for name in run.attributes)
+    if attributes:
+        counted = " Statistics count subjects, not cases." * ("subject" in attributes)
+        note(f"Attributes of the cases: {some(attributes, 12)}.{counted}")
     note(f"Recorded in {into}.")
+
+
+def _describe(runs: "list[ImportedRun]") -> str:
+    facts = [f"seed {some(sorted({run.seed for run in runs}), 10)}"]
+    if folds := dict.fromkeys(run.fold for run in runs if run.fold):
+        facts.append(f"fold {some(folds, 10)}")
+    cases: dict[str, set[str]] = defaultdict(set)
+    structures, metrics = {}, {}
+    for run in runs:
+        scores = run.scores()
+        for split, names in scores.groupby("split", observed=True)["case"]:
+            cases[str(split)].update(names.unique())
+        structures |= dict.fromkeys(scores["structure"].unique())
+        metrics |= dict.fromkeys(scores["metric"].unique())
+    facts.append(some(count(len(names), f"{split} case") for split, names in sorted(cases.items())))
+    return "; ".join(
+        [*facts, some(metrics, 10) + f" of {some(structures)}" * (len(structures) > 1)]
+    )
 
 
 def _listed(texts: Texts) -> list[str]:

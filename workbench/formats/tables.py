@@ -2,12 +2,12 @@
 
 import csv
 import datetime
-import io
 import re
 import unicodedata
+from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ from workbench.messages import UserError, some
 
 MAX_BYTES = 500_000_000
 TITLE_ROWS = 100  # how far down the header may stand
+CELLS_AT_ONCE = 50_000
 SEPARATORS = ",;\t|"
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 SPLITS = {
@@ -30,6 +31,7 @@ MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "?")
 _GUARD = re.compile(r"'+[=+\-@\t\r]")  # keeps a spreadsheet from running text as a formula
 
 Row = tuple[int, list[str]]  # its line number, and its cells
+Headers = Sequence[Sequence[str]]  # sets of names that would make a row the header, best first
 
 
 def read_table(path: Path | str, required: Sequence[str], sheet: str | None = None) -> pd.DataFrame:
@@ -37,26 +39,35 @@ def read_table(path: Path | str, required: Sequence[str], sheet: str | None = No
 
     The header is the first row that holds every `required` name, in any letter case.
     """
-    path = Path(path)
+    return read_cells(Path(path), [required], sheet).astype(object)
+
+
+def read_cells(path: Path, headers: Headers, sheet: str | None = None) -> pd.DataFrame:
+    """`read_table` for large files: the text is held by Arrow, in about its size on disk."""
+    refuse_unreadable(path)
+    if path.suffix.lower() in WORKBOOKS:
+        rows = iter(_workbook_rows(path, headers, sheet))
+    elif path.suffix.lower() in (".parquet", ".pq"):
+        rows = _parquet_rows(path)
+    else:
+        rows = _text_rows(path, headers)
+    top = list(islice(rows, TITLE_ROWS))
+    if not (header := _find_header(top, headers)):
+        widest = max((cells for _, cells in top), key=_filled, default=[])
+        found = some(filter(None, widest), 12)[:300] or "nothing"
+        raise UserError(
+            f"{path}: no header row has all of the columns {some(headers[0], 12)}; "
+            f"found {found}. Add or rename them."
+        )
+    frame = _frame(path, header[1], chain((row for row in top if row[0] > header[0]), rows))
+    return respell(frame, headers[0])
+
+
+def refuse_unreadable(path: Path) -> None:
     if not path.is_file():
         raise UserError(f"{path} is not a file. Check the path.")
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is over the limit of {MAX_BYTES // 10**6} MB a table. Split it.")
-    if path.suffix.lower() in WORKBOOKS:
-        rows = _workbook_rows(path, required, sheet)
-    elif path.suffix.lower() in (".parquet", ".pq"):
-        rows = _parquet_rows(path)
-    else:
-        rows = _text_rows(path, required)
-    if not (header := _find_header(rows, required)):
-        widest = max((cells for _, cells in rows[:TITLE_ROWS]), key=_filled, default=[])
-        found = some(filter(None, widest), 12)[:300] or "nothing"
-        raise UserError(
-            f"{path}: no header row has all of the columns {some(required, 12)}; "
-            f"found {found}. Add or rename them."
-        )
-    frame = _frame(path, header, [row for row in rows if row[0] > header[0]])
-    return respell(frame, required)
 
 
 def folded(text: str) -> str:
@@ -129,35 +140,41 @@ def _filled(cells: Sequence[str]) -> int:
     return sum(map(bool, cells))
 
 
-def _find_header(rows: Iterable[Row], required: Sequence[str]) -> Row | None:
-    wanted = set(map(folded, required))
-    for line, cells in islice(rows, TITLE_ROWS):
-        if any(cells) and wanted <= set(map(folded, cells)):
-            return line, cells
-    return None
+def _find_header(rows: Sequence[Row], headers: Headers) -> Row | None:
+    top = [(row, set(map(folded, row[1]))) for row in rows[:TITLE_ROWS] if any(row[1])]
+    fitting = (row for names in headers for row, held in top if held >= set(map(folded, names)))
+    return next(fitting, None)
 
 
-def _frame(path: Path, header: Row, rows: list[Row]) -> pd.DataFrame:
-    _, names = header
-    named = [place for place, name in enumerate(names) if name]
+def _frame(path: Path, names: list[str], rows: Iterator[Row]) -> pd.DataFrame:
+    import pyarrow as pa
+
     uses = Counter(map(folded, names))
-    if twice := {names[n] for n in named if uses[folded(names[n])] > 1}:
+    if twice := {name for name in names if name and uses[folded(name)] > 1}:
         raise UserError(f"{path}: the header repeats {some(sorted(twice))}. Keep or rename one.")
-    # Files joined end to end repeat the header.
-    rows = [(line, cells) for line, cells in rows if any(cells) and cells != names]
-    if not rows:
-        raise UserError(f"{path} has a header and no rows under it.")
+    # The first column may be unnamed: pandas and R number rows there.
     unnamed = [place for place, name in enumerate(names) if place and not name]
-    for line, cells in rows:  # the first column may be unnamed: pandas and R number rows there
-        cells += [""] * (len(names) - len(cells))
-        for place in (*unnamed, *range(len(names), len(cells))):
-            if cells[place]:
-                raise UserError(
-                    f"{path}, line {line}: '{cells[place]}' stands in column {place + 1}, which "
-                    "has no heading. Name the column, or quote cells that hold the separator."
-                )
-    columns = {names[place]: [cells[place] for _, cells in rows] for place in named}
-    return pd.DataFrame(columns, [line for line, _ in rows], dtype=object)
+    columns: dict[int, list[pa.Array]] = {place: [] for place, name in enumerate(names) if name}
+    lines = array("I")
+    # Files joined end to end repeat the header.
+    rows = ((line, cells) for line, cells in rows if any(cells) and cells != names)
+    while batch := list(islice(rows, 1 + CELLS_AT_ONCE // len(names))):
+        for line, cells in batch:
+            lines.append(line)
+            cells += [""] * (len(names) - len(cells))
+            for place in (*unnamed, *range(len(names), len(cells))):
+                if cells[place]:
+                    raise UserError(
+                        f"{path}, line {line}: '{cells[place]}' stands in column {place + 1}, "
+                        "which has no heading. Name the column, or quote cells that hold the "
+                        "separator."
+                    )
+        for place, chunks in columns.items():
+            chunks.append(pa.array([cells[place] for _, cells in batch], pa.string()))
+    if not lines:
+        raise UserError(f"{path} has a header and no rows under it.")
+    table = pa.table({names[place]: pa.chunked_array(chunks) for place, chunks in columns.items()})
+    return table.to_pandas(types_mapper=pd.ArrowDtype).set_axis(np.asarray(lines))
 
 
 def _cell_text(value: object) -> str:
@@ -172,35 +189,33 @@ def _unguarded(cell: str) -> str:
     return cell[1:].strip() if cell[:1] == "'" and _GUARD.match(cell) else cell
 
 
-def _text_rows(path: Path, required: Sequence[str]) -> list[Row]:
-    try:
-        text = path.read_text(encoding="utf-8-sig") + "\n\n"
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or .xlsx.") from error
-
+def _text_rows(path: Path, headers: Headers) -> Iterator[Row]:
     def split(separator: str) -> Iterator[Row]:
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        line = 1
-        for cells in reader:
-            yield line, [_unguarded(cell.strip()) for cell in cells]
-            line = reader.line_num + 1
+        with path.open(encoding="utf-8-sig") as file:
+            # Only an open quote swallows the added empty line.
+            reader = csv.reader(chain(file, "\n"), delimiter=separator, skipinitialspace=True)
+            line = 1
+            for cells in reader:
+                yield line, [_unguarded(cell.strip()) for cell in cells]
+                line = reader.line_num + 1
 
     def fit(separator: str) -> tuple[bool, int]:
         top = list(islice(split(separator), TITLE_ROWS))
-        header = _find_header(top, required)
+        header = _find_header(top, headers)
         return bool(header), max((_filled(c) for _, c in ([header] if header else top)), default=0)
 
     try:
-        rows = list(split(max(SEPARATORS, key=fit)))
+        for last in split(max(SEPARATORS, key=fit)):
+            yield last
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or .xlsx.") from error
     except csv.Error as error:
         raise UserError(f"{path} is not a CSV table ({error}). Check its quotes.") from error
-    line, cells = rows[-1]
-    if cells:  # the empty line that was added above has been swallowed
-        raise UserError(f"{path}, line {line}: a quote opens and never closes. Close or remove it.")
-    return rows
+    if last[1]:
+        raise UserError(f"{path}, line {last[0]}: a quote opens and never closes. Close it.")
 
 
-def _workbook_rows(path: Path, required: Sequence[str], sheet: str | None) -> list[Row]:
+def _workbook_rows(path: Path, headers: Headers, sheet: str | None) -> list[Row]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     def read(name: str) -> list[Row]:
@@ -217,7 +232,7 @@ def _workbook_rows(path: Path, required: Sequence[str], sheet: str | None) -> li
             sheets = {name: read(name) for name in names}
     except CalamineError as error:
         raise UserError(f"{path} is not a readable workbook ({error}). Save it again.") from error
-    fitting = [name for name, rows in sheets.items() if _find_header(rows, required)]
+    fitting = [name for name, rows in sheets.items() if _find_header(rows, headers)]
     if len(fitting) > 1:
         raise UserError(
             f"{path}: the sheets {some(fitting)} all hold such a table. Save the one you mean "
@@ -226,18 +241,20 @@ def _workbook_rows(path: Path, required: Sequence[str], sheet: str | None) -> li
     return sheets[(fitting or names)[0]]
 
 
-def _parquet_rows(path: Path) -> list[Row]:
+def _parquet_rows(path: Path) -> Iterator[Row]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+    def cells(batch: pa.RecordBatch) -> Iterable[list[str]]:
+        columns = (column.to_pylist() for column in batch.columns)
+        return (
+            ["" if v is None else _cell_text(v) for v in row] for row in zip(*columns, strict=True)
+        )
+
     try:
         with pq.ParquetFile(path) as file:
-            table = file.read()
+            names = [n for n in file.schema_arrow.names if not n.startswith("__index_level_")]
+            batches = file.iter_batches(1 + CELLS_AT_ONCE // (len(names) or 1), columns=names)
+            yield from enumerate(chain([names], chain.from_iterable(map(cells, batches))))
     except pa.ArrowException as error:
         raise UserError(f"{path} is not a readable Parquet file ({error}).") from error
-    names = [name for name in table.column_names if not name.startswith("__index_level_")]
-    columns = (
-        ["" if value is None else _cell_text(value) for value in table[name].to_pylist()]
-        for name in names
-    )
-    return list(enumerate([names, *map(list, zip(*columns, strict=True))]))

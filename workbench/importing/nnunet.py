@@ -1,43 +1,109 @@
-"""The per-case scores in the summary.json of nnU-Net v2."""
+"""nnU-Net's per-case scores: the summary.json of either version, and a trainer's folds."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import pandas as pd
 
 from workbench.files import read_json
-from workbench.messages import UserError
+from workbench.messages import UserError, note, some
 from workbench.store.record import UNDECLARED
 
 # The same for every summary, so that they compare freely; with our own scores only on request.
 DEFINITION = f"{UNDECLARED}, as nnU-Net v2 computes it"
-COLUMNS = {"Dice": "dice", "IoU": "iou", "TP": "tp", "FP": "fp", "FN": "fn", "n_ref": "n_ref"}
+SUMMARY = "summary.json"
+VALIDATION = ("validation", "validation_raw")  # in version 2, and in version 1
+ALL_CASES = ("fold_all", "all")  # likewise: trained on the cases that it is then scored on
+COLUMNS = {"Dice": "dice", "IoU": "iou", "Jaccard": "iou", "TP": "tp", "FP": "fp", "FN": "fn"}
+COLUMNS |= {"n_ref": "n_ref", "Total Positives Reference": "n_ref"}
+
+_FOLD = re.compile(r"fold_(\d+)")
+
+
+def find_summaries(folder: Path) -> tuple[list[Path], list[str]]:
+    """The summaries in a folder, and the folds that have begun, with or without one."""
+    if (folder / SUMMARY).is_file():
+        return [folder / SUMMARY], []
+    inner = [folder] if _FOLD.fullmatch(folder.resolve().name) else sorted(folder.iterdir())
+    folds = {match[1]: each for each in inner if (match := _FOLD.fullmatch(each.resolve().name))}
+    found = {
+        fold: next(filter(Path.is_file, (each / name / SUMMARY for name in VALIDATION)), None)
+        for fold, each in folds.items()
+    }
+    if not any(found.values()):
+        trainers = sorted({each.parent for each in folder.glob("*/fold_*")})
+        raise UserError(
+            f"{folder} holds no fold_N/validation/{SUMMARY}. Name "
+            + (f"trainers' folders, such as {some(trainers, 3)}." if trainers else "a file.")
+        )
+    if unfinished := [fold for fold, summary in found.items() if not summary]:
+        note(f"{folder}: fold {some(unfinished)} has no {SUMMARY} yet. Import again once it has.")
+    return list(filter(None, found.values())), list(folds)
+
+
+def fold_of(path: Path) -> str | None:
+    """The fold whose held-out cases a summary scores, where its place says so."""
+    validation = path.resolve().parent
+    if path.name != SUMMARY or not validation.name.startswith(VALIDATION):
+        return None
+    if validation.parent.name in ALL_CASES:
+        raise UserError(
+            f"{path} scores the cases that its network was trained on, which flatters it. Import "
+            "the numbered folds or, to keep these scores anyway, pass --split train."
+        )
+    match = _FOLD.fullmatch(validation.parent.name)
+    return match[1] if match else None
 
 
 def read_summary(path: Path) -> pd.DataFrame:
     """A wide table of text, like `read_table`'s, indexed by each case's place in the file."""
     try:
-        entries = read_json(path)["metric_per_case"]
         rows = [
-            {"place": place, "case": _case(entry["reference_file"]), "structure": _structure(key)}
-            | {ours: str(scores[theirs]) for theirs, ours in COLUMNS.items() if theirs in scores}
-            for place, entry in enumerate(entries, 1)
-            for key, scores in entry["metrics"].items()
+            {"place": place, "case": case_of(file), "structure": _structure(key), **_cells(scores)}
+            for place, (file, labels) in enumerate(_cases(read_json(path)), 1)
+            for key, scores in labels.items()
+            if key != "0"  # nnU-Net's background
         ]
         frame = pd.DataFrame(rows).fillna("").set_index("place")
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
         raise UserError(
-            f"{path} is not a summary.json of nnU-Net v2, which lists `metric_per_case` "
-            f"({type(error).__name__}: {error}). Write one with nnUNetv2_evaluate_folder, "
-            "or give the scores as CSV."
+            f"{path} is not a summary.json of nnU-Net, which lists the cases under "
+            f"`metric_per_case` or `results.all` ({type(error).__name__}: {error}). Write one "
+            "with nnUNetv2_evaluate_folder, or give the scores as CSV."
         ) from error
     return frame.assign(definition=DEFINITION)
 
 
-def _case(file: str) -> str:
+def case_of(file: str) -> str:
     return PureWindowsPath(file.removesuffix(".gz")).stem  # parts at either kind of slash
 
 
+def _cases(summary: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    if "results" not in summary:
+        yield from (
+            (case["reference_file"], case["metrics"]) for case in summary["metric_per_case"]
+        )
+        return
+    for case in summary["results"]["all"]:
+        labels = {key: scores for key, scores in case.items() if isinstance(scores, dict)}
+        yield case.get("reference") or case["test"], labels
+
+
+def _cells(scores: dict[str, Any]) -> dict[str, str]:
+    row = {ours: scores[theirs] for theirs, ours in COLUMNS.items() if theirs in scores}
+    if "TN" in scores:
+        row["n_pixels"] = sum(scores[key] for key in ("TP", "FP", "FN", "TN"))
+    elif (drawn := scores.get("Total Positives Test")) is not None and "n_ref" in row:
+        # Version 1 keeps the two sizes, from which Dice gives back the overlap.
+        tp = round(row["dice"] * (drawn + row["n_ref"]) / 2) if drawn and row["n_ref"] else 0
+        row |= {"tp": tp, "fp": drawn - tp, "fn": row["n_ref"] - tp}
+        if (rate := scores.get("False Positive Rate") or 0) > 0:
+            row["n_pixels"] = row["n_ref"] + round(row["fp"] / rate)
+    return {name: str(value) for name, value in row.items()}
+
+
 def _structure(key: str) -> str:
-    """A label is "1", and a region "(1, 2)", which becomes "1+2"."""
-    return "+".join(re.findall(r"\d+", key)) or key
+    """A label is "1", and a region "(1, 2)", which becomes "1+2". Version 1 may give names."""
+    return "+".join(re.findall(r"\d+", key)) if re.fullmatch(r"[\d\s,()[\]]+", key) else key

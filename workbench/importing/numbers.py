@@ -2,10 +2,14 @@
 
 import math
 import re
+from collections.abc import Iterable
 from decimal import Decimal
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from workbench.formats.tables import MISSING
 from workbench.messages import UserError
@@ -18,37 +22,66 @@ _NO_VALUE = {*MISSING, "inf", "+inf", "-inf", "infinity", "-infinity", "#div/0!"
 
 def decimal_marks(cells: pd.DataFrame) -> set[str]:
     """The marks that some cell can only mean as a decimal one."""
-    texts = (text for text in set(cells.to_numpy().ravel()) if not _MAYBE_THOUSANDS.fullmatch(text))
-    return {mark for text in texts for mark in ".," if mark in text and _NUMBER.fullmatch(text)}
+    marks = set()
+    for texts in (_texts(cells[name]) for name in cells):
+        sure = _match(texts, _NUMBER.pattern) & ~_match(texts, _MAYBE_THOUSANDS.pattern)
+        marks |= {mark for mark in ".," if (sure & _match(texts, f".*[{mark}].*")).any()}
+    return marks
 
 
 def holds_fractions(column: pd.Series) -> bool:
     """Whether it is all numbers, and not all whole ones."""
-    texts = [text for text in column.str.lower().unique() if text not in _NO_VALUE]
-    return all(map(_NUMBER.fullmatch, texts)) and any(re.search("[.,%]", text) for text in texts)
+    texts = _texts(column)
+    fractions = _match(texts, ".*[.,%].*") & (numbers := _match(texts, _NUMBER.pattern))
+    return bool(fractions.any() and (numbers | _match(texts, _any_of(_NO_VALUE))).all())
+
+
+def has_percent_sign(column: pd.Series) -> np.ndarray:
+    return _match(_texts(column), ".*%")
 
 
 def read_numbers(column: pd.Series, path: Path, marks: set[str]) -> pd.Series:
     """Floats, NaN where a cell holds no finite value. `marks` settles 1,234 and 1.234."""
-    values = []
-    for line, text in column.items():
+    texts, mark = _texts(column), "," if marks == {","} else "."
+    plain = _match(texts, rf"-?\d{{1,99}}([{mark}]\d+)?(e[+-]?\d\d?)?")
+    values = np.empty(len(column))
+    values[plain] = pc.replace_substring(texts.filter(plain), ",", ".").cast(pa.float64())
+    places, others = pd.factorize(column[~plain])
+    read = np.empty(len(others))
+    for place, text in enumerate(others):
         try:
-            values.append(_number(text.lower().replace("\N{MINUS SIGN}", "-"), marks))
+            read[place] = _number(text.lower().replace("\N{MINUS SIGN}", "-"), marks)
         except ValueError as error:
+            line = column.index[~plain][np.argmax(places == place)]
             raise UserError(f"{path}, line {line}: {column.name} is '{text}', {error}.") from None
-    return pd.Series(values, column.index, dtype=float)
+    values[~plain] = read[places]
+    return pd.Series(values, column.index, copy=False)
 
 
 def read_whole_numbers(column: pd.Series, path: Path) -> pd.Series:
     """Seeds or counts, missing where blank."""
-    given = ~column.str.lower().isin(MISSING)
-    digits = column.str.extract(r"^([0-9]{1,18})(?:[.,]0{1,2})?$")[0]
-    if len(wrong := column[given & digits.isna()]):
+    texts = _texts(column)
+    whole = _match(texts, r"\d{1,18}([.,]0{1,2})?")
+    if len(wrong := column[~whole & ~_match(texts, _any_of(MISSING))]):
         raise UserError(
             f"{path}, line {wrong.index[0]}: {column.name} is '{wrong.iloc[0]}'. "
             "Write a whole number of 0 or more, with no separators."
         )
-    return digits.astype("string").astype("Int64")
+    values = np.zeros(len(column), np.int64)
+    values[whole] = pc.replace_substring_regex(texts.filter(whole), "[.,].*", "").cast(pa.int64())
+    return pd.Series(pd.arrays.IntegerArray(values, ~whole), column.index)
+
+
+def _texts(column: pd.Series) -> pa.Array:
+    return pa.array(column).cast(pa.string())
+
+
+def _match(texts: pa.Array, pattern: str) -> np.ndarray:
+    return np.asarray(pc.match_substring_regex(texts, f"^(?:{pattern})$", ignore_case=True))
+
+
+def _any_of(texts: Iterable[str]) -> str:
+    return "|".join(map(re.escape, texts))
 
 
 def _number(text: str, marks: set[str]) -> float:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from unicodedata import normalize
 
 import pandas as pd
 
@@ -35,7 +36,9 @@ def join_attributes(frame: pd.DataFrame, path: Path) -> pd.DataFrame:
     if "split" in file.keys:
         rows = rows[rows["split"].isin(splits)]
     keys = pd.MultiIndex.from_frame(rows[file.keys])
-    place = keys.get_indexer(pd.MultiIndex.from_frame(frame[file.keys]))
+    composed = {case: normalize("NFC", case) for case in frame["case"].unique()}
+    scored = frame[file.keys].assign(case=frame["case"].map(composed))
+    place = keys.get_indexer(pd.MultiIndex.from_frame(scored))
     if "test" in splits and (place < 0).all():
         raise UserError(
             f"{path} names none of the scored cases: it has {some(file.rows['case'], 3)}, and the "
@@ -55,6 +58,7 @@ def join_attributes(frame: pd.DataFrame, path: Path) -> pd.DataFrame:
 @lru_cache(maxsize=8)
 def _load(path: Path, modified: int) -> _AttributeFile:
     table = respell(read_table(path, ["case"]), ["split"])
+    table["case"] = table["case"].str.normalize("NFC")
     keys = [key for key in ("split", "case") if key in table]
     attributes = table.drop(columns=keys)
     if attributes.columns.empty:
