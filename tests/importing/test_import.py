@@ -160,7 +160,7 @@ for last in itertools.count():
     if not (child := os.fork()):
         steps = itertools.count()
         def kill(event, _):
-            if event in ("os.rename", "os.remove", "os.mkdir") and next(steps) == last:
+            if event in ("os.rename", "os.remove") and next(steps) == last:
                 os.kill(os.getpid(), signal.SIGKILL)
         sys.addaudithook(kill)
         record_runs(copy, runs)

@@ -57,7 +57,7 @@ def test_columns_that_describe_a_case_raise_no_question():
 
 def test_slices_count_as_their_patients_in_an_import_and_in_attributes(tmp_path):
     rng = np.random.default_rng(0)
-    gains = rng.normal(0.02, 0.05, 6)
+    gains = [0.1, 0.06, 0.04, 0.02, -0.02, -0.05]
     scores = pd.DataFrame(
         {"arm": arm, "seed": seed, "case": f"s{n}", "PatientNo": f"{'Pp'[n % 2]}{n // 10}"}
         | {"dice": 0.7 + (arm == "b") * gains[n // 10] + rng.normal(0, 0.002)}

@@ -47,7 +47,7 @@ def case_attributes(
 
     `subject` is the user's own choice, a heading or "none", and `option` how they would give it.
     """
-    table = attribute_text(table)
+    given, table = table, attribute_text(table)
     if subject is None:
         heading = subject_column(table)
         if not heading and (possible := possible_subjects(table, cases)):
@@ -62,7 +62,9 @@ def case_attributes(
         )
     if not heading:
         return table.drop(columns="subject", errors="ignore")
-    return table.assign(subject=subject_names(table[heading]))
+    # Draws follow the subjects' names, so a name must not depend on how often it is used.
+    names = attribute_text(given.loc[:, table.columns == heading], first_in_order=True)
+    return table.assign(subject=subject_names(names[heading]))
 
 
 def subject_column(table: pd.DataFrame) -> str | None:

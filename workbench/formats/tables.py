@@ -101,7 +101,7 @@ def one_spelling(column: pd.Series, first_in_order: bool = False) -> pd.Series:
     return spelt.astype(column.dtype).where(column.notna(), None)
 
 
-def attribute_text(frame: pd.DataFrame) -> pd.DataFrame:
+def attribute_text(frame: pd.DataFrame, first_in_order: bool = False) -> pd.DataFrame:
     """Attributes as records hold them: text in one spelling or None, truth values in lower case."""
 
     def text(value: object) -> str | None:
@@ -111,7 +111,7 @@ def attribute_text(frame: pd.DataFrame) -> pd.DataFrame:
     def cells(column: pd.Series) -> pd.Series:
         places, values = pd.factorize(column)  # a missing value's place is the last
         texts = np.array([*map(text, values), None], object)
-        return one_spelling(pd.Series(texts[places], column.index, dtype=object))
+        return one_spelling(pd.Series(texts[places], column.index, dtype=object), first_in_order)
 
     columns = {unicodedata.normalize("NFC", name): cells(frame[name]).array for name in frame}
     return respell(pd.DataFrame(columns, frame.index, dtype=object), ["subject", "flagged"])

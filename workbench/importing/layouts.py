@@ -157,15 +157,15 @@ def _metrics_by_structure(table: pd.DataFrame, options: TableOptions) -> Heading
     for heading in table.columns.difference([*ROLES, *options.attributes], sort=False):
         if options.names_a_metric(heading):
             continue
-        unit = match[0] if (match := _UNIT.search(heading)) else ""
-        name = heading.removesuffix(unit)
+        name, unit = _UNIT.sub("", heading), " (%)" * ("%" in heading)
         cuts = [(name[: m.start()], name[m.end() :]) for m in re.finditer(r"[-_ .:/(\[]+", name)]
         # The longest name of a metric first: balanced_accuracy_liver is no `accuracy`.
         pairs = sorted([*cuts, *(cut[::-1] for cut in cuts)], key=lambda pair: -len(pair[0]))
         for metric, structure in ((a.rstrip(")]"), b.rstrip(")]")) for a, b in pairs):
             if metric.lower() in COUNTS or options.names_a_metric(metric):
                 if structure and not _QUALIFIER.fullmatch(folded(structure)):
-                    column = metric.lower() if metric.lower() in COUNTS else metric + unit
+                    counted = metric.lower() in COUNTS
+                    column = metric.lower() if counted else options.metric_name(metric) + unit
                     found[structure][column] = heading
                 break
     columns = Counter(column for own in found.values() for column in own)

@@ -18,6 +18,14 @@ from workbench.store.store import Store
 from workbench.store.writing import drafting, library_versions, publish_together, sole_importer
 
 
+class _ImportedScores(ScoredRun):
+    @property
+    def cases_digest(self) -> str:
+        """By their names, since the references are unknown."""
+        cases = self.rows.groupby("split", observed=True)["case"].unique()
+        return value_digest({split: sorted(names) for split, names in cases.items()})
+
+
 def record_runs(store: Path, runs: Sequence[ImportedRun]) -> None:
     """Record every run or none. A run that the store holds with these very scores is kept."""
     by_arm = defaultdict(list)
@@ -52,13 +60,11 @@ def _write(run: ImportedRun, draft: Path, arm: ArmInfo, versions: dict[str, str]
             scores.pop("n_pixels").groupby([scores["split"], scores["case"]], observed=True).max()
         )
         pixels = None if sizes.hasnans else int(sizes.sum())
-    cases = scores.groupby("split", observed=True)["case"].unique()
-    evaluation = value_digest({split: sorted(names) for split, names in cases.items()})
     metrics = set(scores["metric"].unique())
     directions = {
         m: way for table, _ in run.parts for m, way in table.directions.items() if m in metrics
     }
-    scored = ScoredRun(scores, pixels=pixels, evaluation=evaluation)
+    scored = _ImportedScores(scores, pixels)
     return scored.write(
         draft, arm, run.seed, fold=run.fold, directions=directions, versions=versions
     )
