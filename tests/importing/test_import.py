@@ -392,7 +392,7 @@ def test_monais_report(tmp_path, store):
 
 
 def test_panopticas_table_and_lines(tmp_path):
-    names = "n_ref_instances n_pred_instances tp rq global_bin_dsc sq_assd".split()
+    names = ["n_ref_instances", "n_pred_instances", "tp", "rq", "global_bin_dsc", "sq_assd"]
     cases = {"a": [2.0, 2.0, 1.0, 0.5, 0.8, 1.5], "b": [0.0, 3.0, 0.0, 0.0, 0.0, None]}
     frame = pd.DataFrame(cases.values(), cases, [f"lesion-{name}" for name in names])
     frame.rename_axis("subject_name").to_csv(tmp_path / "s.tsv", sep="\t")

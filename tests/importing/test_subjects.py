@@ -17,8 +17,23 @@ def subjects(table, cases=CASES, **answer):
 
 @pytest.mark.parametrize(
     "heading",
-    "SUBJECT,patient,patient_id,PatientNo,Patient #,subject-ID,participant,pid,pt_id,MRN,USUBJID,"
-    "id_patient,anon_patient_id,Animal,Patienten-Nr".split(","),
+    [
+        "SUBJECT",
+        "patient",
+        "patient_id",
+        "PatientNo",
+        "Patient #",
+        "subject-ID",
+        "participant",
+        "pid",
+        "pt_id",
+        "MRN",
+        "USUBJID",
+        "id_patient",
+        "anon_patient_id",
+        "Animal",
+        "Patienten-Nr",
+    ],
 )
 def test_any_spelling_of_the_heading(heading):
     assert subjects({heading: ["P0", "p0", "Zo\u00eb", "zoe\u0308"]})[:2] == ["P0", "P0"]

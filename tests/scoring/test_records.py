@@ -209,7 +209,8 @@ def test_the_spacing_and_a_fold_attribute_survive_an_import(record, tmp_path, st
     record("net", "--spacing", "0.5")
     table = stored(store).frame.assign(fold="3")
     table.to_csv(tmp_path / "s.csv", index=False)
-    assert cli("import", tmp_path / "s.csv", "--into", tmp_path / "other").status == 0
+    options = "--into", tmp_path / "other", "--as-attribute", "fold"
+    assert cli("import", tmp_path / "s.csv", *options).status == 0
     scores = Store(tmp_path / "other").scores()[["reference_spacing", "fold", "case_fold"]]
     assert scores.drop_duplicates().to_numpy().tolist() == [["0.5 x 0.5", "", "3"]]
 
