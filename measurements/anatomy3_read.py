@@ -17,7 +17,7 @@ MISPRINT = "Jimenez's 0.355 for the CT left rectus abdominis is as printed, and 
 
 def tables(store: Store) -> dict[str, Table]:
     if not (store.path / MEANS).exists():
-        return leaderboard(store).tables
+        return leaderboard(store, rules="anatomy3").tables
     published = leaderboard(store.path / MEANS).tables
     published["distances"].notes.append(MISPRINT)
     for table in published.values():

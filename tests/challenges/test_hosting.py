@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import shutil
 import stat
 import zipfile
@@ -52,7 +53,11 @@ def publish(folder, name, *more):
 
 def board(folder):
     assert cli("challenge", "board", folder).status == 0
-    return (folder / "public/index.html").read_text()
+    return read(folder / "public/index.html")
+
+
+def read(page):
+    return re.sub(r"<wbr>|\n", "", page.read_text(encoding="utf-8"))
 
 
 def records(folder):
@@ -98,8 +103,8 @@ def test_a_whole_challenge_on_the_hippocampus(shared, tmp_path):
     complete = submit(folder, archive, "Shifted", "--format", "csv").frame
     assert list(complete["dice"]) == pytest.approx(means["Shifted"])
     partial = submit(folder, tmp_path / "Anterior only", "Anterior only", "--format", "csv").frame
-    assert partial[["structure", "missed"]].to_numpy().tolist() == [["anterior", 1]]
-    assert partial["dice"][0] == pytest.approx(means["Anterior only"][0])
+    assert list(partial["entered"]) == [True, False] and partial["missed"][0] == 1
+    assert list(partial["dice"]) == pytest.approx(means["Anterior only"])  # as the board counts it
     assert "this week's" in refusal(submit(folder, tmp_path / "Secretive", "shifted"))
     assert "No entry has been published" in board(folder)
     assert publish(folder, "Shifted").status == publish(folder, "anterior ONLY").status == 0
@@ -113,7 +118,7 @@ def test_a_whole_challenge_on_the_hippocampus(shared, tmp_path):
     assert "hippocampus_" not in page and str(tmp_path) not in page
     assert [path.name for path in (folder / "public").iterdir()] == ["index.html"]
     (feedback,) = (folder / "private/feedback").glob("Secretive*")
-    text = feedback.read_text()
+    text = read(feedback)
     assert f"{means['Secretive'][0]:.4f}" in text and "hippocampus_001" in text
     assert "Shifted" not in text
 
@@ -247,8 +252,8 @@ def test_names_stay_text(tmp_path):
     for name in names:
         assert submit(folder, masks(tmp_path / "entry", 1), name).status == 0
         assert publish(folder, name).status == 0
-    pages = [board(folder), *(p.read_text() for p in (folder / "private/feedback").iterdir())]
-    assert len(pages) == 5 and not any("<script" in page or "<b>" in page for page in pages)
+    pages = [board(folder), *map(read, (folder / "private/feedback").iterdir())]
+    assert len(pages) == 5 and all(p.count("<script") == 1 and "<b>" not in p for p in pages)
     assert "&lt;script&gt;" in pages[0] and all(name in pages[0] for name in names[1:])
     assert sorted(path.name for path in tmp_path.iterdir()) == ["c", "entry", "truth"]
     assert "letter or digit" in refusal(submit(folder, tmp_path / "entry", " .. "))

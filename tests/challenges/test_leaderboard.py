@@ -12,6 +12,7 @@ from support import cli, write_arm
 from workbench import leaderboard
 from workbench.files import shipped
 from workbench.stats.ranks import places, rank_arms, winners
+from workbench.store.attempts import Attempt
 
 PUBLISHED = shipped("measurements") / "anatomy3_published.csv"
 
@@ -147,7 +148,7 @@ def test_a_collapsed_network_scores_nothing_but_has_entered(tmp_path):
     tables = leaderboard(tmp_path).tables
     assert tables["winners"].cells()[1] == ["vessel", "*0.800", "0.000"]
     assert list(tables["margins"].frame["verdict"]) == ["needs seeds"]
-    assert "One run of loss=cce" in tables["ranking"].notes[-1]
+    assert "One seed of loss=cce" in tables["ranking"].notes[-1]
 
 
 def test_a_distance_ranks_downwards_with_no_margins_of_its_own(tmp_path):
@@ -257,3 +258,48 @@ def test_the_best_of_many_equal_entries_rarely_gets_a_verdict(tmp_path):
         write_arm(tmp_path, f"team {entry}", rng.normal(0.8, 0.05, 20 * cells), **columns)
     frame = leaderboard(tmp_path).tables["margins"].frame
     assert frame.loc[frame["verdict"] == "better", "structure"].nunique() / cells <= 0.08
+
+
+def lesions(store, name, dice, alarms, pixels=2000):
+    """Ten cases with a lesion and twenty without, on `alarms` of which the entry marks one."""
+    values = np.r_[dice + np.tile([-0.01, 0.01], 5) * (1 + dice), [np.nan] * 20]
+    counts = {"tp": [80] * 10 + [0] * 20, "fn": [9] * 10 + [0] * 20}
+    counts["fp"] = [9] * 10 + [pixels] * alarms + [0] * (20 - alarms)
+    status = ["ok"] * 10 + ["absent"] * 20
+    write_arm(store, name, values, status=status, site=["a", "b"] * 10 + ["c"] * 10, **counts)
+
+
+@pytest.mark.parametrize("ranking", ["mean-then-rank", "rank-then-mean"])
+def test_false_alarms_count_in_the_rank_but_for_anatomy3s_rules(tmp_path, ranking):
+    lesions(tmp_path, "painter", 0.93, 20)
+    lesions(tmp_path, "careful", 0.85, 1)
+    tables = leaderboard(tmp_path, ranking=ranking).tables
+    assert list(tables["winners"].frame["value"]) == pytest.approx([9.3 / 30, 8.5 / 11])
+    assert tables["false_alarms"].cells()[1] == ["vessel", "100%", "5%"]
+    assert list(tables["ranking"].frame["participant"]) == ["careful", "painter"]
+    assert list(tables["ranking"].frame["false_alarms"]) == pytest.approx([0.05, 1])
+    margins = tables["margins"].frame
+    assert list(margins["verdict"]) == ["mixed", "better"] and margins["survives"][0] is False
+
+    tables = leaderboard(tmp_path, ranking=ranking, rules="anatomy3").tables
+    assert list(tables["winners"].frame["value"]) == pytest.approx([0.93, 0.85])
+    assert tables["ranking"].frame["participant"][0] == "painter" and "false_alarms" in tables
+
+
+def test_false_alarms_count_where_a_site_has_no_lesion_at_all(tmp_path):
+    lesions(tmp_path, "painter", 0.9, 20)
+    frame = leaderboard(tmp_path, by="site").tables["winners"].frame
+    assert list(frame["site"]) == ["a", "b"] and frame["value"].mean() == pytest.approx(4.5 / 20)
+
+
+def test_an_unstable_arm_wins_nothing_and_ranks_last(tmp_path):
+    noise = np.random.default_rng(0).normal(0, 0.002, (3, 8))
+    write_arm(tmp_path, {"loss": "dice"}, 0.8 + noise)
+    run, *_ = write_arm(tmp_path, {"loss": "focal"}, 0.9 - noise)
+    Attempt(run.info.arm, 4, failure="The loss became NaN", blame="run").save(tmp_path)
+    tables = leaderboard(tmp_path).tables
+    assert list(tables["winners"].frame["winner"]) == [True, False]
+    last = tables["ranking"].frame.iloc[-1]
+    assert (last["participant"], last["best_rank"]) == ("loss=focal", 2)
+    assert last["remark"].startswith("unstable (1 of 4")
+    assert not tables["margins"].frame["survives"].any()

@@ -1,13 +1,14 @@
-"""The rows of the paired table, with their seeds and cases."""
+"""The rows of the paired table, with their runs and cases."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from workbench.analysis.cautions import threshold_cautions
 from workbench.analysis.compare import baseline_first, paired_table
-from workbench.analysis.panel import Panel, load_panel
-from workbench.stats.paired import case_means
+from workbench.analysis.panel import ALL, Panel, load_panel
+from workbench.stats.noise import Scores
 from workbench.store.arms import Arm
 from workbench.store.store import Store
 from workbench.tables.table import Row, Table
@@ -21,7 +22,9 @@ class Difference:
 
     arm: Arm
     row: Row  # of the paired table
-    by_seed: np.ndarray  # each seed's mean less the baseline's; none for a deterministic arm
+    by_run: (
+        np.ndarray
+    )  # each run's mean less the baseline's on the same cases; none for a deterministic arm
     by_case: np.ndarray
 
     @property
@@ -30,7 +33,7 @@ class Difference:
 
     @property
     def resolved(self) -> bool:
-        return self.row["verdict"] not in ("baseline", "unresolved", "needs seeds")
+        return self.row["verdict"] in ("better", "worse", "higher", "lower", "equivalent")
 
 
 @dataclass(frozen=True)
@@ -38,12 +41,19 @@ class Comparison:
     panel: Panel
     table: Table
     subsets: dict[str, list[Difference]]  # by name, with the baseline first in each
+    remarks: Sequence[str] = ()  # what a figure must say, since it has no notes
 
     @property
     def label(self) -> str:
         panel = self.panel
         baseline = panel.names[panel.arms[0].id]
-        return f"Difference in {panel.split_name} {panel.metric} from {baseline}"
+        label = f"Difference in {panel.split_name} {panel.metric} from {baseline}"
+        return ". ".join([label, *self.remarks])
+
+    @property
+    def rows(self) -> list[Row]:
+        """Each arm's row on all cases."""
+        return [each.row for each in self.subsets[ALL]]
 
     @property
     def has_floor(self) -> bool:
@@ -56,24 +66,38 @@ def load_comparison(
     arms: Arms = None,
     metric: str = "dice",
     by: str | None = None,
-    split: str = "test",
+    split: str | None = None,
     margin: float | None = None,
     trust_imports: bool = False,
 ) -> Comparison:
     """The arms, and so the family and the verdicts, are those of `compare`."""
     view = baseline_first(store, baseline, arms, split)
-    return comparison_of(load_panel(store, view, metric, split, trust_imports), by, margin)
+    return comparison_of(store, load_panel(store, view, metric, split, trust_imports), by, margin)
 
 
-def comparison_of(panel: Panel, by: str | None, margin: float | None) -> Comparison:
+def comparison_of(store: Store, panel: Panel, by: str | None, margin: float | None) -> Comparison:
     table = paired_table([panel], by, margin)
-    rows = iter(table.frame.to_dict("records"))
+    own = table.frame[table.frame["metric"] == panel.metric].to_dict("records")
+    rows = {(row["subset"], row["arm"]): row for row in own}
     subsets: dict[str, list[Difference]] = {}
     for subset in panel.subsets(by):
-        baseline = case_means(panel.matrix(panel.arms[0], subset))
+        baseline = panel.scores(panel.arms[0], subset).by_unit
         subsets[subset.name] = []
-        for arm in panel.arms:
-            gaps = panel.matrix(arm, subset) - baseline
-            by_seed = gaps.mean(axis=1) if gaps.ndim == 2 else np.empty(0)
-            subsets[subset.name].append(Difference(arm, next(rows), by_seed, case_means(gaps)))
-    return Comparison(panel, table, subsets)
+        for arm in [*panel.arms, *panel.failed]:
+            by_run = by_case = np.empty(0)
+            if arm in panel.arms:
+                scores = panel.scores(arm, subset)
+                by_run, by_case = _run_gaps(scores, baseline), scores.by_unit - baseline
+            row = rows[subset.name, panel.names[arm.id]]
+            subsets[subset.name].append(Difference(arm, row, by_run, by_case))
+    return Comparison(panel, table, subsets, threshold_cautions(store, panel.arms))
+
+
+def _run_gaps(scores: Scores, baseline: np.ndarray) -> np.ndarray:
+    gaps = scores.values - baseline
+    if scores.deterministic:
+        return np.empty(0)
+    if scores.held_out is None:
+        return gaps.mean(axis=-1).ravel()
+    seeds = zip(scores.held_out, gaps[:, 0], strict=True)
+    return np.concatenate([np.bincount(fold, gap) / np.bincount(fold) for fold, gap in seeds])

@@ -1,36 +1,103 @@
-"""Choosing the run and the cases that a picture shows."""
+"""Choosing the runs and the cases that a picture shows."""
 
-import numpy as np
+from dataclasses import dataclass
+
+import pandas as pd
 
 from workbench.analysis.panel import Panel
+from workbench.analysis.runs import read_scores
 from workbench.messages import UserError
 from workbench.store.arms import Arm
 from workbench.store.record import Run
+from workbench.store.store import Store
+
+
+@dataclass(frozen=True)
+class Example:
+    case: str
+    reason: str  # such as "worst, dice 0.4100"
+    run: Run
+    baseline_run: Run | None = None
 
 
 def best_and_worst(
-    panel: Panel, arm: Arm, count: int, seed: int | None
-) -> tuple[Run, list[tuple[str, str, float]]]:
-    """A run, and the rank in words, the name and the score of its own best and worst cases."""
-    place = _run_place(panel, arm, seed)
-    ranked = panel.case_scores(arm)[place].sort_values(ascending=panel.direction < 0, kind="stable")
+    store: Store, panel: Panel, arm: Arm, count: int, seed: int | None = None
+) -> list[Example]:
+    """By the scores of the middle seed, which neither flatters the arm nor wrongs it."""
+    scores = _run_scores(store, panel, arm)
+    if seed is None:
+        seed = _middle(scores, ["seed"], panel)["seed"].iloc[0]
+    elif seed not in arm.seeds:
+        raise UserError(f"{panel.names[arm.id]} has no seed {seed}. Choose from {arm.seeds}.")
+    scores = scores[scores["seed"] == seed]
+    if scores["case"].duplicated().any():  # each fold's run has scored every case
+        scores = _middle(scores, ["fold"], panel)
+    scores = scores.set_index("case")
+    words = ("best", "worst") if panel.direction else ("highest", "lowest")
+    return [
+        Example(case, f"{rank}, {panel.metric} {score:.4f}", scores["run"][case])
+        for rank, case, score in _both_ends(scores["value"].dropna(), panel, count, words)
+    ] + _largest_false_alarm(scores)
+
+
+def gains_and_losses(store: Store, panel: Panel, arm: Arm, count: int) -> list[Example]:
+    """The largest differences from the baseline, losses first, each in the case's middle runs."""
+    base = panel.arms[0]
+    own, theirs = (_run_scores(store, panel, each) for each in (arm, base))
+    gaps = panel.case_scores(arm).mean(axis=1) - panel.case_scores(base).mean(axis=1)
+    gains = gaps * (panel.direction or 1)
+    up, down = ("gain", "loss") if panel.direction else ("rise", "fall")
+    chosen = [
+        (case, f"{_ordinal(place)}largest {word}, {panel.metric} {gaps[case]:+.4f}")
+        for word, sizes in ((down, -gains), (up, gains))
+        for place, case in enumerate(sizes[sizes > 0].nlargest(count).index, 1)
+    ]
+
+    def run(scores: pd.DataFrame, case: str) -> Run:
+        return _middle(scores[scores["case"] == case], ["seed", "fold"], panel)["run"].iloc[0]
+
+    return [Example(case, why, run(own, case), run(theirs, case)) for case, why in chosen] + [
+        Example(each.case, each.reason, each.run, run(theirs, each.case))
+        for each in _largest_false_alarm(own.set_index("case"))
+    ]
+
+
+def _run_scores(store: Store, panel: Panel, arm: Arm) -> pd.DataFrame:
+    """A row for each run and case: the mean score, and the pixels marked on empty references."""
+    rows, _ = read_scores(store, [arm], panel.metric, panel.split)
+    rows = rows.assign(alarm=rows["fp"].where(rows["tp"] + rows["fn"] == 0))
+    by_run = rows.groupby(["seed", "fold", "case"], as_index=False)
+    scores = by_run.agg(value=("value", "mean"), alarm=("alarm", "sum"))
+    runs = {(run.seed, run.fold or ""): run for run in arm.runs}
+    return scores.assign(
+        run=[runs[key] for key in zip(scores["seed"], scores["fold"], strict=True)]
+    )
+
+
+def _middle(scores: pd.DataFrame, keys: list[str], panel: Panel) -> pd.DataFrame:
+    """The group whose mean is the median, or the worse of the middle two."""
+    group = scores.groupby(keys).ngroup()
+    merit = scores["value"].groupby(group).mean() * (panel.direction or 1)
+    return scores[group == merit.sort_values(kind="stable").index[(len(merit) - 1) // 2]]
+
+
+def _both_ends(
+    scores: pd.Series, panel: Panel, count: int, words: tuple[str, str]
+) -> list[tuple[str, str, float]]:
+    ranked = scores.sort_values(ascending=panel.direction < 0, kind="stable")
     worst = min(count, len(ranked) // 2)
     best = min(count, len(ranked) - worst)
-    top, bottom = ("best", "worst") if panel.direction else ("highest", "lowest")
-    ranks = [(_ordinal(n + 1) + top, n) for n in range(best)]
-    ranks += [(_ordinal(n) + bottom, -n) for n in range(worst, 0, -1)]
-    return arm.runs[place], [(rank, ranked.index[n], ranked.iloc[n]) for rank, n in ranks]
+    ranks = [(_ordinal(n + 1) + words[0], n) for n in range(best)]
+    ranks += [(_ordinal(n) + words[1], -n) for n in range(worst, 0, -1)]
+    return [(rank, ranked.index[n], ranked.iloc[n]) for rank, n in ranks]
 
 
-def _run_place(panel: Panel, arm: Arm, seed: int | None) -> int:
-    """Unless one is named, the middle seed, which neither flatters the arm nor wrongs it."""
-    seeds = [run.seed for run in arm.runs]
-    if seed is None:
-        means = panel.everything.fold(panel.values[arm.id]).mean(axis=1)
-        return int(np.argsort(means * (panel.direction or 1), kind="stable")[(len(seeds) - 1) // 2])
-    if seed not in seeds:
-        raise UserError(f"{panel.names[arm.id]} has no seed {seed}. Choose from {seeds}.")
-    return seeds.index(seed)
+def _largest_false_alarm(scores: pd.DataFrame) -> list[Example]:
+    """No score would bring it up, since an empty reference has none."""
+    return [
+        Example(str(case), f"largest false alarm, {row['alarm']:,.0f} pixels", row["run"])
+        for case, row in scores[scores["alarm"] > 0].nlargest(1, "alarm").iterrows()
+    ]
 
 
 def _ordinal(number: int) -> str:

@@ -1,13 +1,15 @@
 """What a report gives beside the verdicts: each case, the cost and the provenance."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from workbench.analysis.panel import Panel, attribute_columns
-from workbench.messages import duration, some
+from workbench.analysis.runs import split_scores
+from workbench.messages import count, duration, some
 from workbench.stats.units import unit_labels
 from workbench.store.arms import Arm, term
 from workbench.store.store import Store
@@ -15,10 +17,11 @@ from workbench.tables.table import Column, Table
 
 MOST_ATTRIBUTES, MOST_VALUES, FEWEST_UNITS = 8, 6, 3  # of subsets that nobody asked for
 MOST_STRUCTURES = 40
+STOPS = {"cap": "the limit on its length", "patience": "an early stop"}
 
 
 def case_table(panel: Panel, attributes: Sequence[str], differences: bool) -> Table:
-    """A row per case and a column per arm, each the mean over its seeds and structures."""
+    """A row per case and a column per arm, each the mean over its runs and structures."""
     frame = panel.rows.groupby("case")[list(attributes)].first().add_prefix("attribute ")
     columns = [Column("case", "case"), *(Column(f"attribute {a}", a) for a in attributes)]
     means = {arm.id: panel.case_scores(arm).mean(axis=1) for arm in panel.arms}
@@ -28,7 +31,16 @@ def case_table(panel: Panel, attributes: Sequence[str], differences: bool) -> Ta
         if subtract:
             means[arm.id] -= means[base.id]
         columns.append(Column(arm.id, panel.names[arm.id], "+.4f" if subtract else ".4f"))
-    return Table(frame.join(pd.DataFrame(means)).reset_index(), columns=columns)
+    title = f"Each arm's {panel.metric}"
+    if differences:
+        title = f"The baseline's {panel.metric}, and each arm's difference from it"
+    return Table(frame.join(pd.DataFrame(means)).reset_index(), title, columns)
+
+
+def counts_epochs(arm: Arm) -> bool:
+    """Patches that are drawn at random make no passes over the data."""
+    epochs = _facts(arm, "kept_epoch")
+    return len(epochs) == len(arm.runs) and arm.settings.get("train.sampling") != "random"
 
 
 def run_seconds(arm: Arm) -> list[float]:
@@ -48,11 +60,12 @@ def cost_table(panel: Panel) -> Table | None:
             "arm": panel.names[arm.id],
             "runs": len(seconds),
             "steps": _span(f"{n:,}" for n in _facts(arm, "steps")),
-            "kept epoch": _span(f"{round(n, 1):g}" for n in _facts(arm, "kept_epoch")),
+            "weights kept from step": _span(f"{n:,}" for n in _facts(arm, "kept_step")),
             "one run": duration(sum(seconds) / len(seconds)),
             "all runs": duration(sum(seconds)),
-            "stopped by": ", ".join(
-                f"{why} ({n})" for why, n in Counter(_facts(arm, "stop_reason")).items()
+            "ended at": ", ".join(
+                STOPS.get(why, why) + f" in {count(n, 'run')}" * (n < len(arm.runs))
+                for why, n in Counter(_facts(arm, "stop_reason")).items()
             ),
             "device": ", ".join(dict.fromkeys(_facts(arm, "device") + _facts(arm, "precision"))),
         }
@@ -61,12 +74,12 @@ def cost_table(panel: Panel) -> Table | None:
     ]
     if not rows:
         return None
-    numeric = ("runs", "steps", "kept epoch", "one run", "all runs")
+    numeric = ("runs", "steps", "weights kept from step", "one run", "all runs")
     columns = [Column(key, key, "" if key in numeric else None) for key in rows[0]]
     notes = [f"The runs took {duration(sum(map(sum, times.values())))} in all."]
     if outside := [panel.names[arm.id] for arm, seconds in times.items() if not seconds]:
         notes.append(f"Made elsewhere, at an unknown cost: {some(outside, 12)}.")
-    return Table(pd.DataFrame(rows), columns=columns, notes=notes)
+    return Table(pd.DataFrame(rows), "What the training took", columns, notes)
 
 
 def provenance_table(panel: Panel) -> Table:
@@ -76,15 +89,20 @@ def provenance_table(panel: Panel) -> Table:
             "id": arm.id,
             "kind": arm.info.kind + (", deterministic" if arm.info.deterministic else ""),
             "seeds": ", ".join(map(str, arm.seeds)),
+            "folds": str(len(arm.folds) or ""),
             "commit": _distinct(_short(run.info.commit) for run in arm.runs if run.info.commit),
             "trainer version": _distinct(map(str, _facts(arm, "behaviour"))),
-            "own code": _distinct(code[:6] for code in _facts(arm, "code_digest") if arm.own_code),
+            "own code": _distinct(
+                code[:6]
+                for code in _facts(arm, "code_digest")
+                if arm.own_code and code not in _facts(arm, "source_digest")
+            ),
             "recorded": _span(sorted(run.info.created[:10] for run in arm.runs)),
         }
         for arm in panel.arms
     ]
     frame = pd.DataFrame(rows)
-    return Table(frame.loc[:, (frame != "").any()])
+    return Table(frame.loc[:, (frame != "").any()], "Where each arm came from")
 
 
 def provenance_facts(store: Store, panel: Panel) -> dict[str, str]:
@@ -95,16 +113,48 @@ def provenance_facts(store: Store, panel: Panel) -> dict[str, str]:
         for library, version in run.info.versions.items():
             versions.setdefault(library, set()).add(version)
     facts = {
-        panel.metric: _distinct(store.scores(panel.arms, panel.metric, panel.split)["definition"]),
+        "Scored as": re.sub(
+            r", v(\d+)\b", r", version \1 of its formula", definition(store, panel)
+        ),
         "Structures": some(panel.rows["structure"].unique(), 40),
         "Libraries": ", ".join(f"{name} {' and '.join(sorted(v))}" for name, v in versions.items()),
-        "Baseline settings": _settings(panel.arms[0]),
     }
     return {heading: text for heading, text in facts.items() if text}
 
 
-def _settings(arm: Arm) -> str:
-    return ", ".join(term(key, value) for key, value in arm.settings.items() if value is not None)
+def definition(store: Store, panel: Panel) -> str:
+    return _distinct(split_scores(store, panel.arms, panel.metric, panel.split)["definition"])
+
+
+def arm_differences(arms: Sequence[Arm], names: Mapping[str, str]) -> dict[str, str]:
+    """By name, all of the baseline's settings, and where each other arm leaves them."""
+    base = arms[0]
+    theirs = _settings(base)
+
+    def describe(arm: Arm) -> str:
+        own = _settings(arm)
+        if not arm.trainer:
+            listed = ", ".join(own.values())
+            return f"Made elsewhere, and {arm.info.kind} here." + f" {listed}" * bool(listed)
+        if arm is base or not base.trainer:
+            return ", ".join(own.values())
+        changes = [
+            text + (f" (baseline: {theirs[key].partition('=')[2]})" if key in theirs else "")
+            for key, text in own.items()
+            if text != theirs.get(key)
+        ]
+        unset = [key for key in theirs if key not in own]
+        told = ", ".join(changes) + f"{'; ' * bool(changes)}without {some(unset, 12)}" * bool(unset)
+        return told or "The same settings, on other code or data."
+
+    return {names[arm.id]: describe(arm) for arm in arms}
+
+
+def _settings(arm: Arm) -> dict[str, str]:
+    """With the threshold, which is chosen when scoring and is part of the method."""
+    given = {key: term(key, value) for key, value in arm.settings.items() if value is not None}
+    cuts = sorted(run.info.threshold for run in arm.runs if run.info.threshold is not None)
+    return given | ({"threshold": f"threshold={_span(f'{cut:g}' for cut in cuts)}"} if cuts else {})
 
 
 def _short(commit: str) -> str:
@@ -121,11 +171,15 @@ def _span(ordered: Iterable[str]) -> str:
     return " to ".join(dict.fromkeys(texts[:1] + texts[-1:]))
 
 
-def grouping_attributes(panel: Panel) -> list[str]:
-    """Those that sort the cases into a few groups, none so small as to point at one person."""
+def default_subsets(panel: Panel, private: bool) -> list[str]:
+    """The structures and, if `private`, each attribute that sorts the cases into a few groups.
+
+    Beside each case's score, a group's mean tells who is in it. So a page on which cases can be
+    recognised is not `private`.
+    """
     rows = panel.rows
     telling = []
-    for name in attribute_columns(rows):
+    for name in attribute_columns(rows) * private:
         sizes = unit_labels(rows).groupby(rows[name], dropna=False).nunique()
         fits = 1 < len(sizes) <= MOST_VALUES and sizes.min() >= FEWEST_UNITS
         if fits and name not in ("subject", *panel.disputed):

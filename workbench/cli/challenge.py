@@ -4,7 +4,14 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from workbench.cli import options
-from workbench.cli.leaderboard import CutoffOption, Method, RankingOption, TieOption
+from workbench.cli.leaderboard import (
+    CutoffOption,
+    Method,
+    RankingOption,
+    RuleSet,
+    RulesOption,
+    TieOption,
+)
 from workbench.cli.options import Format
 from workbench.cli.score import AnnotatorOption, JobsOption, LabelsOption, read_labels
 from workbench.messages import UserError, count, note
@@ -42,6 +49,7 @@ def init(
     annotator: AnnotatorOption = None,
     tie: TieOption = None,
     cutoff: CutoffOption = None,
+    rules: RulesOption = RuleSet.standard,
 ) -> None:
     """Make an organiser's folder.
 
@@ -54,10 +62,10 @@ def init(
     from workbench.metrics.catalogue import parse_metrics
 
     chosen = parse_metrics(metrics)
-    rules = Rules.of(chosen[0].name, chosen[0].direction, tie, cutoff)
+    agreed = Rules.of(chosen[0].name, chosen[0].direction, tie, cutoff, rules.value)
     title = title or folder.resolve().name
     made, cases = create_challenge(
-        folder, references, title, chosen, read_labels(labels), rules, annotator
+        folder, references, title, chosen, read_labels(labels), agreed, annotator
     )
     note(f"Made {folder}, with {count(cases, 'case')}. Keep {made.private} to yourself.")
 

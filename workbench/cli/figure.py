@@ -5,7 +5,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 from workbench.cli import options
-from workbench.cli.options import Split
 from workbench.report.figures import KINDS, file_format
 
 Kind = StrEnum("Kind", KINDS)  # type: ignore[misc]
@@ -21,15 +20,15 @@ def command(
         str | None, Option("--metric", metavar="METRIC", help="Default: dice.")
     ] = None,
     by: options.ByOption = None,
-    split: Annotated[Split | None, Option(help="Which cases. Default: test.")] = None,
+    split: options.SplitOption = None,
     setting: Annotated[
         str | None, Option(metavar="KEY", help="For dose: the setting along the x axis.")
     ] = None,
     count: Annotated[
-        int | None, Option(metavar="N", help="For cases: the N best and N worst. Default: 2.")
+        int | None, Option(metavar="N", help="For cases: how many at each end. Default: 2.")
     ] = None,
     seed: Annotated[
-        int | None, Option(metavar="N", help="For cases: which run. Default: the middle one.")
+        int | None, Option(metavar="N", help="For cases: which seed. Default: the middle one.")
     ] = None,
     width: Annotated[
         float | None, Option(metavar="INCHES", help="Default: 3.5, one journal column.")
@@ -55,7 +54,7 @@ def command(
         "arms": arms,
         "metric": metric,
         "by": by,
-        "split": split and split.value,
+        "split": split,
         "setting": setting,
         "count": count,
         "seed": seed,

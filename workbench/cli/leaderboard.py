@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from workbench.cli import options
-from workbench.cli.options import Format, Split
+from workbench.cli.options import Format
 from workbench.messages import UserError
 
 
@@ -14,6 +14,14 @@ class Method(StrEnum):
     rank_then_mean = "rank-then-mean"
 
 
+class RuleSet(StrEnum):
+    standard = "standard"
+    anatomy3 = "anatomy3"
+
+
+RulesOption = Annotated[
+    RuleSet, Option(help="anatomy3 leaves false alarms out of the ranks, as that challenge did.")
+]
 TieOption = Annotated[
     float | None, Option(metavar="D", help="All within D of the best tie. For Dice: 0.01.")
 ]
@@ -34,14 +42,15 @@ def command(
     tie: TieOption = None,
     cutoff: CutoffOption = None,
     by: Annotated[
-        str | None, Option(metavar="ATTRIBUTE", help="What parts the cells. Default: modality.")
+        str | None, Option(metavar="ATTRIBUTE", help="Rank within its values. Default: modality.")
     ] = None,
     arms: options.ArmsOption = None,
     ranking: RankingOption = Method.mean_then_rank,
+    rules: RulesOption = RuleSet.standard,
     figure: Annotated[
         Path | None, Option(metavar="FILE", help="Draw the ranks' stability: .png, .svg or .pdf.")
     ] = None,
-    split: options.SplitOption = Split.test,
+    split: options.SplitOption = None,
     attributes: options.AttributesOption = None,
     trust_imports: options.TrustImportsOption = False,
     format: options.FormatOption = Format.table,
@@ -61,7 +70,7 @@ def command(
 
     held = Store(source, attributes) if attributes else source
     board = leaderboard(
-        held, metric, distance, tie, cutoff, by, arms, ranking.value, split.value, trust_imports
+        held, metric, distance, tie, cutoff, by, arms, ranking, split, trust_imports, rules
     )
     if figure:
         from workbench.report.figures import figure_bytes, file_format

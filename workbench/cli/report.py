@@ -4,7 +4,6 @@ from typing import Annotated
 from typer import Option
 
 from workbench.cli import options
-from workbench.cli.options import Split
 from workbench.messages import UserError
 
 
@@ -15,9 +14,12 @@ def command(
     arms: options.ArmsOption = None,
     metric: options.MetricOption = "dice",
     by: options.ByOption = None,
-    split: options.SplitOption = Split.test,
+    split: options.SplitOption = None,
     images: Annotated[
         bool, Option("--images", help="Add pictures of cases, which may be patients' data.")
+    ] = False,
+    names: Annotated[
+        bool, Option("--names", help="Name the cases, and show only the subsets of --by.")
     ] = False,
     title: Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")] = None,
     margin: options.MarginOption = None,
@@ -44,12 +46,14 @@ def command(
         arms,
         metric,
         by,
-        split.value,
+        split,
         margin,
         trust_imports,
         images,
         data,
         title,
+        names,
     ).encode()
-    holds = "names the cases and shows pictures of them" if images else "names the cases"
+    holds = "names the cases" if names else "numbers the cases (--names would name them)"
+    holds += ", and shows pictures of them" * images
     options.write(out, page, f" ({len(page) / 1e6:.1f} MB). It {holds}")

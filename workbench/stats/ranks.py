@@ -52,31 +52,44 @@ def rank_arms(
     direction: int = 1,
     rank_first: bool = False,
     draws: int = DRAWS,
+    weights: Sequence[np.ndarray] | None = None,
+    last: Sequence[bool] | None = None,
 ) -> Ranking:
     """Rank arrays of seeds by items, where an item is one unit's score in one cell.
 
     `cells` and `units` number each item's cell and its case or subject, from 0. Cells weigh
-    alike. The bootstrap draws units, the same for all arms and cells, and each arm's seeds.
+    alike, and `weights`, shaped as `arms`, say how much an item counts within its cell. The arms
+    marked in `last` come after all others. The bootstrap draws units, the same for all arms and
+    cells, and each arm's seeds.
     """
     random = np.random.default_rng(0)
-    size = units.max() + 1
+    size, shares = units.max() + 1, weights or [np.ones_like(arm) for arm in arms]
+    always = np.min([share.min(axis=0) for share in shares], axis=0) > 0
 
-    def table(arms: Sequence[np.ndarray]) -> np.ndarray:
-        means = np.stack([arm.mean(axis=0) for arm in arms])
-        return places(means * direction, shared=0.5) if rank_first else means
+    def table(seeds: Sequence[np.ndarray | slice]) -> tuple[np.ndarray, np.ndarray]:
+        means, counts = (
+            np.stack([arm[own].mean(axis=0) for arm, own in zip(each, seeds, strict=True)])
+            for each in (arms, shares)
+        )
+        return places(means * direction, shared=0.5) if rank_first else means, counts
 
-    def overall(items: np.ndarray, uses: np.ndarray) -> np.ndarray:
+    def overall(items: np.ndarray, counts: np.ndarray, uses: np.ndarray) -> np.ndarray:
         # A cell that a sample misses keeps all its units, so that no cell drops out.
-        weights = np.where(np.bincount(cells, uses[units])[cells] > 0, uses[units], 1)
-        return items @ (weights / np.bincount(cells, weights)[cells]) / (cells.max() + 1)
+        counts = counts * np.where(np.bincount(cells, uses[units] * always)[cells], uses[units], 1)
+        sums, totals = (
+            [np.bincount(cells, row) for row in rows] for rows in (items * counts, counts)
+        )
+        return np.divide(sums, totals).mean(axis=1)
 
     def sample() -> np.ndarray:
         uses = np.bincount(random.integers(size, size=size), minlength=size)
         if all(len(arm) == 1 for arm in arms):
-            return overall(observed, uses)
-        return overall(table([random.choice(arm, len(arm)) for arm in arms]), uses)
+            return overall(*observed, uses)
+        return overall(*table([random.choice(len(arm), len(arm)) for arm in arms]), uses)
 
-    observed = table(arms)
-    scores = np.column_stack([overall(observed, np.ones(size)), *(sample() for _ in range(draws))])
-    ranks = places(scores * (-1 if rank_first else direction)).astype(int)
-    return Ranking(scores[:, 0], ranks[:, 0], ranks[:, 1:].T)
+    observed = table([slice(None)] * len(arms))
+    scores = np.column_stack([overall(*observed, np.ones(size)), *(sample() for _ in range(draws))])
+    ranks = places(scores * (-1 if rank_first else direction))
+    if last and any(last):
+        ranks = places(-ranks - len(arms) * np.array(last)[:, None])
+    return Ranking(scores[:, 0], ranks[:, 0].astype(int), ranks[:, 1:].T.astype(int))

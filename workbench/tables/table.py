@@ -33,6 +33,10 @@ class Column:
     group: Callable[[Row], str] | None = None  # LaTeX has this text above the rows instead
     text: bool = False  # set on the left, though it has a style
 
+    @property
+    def numeric(self) -> bool:
+        return self.style is not None and not self.text
+
     def show(self, row: Row) -> str:
         if callable(self.style):
             return self.style(row)
@@ -76,7 +80,7 @@ class Table:
 
     @property
     def _numeric(self) -> list[bool]:
-        return [column.style is not None and not column.text for column in self.columns]
+        return [column.numeric for column in self.columns]
 
     def _with_measure(self) -> "Table":
         """Name the measure in a heading: the mean's, if that is shown."""

@@ -3,9 +3,9 @@
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -36,6 +36,7 @@ class Terms(Settings):
     binary: bool
     tie: Annotated[Number, Field(ge=0)]
     cutoff: Number | None
+    rules: Literal["standard", "anatomy3"] = "standard"
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,8 @@ class Challenge:
 
     @property
     def metrics(self) -> list[Metric]:
-        return parse_metrics(self.terms.metrics)
+        # Earlier releases wrote `auc` for the balanced accuracy.
+        return parse_metrics({"auc": "AUC"}.get(name, name) for name in self.terms.metrics)
 
     @property
     def shown_metrics(self) -> list[str]:
@@ -81,8 +83,16 @@ class Challenge:
         return Labels(self.terms.labels, self.terms.binary) if self.terms.labels else None
 
     @property
+    def cells(self) -> list[tuple[str, ...]]:
+        """What can be entered: each structure, after its modality where files name one."""
+        if self.labels:
+            return [(name,) for name in self.labels.names.values()]
+        files = structure_files(list_files(self.references)).values()
+        return list(dict.fromkeys(file.cell for file in files))
+
+    @property
     def rules(self) -> Rules:
-        return Rules(self.terms.tie, self.terms.cutoff)
+        return Rules(self.terms.tie, self.terms.cutoff, self.terms.rules)
 
     def failure(self, submission: Path, error: UserError) -> UserError:
         """Keep a message that may describe a reference, and return one fit for the participant."""
@@ -115,7 +125,9 @@ def create_challenge(
         metrics=[metric.name for metric in metrics],
         labels={} if cases[0].structure else pair.labels.names,
         binary=pair.labels.binary,
-        **asdict(rules),
+        tie=rules.tie,
+        cutoff=rules.cutoff,
+        rules=rules.name,  # type: ignore[arg-type]
     )
     path.mkdir(parents=True, exist_ok=True)
     challenge = Challenge(path, terms)

@@ -7,15 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench.analysis.cautions import run_cautions
+from workbench.challenges.leaderboard.cell_scores import CellScores
 from workbench.challenges.leaderboard.cell_tables import cell_tables
-from workbench.challenges.leaderboard.entries import CellScores, Entries
-from workbench.challenges.leaderboard.means import Means, Rules, cell_name, find_distance
-from workbench.challenges.leaderboard.overall import (
-    Overall,
-    margin_table,
-    rank_overall,
-    ranking_table,
-)
+from workbench.challenges.leaderboard.entries import Entries
+from workbench.challenges.leaderboard.margins import margin_table
+from workbench.challenges.leaderboard.means import STANDARD, Means, Rules, cell_name, find_distance
+from workbench.challenges.leaderboard.overall import Overall, rank_overall, ranking_table
 from workbench.challenges.leaderboard.published import read_means
 from workbench.messages import UserError, some
 from workbench.store.store import Store, as_store
@@ -27,7 +24,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Leaderboard:
-    tables: dict[str, Table]  # winners, and where they can be had distances, ranking and margins
+    tables: dict[str, Table]  # winners, and if possible false_alarms, distances, ranking, margins
     overall: Overall | None = None
 
     def stability(self) -> "Figure":
@@ -48,8 +45,9 @@ def leaderboard(
     by: str | None = None,
     arms: Sequence[str] | None = None,
     ranking: str = "mean-then-rank",
-    split: str = "test",
+    split: str | None = None,
     trust_imports: bool = False,
+    rules: str = STANDARD,
 ) -> Leaderboard:
     """Rank a store's arms, or the participants in a file of means, in each structure.
 
@@ -61,22 +59,22 @@ def leaderboard(
         means, distances = read_means(Path(source), metric, distance, by)
         if arms:
             means, distances = _only(means, arms), distances and _only(distances, arms)
-        rules = Rules.of(means.metric, means.direction, tie, cutoff)
-        return Leaderboard(cell_tables(means, distances, rules))
+        agreed = Rules.of(means.metric, means.direction, tie, cutoff, rules)
+        return Leaderboard(cell_tables(means, distances, agreed))
     store = as_store(source)
     view = store.select(arms)
-    if not (finished := [arm for arm in view if arm.runs]):
-        raise UserError(f"No run in {store.path} has finished. `workbench list` says why.")
+    if not (finished := [arm for arm in view if arm.seeds]):
+        raise UserError(f"No seed in {store.path} has finished. `workbench list` says why.")
     entries = Entries(store, finished, by, split, trust_imports)
     scores = entries.cells(metric)
-    rules = Rules.of(scores.panel.metric, scores.panel.direction, tie, cutoff)
-    board = rank_entries(entries, scores, rules, distance, ranking)
+    agreed = Rules.of(scores.panel.metric, scores.panel.direction, tie, cutoff, rules)
+    board = rank_entries(entries, scores, agreed, distance, ranking)
     notes = board.tables["winners"].notes
     if len(missed := scores.missed.sum().loc[lambda total: total > 0]):
         each = some((f"{name} {total}" for name, total in missed.items()), 12)
-        notes.append(f"Missing or empty cases in entered cells, counted as missed: {each}.")
+        notes.append(f"Missing or empty predictions, counted as missed: {each}.")
     if len(scores.panel.everything.units) < scores.panel.everything.cases:
-        notes.append("Within a cell, cases are averaged per subject first.")
+        notes.append("Cases are averaged per subject first.")
     if "distances" not in board.tables and not find_distance([scores.panel.metric]):
         notes.append("For the distance table, add `avg_hausdorff` with `workbench rescore`.")
     notes += scores.panel.notes + run_cautions(store, view)
@@ -90,7 +88,14 @@ def rank_entries(
     distance: str | None = None,
     ranking: str = "mean-then-rank",
 ) -> Leaderboard:
+    scores = replace(scores, count_false_alarms=rules.count_false_alarms)
     means = scores.means
+    if scores.uncounted and rules.count_false_alarms:
+        raise UserError(
+            f"Some references are empty, and the false alarms of {some(scores.uncounted)} are "
+            "unknown. Import the columns tp, fp and fn too, or rank without false alarms: "
+            "--rules anatomy3."
+        )
     if not scores.subsets:
         raise UserError("No entry predicts anything where there is a reference: nothing to rank.")
     if len(gaps := (means.entered & means.values.isna()).stack().loc[lambda gap: gap]):
@@ -100,9 +105,9 @@ def rank_entries(
             "that entry: rank by another metric, or score its missing cases with --partial."
         )
     distance = distance or find_distance(m for m in entries.shared_metrics if m != means.metric)
-    tables = cell_tables(
-        means, _beside(entries.cells(distance), means) if distance else None, rules
-    )
+    distances = _beside(entries.cells(distance), means) if distance else None
+    tables = cell_tables(means, distances, rules, scores.false_alarms)
+    tables["winners"].notes += scores.false_alarm_rule
     overall = rank_overall(scores, ranking)
     tables["ranking"] = ranking_table(overall, rules)
     if margins := margin_table(scores, rules):

@@ -6,7 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.challenges.leaderboard.means import Means, Rules, cell_name, disagreements
+from workbench.analysis.panel import FALSE_ALARMS
+from workbench.challenges.leaderboard.means import (
+    Means,
+    Rules,
+    cell_name,
+    disagreements,
+)
 from workbench.tables.table import Column, Row, Table
 
 NOT_ENTERED = "-"
@@ -27,17 +33,26 @@ class CellTable(Table):
         return list(rows.values())
 
 
-def cell_tables(means: Means, distances: Means | None, rules: Rules) -> dict[str, Table]:
+def cell_tables(
+    means: Means, distances: Means | None, rules: Rules, alarms: Means | None = None
+) -> dict[str, Table]:
     won = rules.winners(means)
     legend = [rules.describe(means)]
     legend += [f"{NOT_ENTERED}: nothing delivered."] * (not means.entered.all(axis=None))
     tables: dict[str, Table] = {"winners": _cell_table(means, won, f"Mean {means.heading}", legend)}
+    if alarms:
+        notes = [
+            "Of the cases whose reference lacks the structure, the share in which it was marked "
+            "all the same. Lower is better.",
+        ]
+        marks = alarms.entered & False
+        tables["false_alarms"] = _cell_table(alarms, marks, "False alarms", notes)
     if distances:
         differ = disagreements(won, distances.values)
         names = "; ".join(map(cell_name, differ.index[differ]))
         notes = [
             f"* wins on {means.metric}.",
-            f"Cells in which no winner has the lowest distance: {names or 'none'}.",
+            f"Lower is better. Where no winner has the lowest distance: {names or 'nowhere'}.",
         ]
         tables["distances"] = _cell_table(
             distances, won, f"Mean {distances.heading}", notes, differ
@@ -61,7 +76,12 @@ def _cell_table(
 
     def show(name: str, row: Row) -> str:
         own = row["entries"].get(name)
-        return "*" * own["winner"] + number(own["value"], digits) if own else NOT_ENTERED
+        if not own:
+            return NOT_ENTERED
+        is_share = means.metric == FALSE_ALARMS
+        return "*" * own["winner"] + (
+            share(own["value"]) if is_share else number(own["value"], digits)
+        )
 
     columns = [Column(key, key) for key in cells]
     columns += [Column(SPREAD + name, name, partial(show, name)) for name in means.values]
@@ -70,6 +90,12 @@ def _cell_table(
         if differ.any():
             columns.append(Column("note", "note", lambda row: "disagrees" * row["disagrees"]))
     return CellTable(frame.reset_index(drop=True), title, columns, notes)
+
+
+def share(value: float | None) -> str:
+    if value is None or np.isnan(value):
+        return ""
+    return "<1%" if 0 < value < 0.01 else f"{value:.0%}"
 
 
 def number(value: float | None, digits: int = 4) -> str:

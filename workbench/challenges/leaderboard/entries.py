@@ -11,36 +11,18 @@ from workbench.analysis import comparable
 from workbench.analysis.panel import (
     Panel,
     Subset,
+    attribute_names,
     canonical,
-    group_rows,
     line_up,
 )
-from workbench.challenges.leaderboard.means import GROUP, Means, cell_name
+from workbench.analysis.runs import default_split, read_scores
+from workbench.challenges.leaderboard.cell_scores import CellScores, missed_value
+from workbench.challenges.leaderboard.means import GROUP, cell_name
 from workbench.messages import UserError, some
-from workbench.metrics.catalogue import find_metric, unit_of
 from workbench.store.arms import Arm
-from workbench.store.record import SCORE_COLUMNS
 from workbench.store.store import Store
 
 ROW = ["case", "structure"]
-
-
-@dataclass(frozen=True)
-class CellScores:
-    """One metric in every cell that someone entered. What an entry lacks counts as missed."""
-
-    panel: Panel
-    subsets: list[Subset]  # one for each cell
-    entered: pd.DataFrame  # cells by participants
-    unit: str
-    missed: pd.DataFrame  # how many cases, as `entered`
-
-    @cached_property
-    def means(self) -> Means:
-        panel, entered = self.panel, self.entered
-        means = [[panel.matrix(arm, cell).mean() for arm in panel.arms] for cell in self.subsets]
-        values = pd.DataFrame(means, entered.index, entered.columns, dtype=float).where(entered)
-        return Means(panel.metric, panel.direction, values, entered, self.unit)
 
 
 @dataclass
@@ -50,13 +32,21 @@ class Entries:
     store: Store
     arms: Sequence[Arm]
     by: str | None = None
-    split: str = "test"
+    split: str | None = None
     trust_imports: bool = False
     participants: Mapping[str, str] | None = None
 
     @cached_property
+    def _read(self) -> tuple[pd.DataFrame, list[str]]:
+        self.split = default_split(self.store, self.arms, self.split)
+        scores, notes = read_scores(self.store, self.arms, None, self.split)
+        if notes and scores["arm"].nunique() < len(self.arms):
+            raise UserError(f"{notes[0]} Record those folds, or choose other --arms.")
+        return scores, notes
+
+    @property
     def scores(self) -> pd.DataFrame:
-        return self.store.scores(self.arms, split=self.split)
+        return self._read[0]
 
     @property
     def shared_metrics(self) -> list[str]:
@@ -69,8 +59,7 @@ class Entries:
         group = self.by or (GROUP if GROUP in self.scores else "structure")
         if "," in group:
             raise UserError(f"--by {group} names several attributes. A leaderboard takes one.")
-        group_rows(self.scores.head(0), group)  # refuses an unknown attribute
-        return list(dict.fromkeys([group, "structure"]))
+        return attribute_names(f"{group},structure", self.scores)
 
     def cells(self, metric: str) -> CellScores:
         metric, arms = canonical(metric), list(self.arms)
@@ -80,10 +69,12 @@ class Entries:
         notes = comparable.check(self.store, arms, known, self.trust_imports, True)
         attributes = self.scores.reindex(scores["source"]).set_axis(scores.index)
         names = dict(self.participants or self.store.names(arms))
-        panel = replace(line_up(arms, names, scores, attributes), notes=notes)
+        panel = replace(line_up(arms, names, scores, attributes), notes=self._read[1] + notes)
         panel.refuse_disputed(self.keys)
         facts = attributes[self.keys].groupby(scores["row"].to_numpy()).first()
-        return self._by_cell(panel, scores, facts.fillna("(none)"))
+        unknown = scores.loc[(scores["status"] == "absent") & scores["fp"].isna(), "id"].unique()
+        cells = self._by_cell(panel, scores, facts.fillna("(none)"))
+        return replace(cells, uncounted=[names[each] for each in unknown])
 
     def _by_cell(self, panel: Panel, scores: pd.DataFrame, facts: pd.DataFrame) -> CellScores:
         """`facts` has the keys of each row's cell, also for rows that the references lack."""
@@ -95,34 +86,52 @@ class Entries:
         counted = cell_of_row[np.unique(scores.loc[scores["status"] != "absent", "row"])].to_numpy()
         shown = [cell for cell in pd.unique(counted) if delivered.loc[cell].any()]
         shown.sort(key=lambda cell: (cells[cell][:-1], cell))
-        subsets = [panel.subset(cell_name(cells[at]), panel.rows[counted == at]) for at in shown]
-        unit = unit_of(" ".join(scores["definition"].dropna().unique())) or ""
+        subsets = [
+            panel.subset(
+                cell_name(cells[at]),
+                panel.rows[counted == at],
+                where=dict(zip(self.keys, cells[at], strict=True)),
+            )
+            for at in shown
+        ]
+        empty = self._empty_references(panel, cells[shown])
+        definition = " ".join(scores["definition"].dropna().unique())
 
         def frame(counts: pd.DataFrame) -> pd.DataFrame:
             names = [panel.names[each] for each in ids]
             return pd.DataFrame(counts.loc[shown].to_numpy(), cells[shown], names)
 
         entered = frame(delivered) > 0
-        return CellScores(panel, subsets, entered, unit, frame(missed).where(entered, 0))
+        return CellScores(
+            panel, subsets, empty, entered, frame(missed).where(entered, 0), definition
+        )
+
+    def _empty_references(self, panel: Panel, cells: pd.MultiIndex) -> list[Subset | None]:
+        """Those of a group that never has the structure count in each group that does."""
+        if not panel.alarms or len(panel.alarms[0].arms) < len(panel.arms):
+            return [None] * len(cells)
+        alarms = panel.alarms[0]
+        own = pd.MultiIndex.from_frame(alarms.rows[self.keys].fillna("(none)"))
+        homeless = alarms.rows["structure"].where(~own.isin(cells))
+        chosen = [alarms.rows[own.isin([cell]) | (homeless == cell[-1])] for cell in cells]
+        return [alarms.subset("", rows) if len(rows) else None for rows in chosen]
 
     def _completed(self, metric: str) -> pd.DataFrame:
         """A row for every run on every case and structure that any run was scored on."""
         names = self.store.names(self.arms)
         held = self.scores[self.scores["metric"] == metric]
-        runs = pd.DataFrame(
-            {"arm": names[arm.id], "seed": run.seed, "fold": run.fold or ""}
-            | {"id": arm.id, "trained": bool(arm.trainer)}
-            for arm in self.arms
-            for run in arm.runs
-        )
-        comparable.refuse_lacking(self.store, self.arms, held, metric, self.split)
+        comparable.refuse_lacking(self.store, self.arms, held, metric, self.split or "test")
         _refuse_unshared_cases(held)
-        held = held[list(SCORE_COLUMNS)].reset_index(names="source")
-        rows = held.assign(absent=held["status"] == "absent").groupby(ROW, sort=False)["absent"]
-        grid = runs.reset_index(names="run").merge(
-            rows.all().reset_index().reset_index(names="row"), how="cross"
+        held = comparable.numbered(held).drop(columns="row").reset_index(names="source")
+        arms = pd.DataFrame(
+            {"arm": names[arm.id], "id": arm.id, "trained": bool(arm.trainer)} for arm in self.arms
         )
-        scores = grid.merge(held, how="left", on=["arm", "seed", "fold", *ROW])
+        runs = held.drop_duplicates("run")[["run", *comparable.RUN]].merge(arms)
+        held = held.assign(absent=held["status"] == "absent", size=held["tp"] + held["fn"])
+        rows = held.groupby(ROW, sort=False).agg(absent=("absent", "all"), size=("size", "max"))
+        grid = runs.merge(rows.reset_index().reset_index(names="row"), how="cross")
+        held = held.drop(columns=["arm", "seed", "absent", "size"])
+        scores = grid.merge(held, how="left", on=["run", *ROW], suffixes=("_of_run", ""))
         lacks = scores["status"].isna()
         _refuse_gaps(scores, lacks)
         drawn = (scores["tp"] + scores["fp"]).fillna((scores["status"] == "ok") * 1) > 0
@@ -132,17 +141,21 @@ class Entries:
             split=self.split,
             value=scores["value"].mask(lacks, _missed_values(scores, metric)),
             status=status,
+            fold=scores["fold"].fillna(scores["fold_of_run"]),
+            tp=scores["tp"].mask(lacks, 0),
+            fp=scores["fp"].mask(lacks, 0),
+            fn=scores["fn"].mask(lacks, scores["size"]),
             definition=scores.groupby("run")["definition"].transform(lambda d: d.ffill().bfill()),
             # A network that predicts nothing has failed, and has not stayed away.
             delivered=drawn | scores["trained"],
-            missed=~drawn & (status != "absent"),
+            missed=~drawn & (status != "absent") & (scores["size"] != 0),
         )
 
 
 def _missed_values(scores: pd.DataFrame, metric: str) -> pd.Series | float:
     """What an empty prediction scores: a constant, or else what another run got for one."""
-    if (known := find_metric(metric)) and known.formula.missed.isdigit():
-        return float(known.formula.missed)
+    if (value := missed_value(metric)) is not None:
+        return value
     missed = scores["value"].where(scores["status"] == "missed")
     return missed.groupby(scores["row"]).transform("first")
 
@@ -156,7 +169,7 @@ def _refuse_gaps(scores: pd.DataFrame, lacks: pd.Series) -> None:
         raise UserError(
             f"{own['arm'].iloc[0]} (seed {own['seed'].iloc[0]}) lacks "
             f"{some(own['structure'] + ' in ' + own['case'])}, unlike other runs. Score all on the "
-            "same cases, give the folds of a cross-validation one seed, or choose other --arms."
+            "same cases, record a cross-validation as folds of one seed, or choose other --arms."
         )
 
 

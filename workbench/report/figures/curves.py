@@ -1,4 +1,4 @@
-"""Learning curves: each run's validation Dice, and the epoch whose weights were kept."""
+"""Learning curves: each run's validation Dice, and the point whose weights were kept."""
 
 from math import ceil
 
@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from workbench.analysis.cautions import still_improving
 from workbench.analysis.compare import baseline_first
 from workbench.analysis.differences import Arms
+from workbench.analysis.overview import counts_epochs
 from workbench.messages import UserError
 from workbench.report.figures import style
 from workbench.report.figures.style import SMALL, Look, text_height, wrap
@@ -34,6 +35,7 @@ def plot(
     if not trained:
         raise UserError("None of these arms was trained here, so none has a learning curve.")
     names, history = store.names(view), store.history(view)
+    x = "epoch" if all(map(counts_epochs, trained)) else "step"
     columns = min(len(trained), int(width / PANEL))
     rows = ceil(len(trained) / columns)
     across = (width - LEFT - RIGHT - GAP * (columns - 1)) / columns
@@ -50,8 +52,8 @@ def plot(
     for place, (axes, arm, title) in enumerate(zip(panels, trained, titles, strict=False)):
         if arm is not view[0]:
             for _, curve in behind.groupby(["seed", "fold"]):
-                axes.plot(curve["epoch"], curve["val_dice"], **BEHIND)
-        _add_runs(axes, arm, history[history["arm"] == names[arm.id]])
+                axes.plot(curve[x], curve["val_dice"], **BEHIND)
+        _add_runs(axes, arm, history[history["arm"] == names[arm.id]], x)
         axes.set_title(title, size=SMALL)
         if place + columns >= len(trained):
             axes.tick_params(labelbottom=True)
@@ -61,23 +63,25 @@ def plot(
     panels[0].yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     middle = (frame["bottom"] + frame["top"]) / 2
     figure.supylabel("Validation dice", x=0.05 / width, y=middle, size=style.TYPE)
-    figure.supxlabel("Epoch", x=(1 + LEFT / width) / 2, y=(BELOW - 0.3) / height, size=style.TYPE)
+    figure.supxlabel(
+        x.capitalize(), x=(1 + LEFT / width) / 2, y=(BELOW - 0.3) / height, size=style.TYPE
+    )
 
-    keys: list[Artist] = [Line2D([], [], label="one seed", **CURVE)]
+    keys: list[Artist] = [Line2D([], [], label="one run", **CURVE)]
     if len(behind) and len(trained) > 1:
         keys.append(Line2D([], [], label="baseline", **BEHIND))
-    keys.append(Line2D([], [], label="kept epoch", **KEPT))
+    keys.append(Line2D([], [], label="kept weights", **KEPT))
     if any(still_improving(run) for arm in trained for run in arm.runs):
-        keys.append(Line2D([], [], label="kept at the cap, still improving", **CAPPED))
+        keys.append(Line2D([], [], label="still improving at its limit", **CAPPED))
     style.add_legend(figure, keys, 2 if len(keys) > 2 and width < 5 else 4)
     return figure
 
 
-def _add_runs(axes: Axes, arm: Arm, history: pd.DataFrame) -> None:
+def _add_runs(axes: Axes, arm: Arm, history: pd.DataFrame, x: str) -> None:
     for run in arm.runs:
         if training := run.info.training:
             curve = history[(history["seed"] == run.seed) & (history["fold"] == (run.fold or ""))]
             kept = curve[curve["step"] == training.kept_step]
-            axes.plot(curve["epoch"], curve["val_dice"], **CURVE)
+            axes.plot(curve[x], curve["val_dice"], **CURVE)
             look = CAPPED if still_improving(run) else KEPT
-            axes.plot(kept["epoch"], kept["val_dice"], zorder=4, **look)
+            axes.plot(kept[x], kept["val_dice"], zorder=4, **look)

@@ -31,7 +31,7 @@ def plot(comparison: Comparison, width: float, setting: str = "") -> Figure:
             f"{problem if setting else 'No setting is named'}. Give --setting: {choices}."
         )
     dosed = [arm for group in series.values() for arm in group]
-    keys = style.difference_keys("one seed", comparison.has_floor)
+    keys = style.difference_keys("one run", comparison.has_floor)
     colours = style.SERIES if len(series) > 1 else [style.SLATE]  # blue alone would read "better"
     looks = dict(zip(series, zip(cycle(colours), cycle(MARKERS)), strict=False))
     named = [
@@ -53,7 +53,7 @@ def plot(comparison: Comparison, width: float, setting: str = "") -> Figure:
             _add_series(axes, own, setting, shift, *looks[name])
         if len(panels) > 1:
             axes.set_title(wrap(subset, width - 0.8, weight="bold"), weight="bold")
-        axes.margins(x=0.08)
+        axes.margins(x=0.1, y=0.12)
     if len(doses) <= MOST_TICKS and np.diff(doses).min() > (doses[-1] - doses[0]) / 12:
         panels[-1].set_xticks(doses, [f"{dose:g}" for dose in doses])
     panels[-1].set_xlabel(wrap(setting, width - 0.8))
@@ -69,7 +69,7 @@ def _add_baseline(axes: Axes, base: Difference, setting: str) -> None:
         axes.axhspan(-floor, floor, color=style.BAND, lw=0, zorder=0)
     axes.axhline(0, color=style.MUTED, lw=0.6, zorder=1)
     dose = dose_of(base.arm, setting)
-    axes.plot(np.full_like(base.by_seed, dose), base.by_seed, **style.dot_style(style.SLATE))
+    axes.plot(np.full_like(base.by_run, dose), base.by_run, **style.dot_style(style.SLATE))
 
 
 def _add_series(
@@ -89,6 +89,10 @@ def _add_series(
             look: style.Look = style.estimate_style(colour, each.resolved) | {"marker": marker}
             axes.plot(x, y, **look)
             (seeds,) = axes.plot(
-                np.full_like(each.by_seed, x), each.by_seed, **style.dot_style(colour)
+                np.full_like(each.by_run, x), each.by_run, **style.dot_style(colour)
             )
             seeds.set_transform(beside)
+            if each.row["verdict"] in ("unstable", "mixed"):  # a hollow mark would not say so
+                at = (x, np.nanmax([y, each.row["high"], 0]))
+                word: style.Look = {"color": style.PLUM, "size": SMALL, "ha": "center"}
+                axes.annotate(each.row["verdict"], at, (0, 2), textcoords="offset points", **word)

@@ -1,4 +1,4 @@
-"""The forest plot: each arm's difference and interval, its seeds, and the floor."""
+"""The forest plot: each arm's difference and interval, and its runs."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -19,9 +19,9 @@ def plot(comparison: Comparison, width: float) -> Figure:
         )
         for name, differences in comparison.subsets.items()
     ]
-    return interval_plot(comparison, blocks, width, "one seed", _add_seeds)
+    return interval_plot(comparison, blocks, width, "one run", _add_runs)
 
 
-def _add_seeds(axes: Axes, y: float, each: Difference) -> None:
+def _add_runs(axes: Axes, y: float, each: Difference) -> None:
     under = 0 if each.is_baseline else 0.075  # inches: clear of the interval
-    axes.plot(each.by_seed, np.full_like(each.by_seed, y + under), **dot_style(colour_of(each.row)))
+    axes.plot(each.by_run, np.full_like(each.by_run, y + under), **dot_style(colour_of(each.row)))

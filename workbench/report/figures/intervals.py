@@ -16,7 +16,7 @@ from workbench.report.figures import style
 from workbench.report.figures.style import SMALL, text_height, text_width, wrap
 
 EDGE, GAP, ROW, HEAD = 0.05, 0.09, 0.29, 0.2  # inches
-NAME_SHARE = 0.37  # of the width, at most
+NAME_SHARE, REMARK_SHARE = 0.37, 0.2  # of the width, at most
 MINUS = "\N{MINUS SIGN}"
 ENDS = {1: ("worse", "better"), -1: ("better", "worse"), 0: ("lower", "higher")}
 MOST_ROWS = 150
@@ -70,7 +70,7 @@ def interval_plot(
         top = y
         for entry in block.entries:
             name, each = names[entry.name], entry.difference
-            height = max(ROW, text_height(name) + 0.07)
+            height = max(ROW, text_height(name) + 0.07, text_height(_numbers(each, width)) + 0.17)
             middle = y + height / 2
             rule: style.Look = {
                 "color": style.RULE,
@@ -109,7 +109,10 @@ def _numbers(each: Difference, width: float) -> str:
     text = COLUMNS["difference"].show(each.row)
     if width >= WIDE and (interval := COLUMNS["interval"].show(each.row)):
         text += f" ({interval})"
-    return text.replace("-", MINUS)
+    lines = [text.replace("-", MINUS)] * bool(text)
+    if isinstance(remark := each.row["remark"], str):
+        lines.append(wrap(remark, max(text_width(text, SMALL), REMARK_SHARE * width), SMALL))
+    return "\n".join(lines)
 
 
 def _add_floor(axes: Axes, top: float, bottom: float, each: Difference) -> None:
@@ -128,11 +131,13 @@ def _add_estimate(axes: Axes, y: float, each: Difference) -> None:
 
 
 def _add_verdict(axes: Axes, width: float, y: float, each: Difference, transform: object) -> None:
-    weight = "bold" if each.resolved else "normal"
+    weight = "bold" if each.row["verdict"] in style.VERDICTS else "normal"
     x, colour = width - EDGE, style.colour_of(each.row)
     shared: style.Look = {"transform": transform, "ha": "right", "size": SMALL}
+    numbers = _numbers(each, width)
+    y -= (text_height(numbers) - style.LINE) / 2
     axes.text(x, y - 0.018, each.row["verdict"], color=colour, weight=weight, **shared)
-    axes.text(x, y + 0.092, _numbers(each, width), color=style.MUTED, **shared)
+    axes.text(x, y + 0.02, numbers, color=style.MUTED, va="top", **shared)
 
 
 def _add_ticks(axes: Axes, room: float) -> None:

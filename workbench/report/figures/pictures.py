@@ -1,112 +1,214 @@
-"""One case as pictures: its image, its two masks, and where they disagree."""
+"""One case as pictures: its image, and over it the masks and their errors."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from matplotlib.colors import to_rgba_array
+from matplotlib.colors import to_rgb
 from PIL import Image
 
+from workbench.analysis.examples import Example
+from workbench.analysis.panel import Panel
+from workbench.data.labels import Labels
+from workbench.formats.geometry import Geometry
 from workbench.messages import UserError
 from workbench.report.figures import style
-from workbench.scoring.replay import CaseArrays
+from workbench.scoring.replay import CaseArrays, Replay
 
 RIGHT, MISSED, EXTRA = 1, 2, 4  # bits of an error map
 SWAPPED = MISSED | EXTRA
 ERRORS = {
-    RIGHT: ("right", "#9a9a9a"),
+    RIGHT: ("right", "#c8c8c8"),
     MISSED: ("missed", style.SKY),
     EXTRA: ("false alarm", style.VERMILION),
     SWAPPED: ("wrong structure", "#F0E442"),
 }
-# Paul Tol's light scheme, less the hues that the errors use
-STRUCTURES = ["#44BB99", "#FFAABB", "#EEDD88", "#77AADD", "#BBCC33", "#DDDDDD", "#AAAA00"]
+IGNORED = "ignored", "#6a3d9a"
+# None has the hue of an error.
+STRUCTURES = [
+    *("#44BB99", "#FF8FAB", "#BBCC33", "#9F8FEF", "#C49C6B", "#B8F0E0", "#C2379B"),
+    *("#228833", "#FFD9C0", "#3F51B5", "#8C6D31", "#E3C0FF", "#007C80", "#8B1E3F"),
+]
+OPACITY, DIMMED = 0.7, 0.55  # of a mask over the image, and of the image under the errors
 LONGEST_SIDE = 1024  # pixels
+THICK = 1.5  # times the finest spacing
+PLANES = "sagittal", "coronal", "axial"
 
 
 @dataclass(frozen=True)
 class CaseView:
-    """Planes of one shape. The masks number their structures from 1."""
-
-    image: np.ndarray | None
-    reference: np.ndarray
-    prediction: np.ndarray
-    errors: np.ndarray
-    structures: int
-    stretch: float = 1.0  # a pixel's height over its width
+    pictures: dict[str, np.ndarray]  # red, green and blue pixels of one shape, by heading
+    structures: dict[str, str]  # the colours of those in view
+    errors: dict[str, str]  # likewise
+    shape: float  # height over width, in millimetres where the pixels have a size
     where: str = ""  # which slice of a volume
 
-    def pictures(self) -> dict[str, np.ndarray]:
-        """Red, green and blue pixels, by heading."""
-        colours = ["white"] if self.structures == 1 else STRUCTURES
-        palette = np.resize(_bytes(colours), (self.structures, 3))
-        palette = np.vstack([_bytes(["black"]), palette])
-        shown = {"truth": palette[self.reference], "prediction": palette[self.prediction]}
-        overlay = np.zeros_like(shown["truth"])
-        if self.image is not None:
-            shown = {"image": _displayable(self.image)} | shown
-            overlay[:] = 0.35 * shown["image"].mean(axis=2, keepdims=True)
-        for kind, (_, colour) in ERRORS.items():
-            overlay[self.errors == kind] = _bytes([colour])
-        return {name: _shrunk(pixels) for name, pixels in (shown | {"errors": overlay}).items()}
+
+def example_view(replay: Replay, panel: Panel, example: Example) -> CaseView:
+    runs = filter(None, (example.run, example.baseline_run))
+    parts = []
+    for run in runs:  # an outside arm's test cases stand in for cv
+        split = panel.split if (panel.split, example.case) in replay.open(run).cases else "test"
+        parts.append(replay.arrays(run, example.case, split))
+    return case_view(*parts, structures=panel.rows["structure"].unique().tolist())
 
 
-def case_view(parts: Iterable[CaseArrays]) -> CaseView:
-    """Join a case's structures, which may have a file each, and cut a volume to one slice."""
-    image, planes, structures = None, None, 0
+def case_view(
+    parts: Iterable[CaseArrays],
+    baseline: Iterable[CaseArrays] | None = None,
+    structures: Sequence[str] = (),
+) -> CaseView:
+    """With a baseline, its errors stand in for the prediction. `structures` fixes the colours."""
+    names = list(structures)
+    layers, case = _layers(parts, names)
+    image, change = case.image, layers["errors"] > RIGHT
+    if baseline is not None:
+        theirs, other = _layers(baseline, names)
+        image = other.image if image is None else image
+        layers["prediction"] = theirs["errors"]
+        change = change != (theirs["errors"] > RIGHT)
+    if image is not None:
+        is_colour = image.ndim == 3 and image.shape[-1] == 3
+        layers["image"] = image if is_colour else image[..., 0]
+    spacing, where = case.spacing or (1.0,) * change.ndim, ""
+    if change.ndim == 3:
+        layers, spacing, where = _slice(layers, change, spacing, case.geometry)
+    high, wide = layers["errors"].shape
+    return _painted(
+        layers, names, baseline is not None, high * spacing[0] / (wide * spacing[1]), where
+    )
+
+
+def _layers(
+    parts: Iterable[CaseArrays], names: list[str]
+) -> tuple[dict[str, np.ndarray], CaseArrays]:
+    """Join a case's files. The masks come to number their structures from 1, as `names` does."""
+    layers: dict[str, np.ndarray] = {}
     for part in parts:
-        truth, drawn, image = part.reference, part.prediction, part.image
-        if planes is None:
-            planes = np.zeros((3, *truth.shape), np.uint8)
-        if truth.shape != planes.shape[1:]:
+        shape = part.reference.shape
+        keys = "reference", "prediction", "errors", "ignored"
+        layers = layers or {key: np.zeros(shape, np.uint16) for key in keys}
+        if shape != layers["errors"].shape:
             raise UserError("A case's structures lie on different grids, so it has no one picture.")
-        for mask, numbered in zip((truth, drawn), planes, strict=False):
-            inside = mask != 0
-            places = np.searchsorted(sorted(part.labels.names), mask[inside])
-            numbered[inside] = (structures + places) % 252 + 1  # a multiple of the palette's length
-        structures += len(part.labels.names)
-        wrong = truth != drawn
-        planes[2][~wrong & (truth != 0)] |= RIGHT
-        planes[2][wrong & (truth != 0)] |= MISSED
-        planes[2][wrong & (drawn != 0)] |= EXTRA
-    assert planes is not None
-    planes[2][planes[2] > RIGHT] &= SWAPPED  # where structures overlap, an error shows
-    structures = max(structures, int(planes[:2].max()))
-    if planes.ndim == 3:
-        return CaseView(image, planes[0], planes[1], planes[2], structures)
-    return _telling_slice(planes, structures, part.spacing or (1.0, 1.0, 1.0))
+        marked = np.nonzero((part.reference != 0) | (part.prediction != 0))
+        masks = part.reference[marked], part.prediction[marked]
+        values, places = np.unique(masks, return_inverse=True)
+        truth, drawn = places.reshape(2, -1)
+        numbers, errors = _look_up_tables(part.labels, values.tolist(), names)
+        for key, own in ("reference", numbers[truth]), ("prediction", numbers[drawn]):
+            layers[key][marked] = np.where(own > 0, own, layers[key][marked])
+        layers["errors"][marked] |= errors[truth, drawn]
+        if part.ignored is not None:
+            layers["ignored"] |= part.ignored
+    layers["errors"][layers["errors"] > RIGHT] &= SWAPPED  # where structures overlap, errors show
+    return layers, part
 
 
-def _telling_slice(volumes: np.ndarray, structures: int, spacing: tuple[float, ...]) -> CaseView:
-    """The slice with most wrong voxels, across the coarsest axis, cropped to what is drawn."""
-    axis = max(range(3), key=lambda n: (volumes.shape[n + 1] == 1, round(spacing[n], 3), n))
-    volumes = np.moveaxis(volumes, axis + 1, 1)
-    wrong = np.count_nonzero(volumes[2] > RIGHT, axis=(1, 2))
-    place = int(np.lexsort((np.count_nonzero(volumes[0], axis=(1, 2)), wrong))[-1])
-    planes = volumes[:, place].swapaxes(1, 2)  # a volume's first axis runs across the page
-    rows, columns = np.nonzero(planes[2])
-    if len(rows):
-        rim = 2 + max(np.ptp(rows), np.ptp(columns)) // 10
-        top, left = max(0, rows.min() - rim), max(0, columns.min() - rim)
-        planes = planes[:, top : rows.max() + rim + 1, left : columns.max() + rim + 1]
-    across, down = (step for n, step in enumerate(spacing) if n != axis)
-    where = f"slice {place + 1} of {len(wrong)}"
-    return CaseView(None, planes[0], planes[1], planes[2], structures, down / across, where)
+def _look_up_tables(
+    labels: Labels, values: list[int], names: list[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each value's smallest structure, and the errors of each pair of true and predicted values."""
+    strays = {value: str(value) for value in values if value and value not in labels.names}
+    scored = {name: np.isin(values, own) for own, name in (labels.structures | strays).items()}
+    names += [name for name in scored if name not in names]
+    numbers, errors = np.zeros(len(values), np.uint16), np.zeros((len(values),) * 2, np.uint16)
+    for name, drawn in sorted(scored.items(), key=lambda each: -each[1].sum()):
+        numbers[drawn], truth = names.index(name) + 1, drawn[:, None]
+        for kind, pairs in (RIGHT, truth & drawn), (MISSED, truth > drawn), (EXTRA, truth < drawn):
+            errors[pairs] |= kind
+    return numbers, errors
 
 
-def _bytes(colours: list[str]) -> np.ndarray:
-    return (to_rgba_array(colours)[:, :3] * 255).round().astype(np.uint8)
+def _slice(
+    volumes: dict[str, np.ndarray],
+    change: np.ndarray,
+    spacing: Sequence[float],
+    geometry: Geometry | None,
+) -> tuple[dict[str, np.ndarray], tuple[float, ...], str]:
+    """The slice with most `change`: one as it was scanned if they are thick, or else an axial."""
+    directions = geometry.directions if geometry else np.eye(3)
+    along = np.abs(directions).argmax(axis=0).tolist()  # the body's axis for each of the file's
+    placed = bool(geometry and geometry.placed) and len(set(along)) == 3
+    along = along if placed else [0, 1, 2]
+    # A radiologist's view runs to the patient's left, back and feet.
+    flipped = [n for n in range(3) if placed and directions[along[n], n] > 0]
+    thick = [step if step > THICK * min(spacing) else 0 for step in spacing]
+    axis = max(range(3), key=lambda n: (change.shape[n] == 1, round(thick[n], 3), along[n]))
+    others = tuple(n for n in range(3) if n != axis)
+    counts = [np.count_nonzero(each, axis=others) for each in (volumes["reference"], change)]
+    place = int(np.lexsort(counts)[-1])
+
+    def plane(volume: np.ndarray) -> np.ndarray:
+        slab = np.flip(volume.take([place], axis), flipped).transpose(np.argsort(along))
+        return slab.squeeze(along[axis]).T  # the first axis runs across the page
+
+    planes = {key: plane(volume) for key, volume in volumes.items()}
+    across, down = (spacing[along.index(n)] for n in range(3) if n != along[axis])
+    rows, columns = np.nonzero(planes["errors"] | planes["prediction"])
+    if len(rows):  # a square around what is drawn, with as much again for its surroundings
+        reach = max((np.ptp(rows) + 8) * down, (np.ptp(columns) + 8) * across)
+        window = _around(rows, reach / down), _around(columns, reach / across)
+        planes = {key: each[window] for key, each in planes.items()}
+    where = f"{PLANES[along[axis]]} " * placed + f"slice {place + 1} of {len(counts[0])}"
+    return planes, (down, across), where
+
+
+def _around(places: np.ndarray, reach: float) -> slice:
+    middle = (places.min() + places.max() + 1) / 2
+    return slice(max(0, round(middle - reach)), round(middle + reach))
+
+
+def _painted(
+    planes: dict[str, np.ndarray], names: list[str], paired: bool, shape: float, where: str
+) -> CaseView:
+    has_image = "image" in planes
+    image = _displayable(planes["image"] if has_image else np.zeros(planes["errors"].shape))
+    grey = np.broadcast_to(image.mean(axis=2, keepdims=True), image.shape)
+    structures: dict[int, tuple[str, str]] = {}
+    errors: dict[int, tuple[str, str]] = {}
+
+    def paint(key: str, of_errors: bool) -> np.ndarray:
+        pixels = grey * (DIMMED if of_errors else 1.0)
+        _tint(pixels, planes["ignored"] > 0, IGNORED[1], 0.5)
+        for n in filter(None, np.unique(planes[key]).tolist()):
+            if of_errors:
+                errors[n] = ERRORS[n]
+            else:
+                structures[n] = names[n - 1], STRUCTURES[(n - 1) % len(STRUCTURES)]
+            colour = (errors if of_errors else structures)[n][1]
+            _tint(pixels, planes[key] == n, colour, OPACITY if has_image and not of_errors else 1)
+        return pixels
+
+    pictures = {"image": image} if has_image else {}
+    pictures["reference"] = paint("reference", False)
+    pictures["baseline's errors" if paired else "prediction"] = paint("prediction", paired)
+    pictures["arm's errors" if paired else "errors"] = paint("errors", True)
+    return CaseView(
+        {heading: _shrunk(pixels) for heading, pixels in pictures.items()},
+        {
+            f"label {name}" if name.isdigit() else name: c
+            for _, (name, c) in sorted(structures.items())
+        },
+        dict([errors[n] for n in sorted(errors)] + [IGNORED] * bool(planes["ignored"].any())),
+        shape,
+        where,
+    )
+
+
+def _tint(pixels: np.ndarray, region: np.ndarray, colour: str, opacity: float) -> None:
+    pixels[region] += opacity * (np.multiply(to_rgb(colour), 255) - pixels[region])
 
 
 def _displayable(image: np.ndarray) -> np.ndarray:
-    if image.dtype != np.uint8:
+    """Grey images are stretched, since few of them fill their type's range."""
+    if image.ndim == 2 or image.dtype != np.uint8:
         low, high = np.percentile(image, [0.5, 99.5])
-        image = (255 * np.clip((image - low) / (high - low or 1), 0, 1)).astype(np.uint8)
-    return np.broadcast_to(image, (*image.shape[:2], 3))
+        image = 255 * np.clip((image - low) / (high - low or 1), 0, 1)
+    return np.broadcast_to(np.atleast_3d(image).astype(np.float32), (*image.shape[:2], 3))
 
 
 def _shrunk(pixels: np.ndarray) -> np.ndarray:
     """Averaging, so that a thin vessel fades and does not break."""
-    picture = Image.fromarray(np.ascontiguousarray(pixels))
+    picture = Image.fromarray(pixels.round().astype(np.uint8))
     picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE), Image.Resampling.BOX)
     return np.asarray(picture)

@@ -21,11 +21,11 @@ Look = dict[str, Any]  # keywords for matplotlib
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
-ORANGE, SKY = "#E69F00", "#56B4E9"
+ORANGE, SKY, PLUM = "#E69F00", "#56B4E9", "#9B4A7A"  # plum is their purple, dark enough for text
 SERIES = [BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY]
 INK, SLATE, MUTED, RULE, BAND = "#1c2430", "#46505e", "#667080", "#c4cad3", "#e6eaf0"
 VERDICTS = {"better": BLUE, "higher": BLUE, "worse": VERMILION, "lower": VERMILION}
-VERDICTS["equivalent"] = GREEN
+VERDICTS |= {"equivalent": GREEN, "mixed": PLUM, "unstable": PLUM}
 
 TYPE, SMALL = 7.0, 6.5  # points
 LINE = 0.118  # inches from one line of type to the next
@@ -144,7 +144,7 @@ def difference_keys(dots: str, floor: bool) -> list[Artist]:
         Line2D([], [], label="mean, 95% interval", **estimate_style(SLATE, False)),
         Line2D([], [], label=dots, **dot_style(SLATE)),
     ]
-    return keys + [Patch(color=BAND, label="± seed floor")] * floor
+    return keys + [Patch(color=BAND, label="usual gap between seeds")] * floor
 
 
 def add_legend(figure: Figure, keys: list[Artist], columns: int = 3) -> None:

@@ -1,23 +1,25 @@
-"""Gathering a report's parts, and filling its template."""
+"""Gathering a report's parts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
-
 from workbench.analysis import overview
 from workbench.analysis.compare import COLUMNS, baseline_first, view_cautions
 from workbench.analysis.differences import Arms, Comparison, comparison_of
-from workbench.analysis.panel import Panel, attribute_names, load_panel
+from workbench.analysis.panel import attribute_names, load_panel
 from workbench.messages import count, some
 from workbench.report.page import charts
-from workbench.report.page.privacy import without_folders, without_paths
+from workbench.report.page.gallery import Gallery, galleries
+from workbench.report.page.privacy import SharedStore
+from workbench.report.page.rendering import metric_meaning, render
 from workbench.scoring.replay import Replay
 from workbench.store.arms import Arm
 from workbench.store.store import Store, as_store
+from workbench.tables.table import Table
 
-VERDICTS = ["better", "higher", "worse", "lower", "equivalent", "unresolved", "needs seeds"]
+VERDICTS = ["better", "higher", "worse", "lower", "mixed", "unstable", "equivalent", "unresolved"]
+VERDICTS += ["needs seeds"]
 
 
 @dataclass(frozen=True)
@@ -36,70 +38,93 @@ def report_page(
     arms: Arms = None,
     metric: str = "dice",
     by: str | None = None,
-    split: str = "test",
+    split: str | None = None,
     margin: float | None = None,
     trust_imports: bool = False,
     images: bool = False,
     data: Path | None = None,
     title: str | None = None,
+    names: bool = False,
 ) -> str:
-    """The page, as HTML. It holds pictures of cases only with `images`."""
+    """The page, as HTML. Only `names` names the cases, and only `images` shows them."""
     store = as_store(store)
     chosen = baseline_first(store, baseline, arms, split)
-    store = without_paths(store)
-    view = [store.arm(arm.id) for arm in chosen]
-    panel = load_panel(store, view, metric, split, trust_imports)
-    pictures = charts.case_charts(Replay(store, data), panel) if images else []
+    named = load_panel(store, chosen, metric, split, trust_imports)
+    shared = SharedStore(store, named, names)
+    view = [shared.arm(arm.id) for arm in chosen]
+    panel = load_panel(shared, view, metric, named.split, trust_imports)
+    pictures = galleries(Replay(store, data), named, shared.pseudonyms.cases) if images else []
 
-    panel = _without_folders(panel)
-    overall = comparison_of(panel, None, margin)
-    asked = list(dict.fromkeys(attribute_names(by)))
+    overall = comparison_of(shared, panel, None, margin)
+    asked = attribute_names(by, panel.rows)
+    subsets = asked or overview.default_subsets(panel, private=not (names or images))
     breakdowns = [
-        _breakdown(overall, name, margin, drawn=bool(asked) or place == 0)
-        for place, name in enumerate(asked or overview.grouping_attributes(panel))
+        _breakdown(shared, overall, name, margin, drawn=bool(asked) or place == 0)
+        for place, name in enumerate(subsets)
     ]
     shown = [name for name in asked if name != "structure"]
-    return _template().render(
+    return render(
+        "report.html",
+        command="report",
         title=title or "Did the change help?",
+        tab=title or _summary(overall, asked),
         panel=panel,
-        overall=overall,
+        columns=COLUMNS,
+        meaning=metric_meaning(panel.metric, panel.direction, overview.definition(shared, panel)),
+        verdicts=_verdict_tables(overall),
+        notes=overall.table.notes,
         tally=_tally(overall),
-        cautions=view_cautions(store, view, named=bool(arms)),
+        cautions=view_cautions(shared, view, bool(arms), panel.split),
+        arms=overview.arm_differences(view, panel.names),
         forest=charts.forest_chart(overall),
         doses=charts.dose_charts(overall),
-        curves=charts.curves_chart(store, panel),
+        curves=charts.curves_chart(shared, panel),
         breakdowns=breakdowns,
         strips=None if breakdowns else charts.strips_chart(overall),
+        named=names,
         differences=overview.case_table(panel, shown, True) if len(panel.arms) > 1 else None,
         scores=overview.case_table(panel, shown, False),
         pictures=pictures,
+        links=_links(pictures),
         cost=overview.cost_table(panel),
         origins=overview.provenance_table(panel),
-        facts=overview.provenance_facts(store, panel),
+        facts=overview.provenance_facts(shared, panel),
     )
 
 
-def _template() -> Template:
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.globals |= {"count": count, "some": some, "columns": COLUMNS}
-    return environment.get_template("page.html")
+def _summary(overall: Comparison, by: Sequence[str]) -> str:
+    """What tells this report's tab from another's."""
+    panel = overall.panel
+    base, *others = (row["arm"] for row in overall.rows)
+    who = f"{some(others, 2)} against {base}" if others else base
+    cases = count(panel.everything.cases, f"{panel.split_name} case")
+    return f"{who}: {panel.metric} on {cases}" + f", by {some(by)}" * bool(by)
 
 
-def _without_folders(panel: Panel) -> Panel:
-    rows = panel.rows.copy()
-    for name in rows:
-        rows[name] = rows[name].map(without_folders(rows[name].dropna()))
-    return replace(panel, rows=rows)
+def _verdict_tables(overall: Comparison) -> list[Table]:
+    """One for the metric, and one for each measure of false alarms."""
+    table = overall.table
+    shown = {column.key: column for column in table.columns}
+    columns = [shown.pop("arm"), shown.pop("verdict")]
+    columns += [shown.pop(key) for key in ("difference", "interval")]
+    columns += [column for key, column in shown.items() if key != "metric"]
+    labels = next(column for column in table.unshown if column.key == "metric")
+    return [
+        replace(
+            table,
+            frame=rows,
+            title=f"{labels.show(rows.iloc[0].to_dict())}, paired against {rows['arm'].iloc[0]}",
+            columns=columns,
+            notes=[],
+        )
+        for _, rows in table.frame.groupby("metric", sort=False)
+    ]
 
 
-def _breakdown(overall: Comparison, attribute: str, margin: float | None, drawn: bool) -> Breakdown:
-    comparison = comparison_of(overall.panel, attribute, margin)
+def _breakdown(
+    store: Store, overall: Comparison, attribute: str, margin: float | None, drawn: bool
+) -> Breakdown:
+    comparison = comparison_of(store, overall.panel, attribute, margin)
     notes = [note for note in comparison.table.notes if note not in overall.table.notes]
     return Breakdown(
         attribute, comparison, notes, charts.strips_chart(comparison) if drawn else None
@@ -108,6 +133,16 @@ def _breakdown(overall: Comparison, attribute: str, margin: float | None, drawn:
 
 def _tally(overall: Comparison) -> dict[str, Sequence[str]]:
     """The arms of each verdict."""
-    frame = overall.table.frame
-    named = {verdict: list(frame.loc[frame["verdict"] == verdict, "arm"]) for verdict in VERDICTS}
+    rows = overall.rows
+    named = {word: [row["arm"] for row in rows if row["verdict"] == word] for word in VERDICTS}
     return {verdict: arms for verdict, arms in named.items() if arms}
+
+
+def _links(pictures: Sequence[Gallery]) -> dict[tuple[str, str], str]:
+    """From a case's value under an arm, and from its name, to a picture."""
+    return {
+        (each.case, column): each.anchor
+        for gallery in reversed(pictures)
+        for each in reversed(gallery.cases)
+        for column in ("case", gallery.arm_id)
+    }

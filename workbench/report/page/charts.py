@@ -12,11 +12,8 @@ from PIL import Image
 from workbench.analysis.differences import Comparison
 from workbench.analysis.doses import dose_series, dose_settings
 from workbench.analysis.panel import Panel
-from workbench.messages import UserError, note
 from workbench.report.figures import COLUMN, curves, dose, figure_bytes, forest, settled, subsets
-from workbench.report.figures.cases import gallery
 from workbench.report.figures.intervals import MOST_ROWS
-from workbench.scoring.replay import Replay
 from workbench.store.store import Store
 
 WIDE = 6.5  # inches
@@ -36,11 +33,11 @@ def forest_chart(comparison: Comparison) -> Chart | None:
     if not 1 < len(comparison.panel.arms) <= MOST_ROWS:
         return None
     caption = (
-        "A filled diamond has a verdict; a hollow one has none. The band is the floor: how far two "
-        "seeds of the baseline sit apart."
+        "A filled diamond is an arm that differs from the baseline, or is equivalent to it. A "
+        "hollow one has no such verdict."
     )
-    wide, narrow = (_vector(partial(forest.plot, comparison, width)) for width in (WIDE, COLUMN))
-    return Chart("Differences from the baseline", wide, caption, narrow)
+    plot = partial(forest.plot, comparison)
+    return _at_both_widths("Differences from the baseline", plot, _vector, caption)
 
 
 def dose_charts(comparison: Comparison) -> list[Chart]:
@@ -58,48 +55,39 @@ def curves_chart(store: Store, panel: Panel) -> Chart | None:
     title = "Learning curves"
     if trained > MOST_CURVES:
         return Chart(title, caption="Too many arms to draw. Choose fewer with --arms.")
-    plot = partial(curves.plot, store, WIDE, panel.arms[0], panel.arms)
-    return Chart(title, _raster(plot)) if trained else None
+    plot = partial(curves.plot, store, baseline=panel.arms[0], arms=panel.arms)
+    return _at_both_widths(title, plot, _raster) if trained else None
 
 
 def strips_chart(comparison: Comparison) -> Chart | None:
     if not 0 < (len(comparison.panel.arms) - 1) * len(comparison.subsets) <= MOST_ROWS:
         return None
-    return Chart("Each case's difference", _raster(partial(subsets.plot, comparison, WIDE)))
+    return _at_both_widths("Each case's difference", partial(subsets.plot, comparison), _raster)
 
 
-def case_charts(replay: Replay, panel: Panel) -> list[Chart]:
-    """Each arm's best and worst cases, or why it has none to show."""
-    charts = []
-    for arm in panel.arms:
-        name = panel.names[arm.id]
-        if obstacle := next(filter(None, (replay.open(run).obstacle for run in arm.runs)), None):
-            charts.append(Chart(name, caption=f"No pictures: {obstacle}."))
-        else:
-            plot = partial(gallery, replay, panel, arm, WIDE)
-            charts.append(Chart(name, _raster(plot, lossless=False)))
-    lacking = [f"{chart.title}. {chart.caption}" for chart in charts if not chart.source]
-    if len(lacking) == len(charts):
-        raise UserError(f"--images needs kept masks, and no arm has them. {lacking[0]}")
-    for line in lacking:
-        note(line)
-    return charts
+def _at_both_widths(
+    title: str,
+    plot: Callable[[float], Figure],
+    save: Callable[[Callable[[], Figure]], str],
+    caption: str = "",
+) -> Chart:
+    wide, narrow = (save(partial(plot, width)) for width in (WIDE, COLUMN))
+    return Chart(title, wide, caption, narrow)
 
 
 def _vector(plot: Callable[[], Figure]) -> str:
-    return _address("svg+xml", figure_bytes(settled(plot), "svg"))
+    return data_address("svg+xml", figure_bytes(settled(plot), "svg"))
 
 
-def _raster(plot: Callable[[], Figure], lossless: bool = True) -> str:
+def _raster(plot: Callable[[], Figure]) -> str:
     """For figures of many marks, whose size as pixels does not grow with the cases."""
     figure, file = settled(plot), io.BytesIO()
     dpi = min(DPI, int(16_000 / figure.get_figheight()))  # WebP's longest side
     picture = Image.open(io.BytesIO(figure_bytes(figure, "png", dpi))).convert("RGB")
-    if lossless:
-        picture = picture.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
-    picture.save(file, "webp", lossless=lossless, quality=20 if lossless else 88, method=2)
-    return _address("webp", file.getvalue())
+    picture = picture.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    picture.save(file, "webp", lossless=True, quality=20, method=2)
+    return data_address("webp", file.getvalue())
 
 
-def _address(kind: str, content: bytes) -> str:
+def data_address(kind: str, content: bytes) -> str:
     return f"data:image/{kind};base64,{b64encode(content).decode()}"

@@ -1,5 +1,6 @@
 """The tables and numbers that markers name."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ import pandas as pd
 
 from workbench.analysis.columns import find_column, with_columns
 from workbench.analysis.compare import compare
-from workbench.analysis.panel import ALL
+from workbench.analysis.panel import ALL, FALSE_ALARMS, FALSE_PIXELS, canonical
 from workbench.analysis.readers import load_reader
 from workbench.files import value_digest
 from workbench.messages import UserError, some
@@ -21,6 +22,8 @@ COMPARE_OPTIONS = ("baseline", "arms", "metric", "by", "split", "margin", "trust
 NUMERIC_OPTIONS = {"margin": float, "width": float, "count": int, "seed": int}
 SCORE_KEYS = ["arm", "seed", "split", "case", "structure", "metric", "grid", "value"]
 DIGEST_LENGTH = 12
+ALARMS = (FALSE_ALARMS, FALSE_PIXELS)  # rows that `compare` adds to any metric's
+ESTIMATES = ("mean", "sd", "difference", "interval", "low", "high", "p", "q", "multiple")
 
 
 class Records:
@@ -50,6 +53,8 @@ class Records:
         table = self._source(marker)
         keys, notes = marker.option("columns"), marker.flag("notes", True)
         table = _chosen_rows(table, marker.options)
+        if keys and _has(table, "unstable", "mixed") and "verdict" not in keys.lower():
+            keys += ",verdict"
         table = with_columns(table, keys) if keys else table
         return replace(table, notes=table.notes * notes)
 
@@ -61,6 +66,8 @@ class Records:
             column = _formatted(table, column, spec)
         if ALL in set(table.frame.get("subset", [])):
             marker.options.setdefault("subset", [ALL])
+        if "metric" in table.frame and "metric" not in marker.options:
+            table = replace(table, frame=table.frame[~table.frame["metric"].isin(ALARMS)])
         table = _chosen_rows(table, marker.options)
         texts = {text for (text,) in replace(table, columns=[column]).cells()[1:]}
         if len(texts) > 1:
@@ -71,13 +78,16 @@ class Records:
             reasons = table.frame.get("reason", pd.Series()).dropna()
             why = f", since {reasons.iloc[0]}" if len(reasons) else ""
             raise UserError(f"That row has no {key}{why}. Name another row or column.")
-        return texts.pop()
+        return texts.pop() + " (unstable)" * (column.key in ESTIMATES and _has(table, "unstable"))
 
     def _source(self, marker: Marker) -> Table:
         if not marker.words:
             metrics = marker.options.pop("metric", ["dice"])
             options = take_options(marker, COMPARE_OPTIONS)
-            options["metric"] = metrics
+            metrics = [part for text in metrics for part in re.split(r",(?![^()]*\))", text)]
+            options["metric"] = [name for name in metrics if name not in ALARMS] or ["dice"]
+            if set(metrics) & set(ALARMS):
+                marker.options["metric"] = list(map(canonical, metrics))
             subsets = [name for name in marker.options.get("subset", []) if name != ALL]
             if by := ",".join(dict.fromkeys(name.partition("=")[0] for name in subsets)):
                 options.setdefault("by", by)
@@ -96,6 +106,10 @@ class Records:
             choices = some((f"'{reader}:{each}'" for each in tables), 12)
             raise UserError(f"Name one of the reader's tables: {choices}.")
         return tables[name]
+
+
+def _has(table: Table, *verdicts: str) -> bool:
+    return "verdict" in table.frame and table.frame["verdict"].isin(verdicts).any()
 
 
 def frame_digest(frame: pd.DataFrame) -> str:

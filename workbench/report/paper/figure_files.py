@@ -5,8 +5,10 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+from workbench.analysis.cautions import threshold_cautions
 from workbench.analysis.compare import baseline_first, compare
 from workbench.analysis.panel import attribute_names, canonical
+from workbench.analysis.runs import default_split, split_scores
 from workbench.files import value_digest
 from workbench.messages import UserError, some
 from workbench.report import figures
@@ -38,7 +40,7 @@ def figure_file(store: Store, marker: Marker) -> tuple[str, Output]:
 
 
 def _numbers(kind: str, store: Store, options: dict[str, Any]) -> object:
-    split = options.get("split", "test")
+    split = options.get("split")
     view = baseline_first(store, options.get("baseline"), options.get("arms"), split)
     if kind == "curves":
         trainings = [run.info.training for arm in view for run in arm.runs]
@@ -46,8 +48,9 @@ def _numbers(kind: str, store: Store, options: dict[str, Any]) -> object:
         return frame_digest(store.history(view)), ends
     if kind == "cases":
         view = store.select(options.get("arms") or view[:1])
+        view = baseline_first(store, options["baseline"], view) if "baseline" in options else view
     metric = canonical(options.get("metric", "dice"))
-    scores = store.scores(view, metric, split)
+    scores = split_scores(store, view, metric, default_split(store, view, split))
     keys = [*SCORE_KEYS, "subject", *attribute_names(options.get("by"))]
     digest = frame_digest(scores[[key for key in scores if key in keys]])
     if kind == "cases":
@@ -55,7 +58,8 @@ def _numbers(kind: str, store: Store, options: dict[str, Any]) -> object:
     shared = {key: options[key] for key in COMPARE_OPTIONS if key in options}
     shared |= {"baseline": view[0], "arms": view}
     # As rounded for print: the last bits of a statistic depend on the machine.
-    return digest, compare(store, **shared).cells()
+    thresholds = threshold_cautions(store, view)
+    return digest, compare(store, **shared).cells(), *thresholds
 
 
 def _stamped(content: bytes, format: str, digest: bytes) -> bytes:
