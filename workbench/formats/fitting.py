@@ -18,10 +18,11 @@ SAME_GRID = f"{REMEDY} If they are, and only a header is wrong, score with --sam
 
 class Misfit(UserError):
     def __init__(self, what: str, grids: tuple[Grid, Grid], *found: str, remedy: str) -> None:
-        super().__init__(
+        self.difference = (
             f"The {what} differs: {grids[0].source} has {found[0]}, and {grids[1].source} has "
-            f"{found[1]}. {remedy}"
+            f"{found[1]}."
         )
+        super().__init__(f"{self.difference} {remedy}")
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def fit(raster: Raster, grid: Grid, any_size: bool = False) -> Raster:
     grids, wanted, found = (grid, raster.grid), grid.shape, raster.shape
     placed = [bool(each.geometry and each.geometry.placed) for each in grids]
     if all(placed):
-        placement = place(raster, grid)
+        placement = place(raster, grid, cropped=bool(raster.segments))
         if not placement.lies_within(wanted):
             raise _other_extent(grids, placement)
         return _laid(raster, placement, wanted)
@@ -66,19 +67,17 @@ def fit(raster: Raster, grid: Grid, any_size: bool = False) -> Raster:
     return raster
 
 
-def on_one_grid(reference: Raster, other: Raster, any_size: bool = False) -> tuple[Raster, Raster]:
-    """Both with the reference's axes. Either may have been cropped to its extent."""
+def on_one_grid(
+    reference: Raster, other: Raster, any_size: bool = False, cropped: bool = False
+) -> tuple[Raster, Raster]:
+    """Both with the reference's axes. Either may have been `cropped`, as segments often are."""
     if not all(each.geometry and each.geometry.placed for each in (reference, other)):
         return reference, fit(other, reference.grid, any_size)
-    placement = place(other, reference.grid, cropped=bool(reference.segments))
-    if reference.whole and (any(placement.start) or placement.shape != reference.shape):
-        reference = _uncropped(reference, reference.whole)
-        placement = place(other, reference.grid, cropped=True)
+    cropped = cropped or bool(reference.segments or other.segments)
+    placement = place(other, reference.grid, cropped)
     first, last = np.minimum(placement.start, 0), np.maximum(placement.stop, reference.shape)
     shape = tuple((last - first).tolist())
-    if shape not in (reference.shape, placement.shape) and not (
-        reference.segments or other.segments
-    ):
+    if shape not in (reference.shape, placement.shape) and not cropped:
         raise _other_extent((reference.grid, other.grid), placement)
     refuse_oversized(shape, other.source)
     affine = placement.reading.affine.copy()
@@ -89,7 +88,7 @@ def on_one_grid(reference: Raster, other: Raster, any_size: bool = False) -> tup
     return _laid(reference, own, shape), _laid(other, moved, shape)
 
 
-def place(raster: Raster, grid: Grid, cropped: bool = False) -> Placement:
+def place(raster: Raster, grid: Grid, cropped: bool) -> Placement:
     """By any reading of the two headers, as long as that leaves no doubt."""
     assert raster.geometry and grid.geometry
     found, misfits, grids = [], [], (grid, raster.grid)
@@ -98,7 +97,7 @@ def place(raster: Raster, grid: Grid, cropped: bool = False) -> Placement:
             placement = _place(grids, ours, theirs)
             # Cropping an array and keeping its header gives the same origin, wherever the cut was.
             unmoved = not any(placement.start) or np.allclose(ours.origin, theirs.origin)
-            if unmoved and placement.shape != grid.shape and not (cropped or raster.segments):
+            if unmoved and placement.shape != grid.shape and not cropped:
                 raise _other_extent(grids, placement)
             found.append(placement)
         except Misfit as misfit:
@@ -149,12 +148,14 @@ def _other_extent(grids: tuple[Grid, Grid], placement: Placement) -> Misfit:
     return Misfit("origin", grids, *origins, remedy=SAME_GRID)
 
 
-def _uncropped(raster: Raster, whole: Grid) -> Raster:
-    """So that the reference is the same whichever prediction it meets."""
+def uncropped(raster: Raster, whole: Grid | None) -> Raster:
+    """On the grid of its image, so that a reference is the same whichever prediction it meets."""
+    if whole is None:
+        return raster
     refuse_oversized(whole.shape, raster.source)
     try:
-        return fit(raster, whole)
-    except Misfit:  # it was resampled since
+        return replace(fit(raster, whole), whole=None)
+    except Misfit:  # it was drawn on a finer grid
         return raster
 
 

@@ -30,6 +30,7 @@ class Geometry:
     affine: np.ndarray  # 4 x 4, from a voxel's index to millimetres right, anterior and superior
     placed: bool = True  # a TIFF tells its spacing alone
     other: "Geometry | None" = None  # how ITK may read a NIfTI header that nibabel reads as this
+    sform_code: int = 2  # by which ITK chooses between the two
 
     @property
     def steps(self) -> np.ndarray:
@@ -59,12 +60,12 @@ class Geometry:
 
     def to_json(self) -> dict[str, Any]:
         other = self.other and self.other.to_json()
-        return {"affine": self.affine.tolist(), "placed": self.placed, "other": other}
+        return vars(self) | {"affine": self.affine.tolist(), "other": other}
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Geometry":
         other = saved["other"] and cls.from_json(saved["other"])
-        return cls(np.array(saved["affine"]), saved["placed"], other)
+        return cls(**saved | {"affine": np.array(saved["affine"]), "other": other})
 
     def describe(self, what: str) -> str:
         if what == "spacing":
@@ -81,6 +82,12 @@ class Grid:
     source: Path | str
     shape: tuple[int, ...]
     geometry: Geometry | None = None
+
+    def axes_of(self, shape: tuple[int, ...]) -> str | None:
+        """Those of an array on this grid, with slices before rows and channels first or last."""
+        space = self.shape if len(self.shape) == 2 else self.shape[::-1]
+        letters = "ZYX"[-len(space) :]
+        return {shape[:-1]: f"{letters}C", shape[1:]: f"C{letters}", shape: letters}.get(space)
 
 
 def from_lps(affine: np.ndarray) -> np.ndarray:

@@ -11,8 +11,6 @@ from workbench.formats.geometry import Geometry
 from workbench.formats.masks import write_mask
 from workbench.messages import UserError
 
-DEPTHS = ("uint8", "uint16", "int16", "float32")
-
 
 class Scan(NamedTuple):
     values: np.ndarray  # y, x, channel or x, y, z, channel
@@ -20,7 +18,7 @@ class Scan(NamedTuple):
 
 
 def read_image(path: Path, dims: int | None = None) -> Scan:
-    """In the narrowest of `DEPTHS` that holds the file's type, whatever its values.
+    """As uint8, uint16, float32 or, for a volume, int16: by the file's type, not its values.
 
     `dims` is 2 or 3, and tells slices from channels in a TIFF that does not name its axes.
     """
@@ -34,7 +32,8 @@ def read_image(path: Path, dims: int | None = None) -> Scan:
         values, geometry = _read_tiff(path, dims) if is_tiff(path) else (_read_picture(path), None)
     if values.dtype.kind not in "biuf":
         raise UserError(f"{path} holds {values.dtype} values. Save real numbers.")
-    depth = next((each for each in DEPTHS if np.can_cast(values.dtype, each)), "float32")
+    depths = ("uint8", "uint16", "int16") if values.ndim > 3 else ("uint8", "uint16")
+    depth = next((each for each in depths if np.can_cast(values.dtype, each)), "float32")
     values = values.astype(depth, copy=False)
     if depth == "float32" and not np.isfinite([values.min(), values.max()]).all():
         raise UserError(f"{path} holds NaN or infinite values. Replace them with numbers.")

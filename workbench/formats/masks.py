@@ -1,13 +1,12 @@
 """Masks as labels, whichever way they were saved."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from workbench.formats.fitting import fit
-from workbench.formats.geometry import Geometry, Grid
+from workbench.formats.geometry import Geometry
 from workbench.formats.grey_levels import (
     full_scale,
     has_middle_region,
@@ -15,7 +14,7 @@ from workbench.formats.grey_levels import (
     present_values,
     slabs,
 )
-from workbench.formats.rasters import Raster, read_layers
+from workbench.formats.raster import Raster
 from workbench.messages import UserError
 
 ROUNDING_SLACK = 0.2  # how far NIfTI scaling may leave a label from a whole number
@@ -27,25 +26,6 @@ class Mask:
     present: tuple[int, ...]  # the values but 0, in order
     cut: bool = False  # it held grey levels, and now holds 0 and 255
     geometry: Geometry | None = None
-    names: Mapping[int, str] = field(default_factory=dict)  # of the values, if the file has any
-
-
-def read_mask(
-    path: Path,
-    colours: Mapping[str, int] | None = None,
-    known: Collection[int] = (),
-    grid: Grid | None = None,
-    names: Mapping[int, str] | None = None,
-) -> Mask:
-    """Read a reference mask, onto the `grid` of its image if that is given.
-
-    A file that holds only `known` labels is never cut. Segments take the values of their `names`.
-    """
-    raster = read_layers(path, colours, grid, whole=True)
-    names = (names or raster.numbering) if raster.segments else {}
-    raster = raster.flattened(names)
-    raster = fit(raster, grid) if grid else raster
-    return replace(as_mask(raster, {*known, *names, *(colours or {}).values()}), names=names)
 
 
 def as_mask(raster: Raster, known: Collection[int] = ()) -> Mask:

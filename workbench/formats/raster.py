@@ -26,7 +26,12 @@ class Raster:
     lossy: bool = False
     layered: bool = False  # a last axis holds the layers of its segments, or a channel a class
     segments: tuple[Segment, ...] = ()
-    whole: Grid | None = None  # of the image that it was drawn on, where the file tells
+    whole: Grid | None = None  # of the image that it was cropped from, where the file tells
+
+    @classmethod
+    def of_channels(cls, source: Path, values: np.ndarray, geometry: Geometry | None) -> "Raster":
+        layered = values.shape[-1] > 1
+        return cls(source, values if layered else values[..., 0], geometry, layered=layered)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -45,11 +50,6 @@ class Raster:
         """The names of its values, if it is a label map as it stands."""
         named = {label: name for name, label, _ in self.segments if label}
         return {} if self.layered else named
-
-    @property
-    def numbering(self) -> dict[int, str]:
-        """The names of the values in `flattened()`."""
-        return self.label_names or dict(enumerate(self.names, 1))
 
     def structure(self, name: str) -> "Raster":
         """The segments of this name as 0 and 1, or as probabilities if they are stored so."""
@@ -75,9 +75,9 @@ class Raster:
                     "channel. If they are slices, save them as slices."
                 )
             return self
-        names = names or self.numbering
-        if names == self.label_names:
+        if not names and self.label_names:
             return self
+        names = names or dict(enumerate(self.names, 1))
         labels = {name: label for label, name in names.items()}
         if unknown := [name for name in self.names if name not in labels]:
             raise UserError(

@@ -32,7 +32,7 @@ def read_channels(path: Path) -> tuple[np.ndarray, Geometry]:
     if not path.exists():
         raise UserError(f"{path} does not exist. Check the path.")
     try:
-        values, geometry = _read_nifti(path) if extension(path) in NIFTI else _read_itk(path)
+        values, geometry = _read_nifti(path) if extension(path) in NIFTI else read_itk(path)
     except (OSError, ValueError, EOFError, RuntimeError, zlib.error) as error:
         cause = str(error).strip().rpartition("\n")[2]
         raise UserError(
@@ -120,7 +120,8 @@ def _read_nifti(path: Path) -> tuple[np.ndarray, Geometry]:
     geometry, second = Geometry(unit @ image.affine), _second_reading(header)
     if second is None or not _is_sound(second) or np.allclose(second, image.affine, atol=1e-4):
         return values, geometry
-    return values, replace(geometry, other=Geometry(unit @ second))
+    code = int(header["sform_code"]) or 2
+    return values, replace(geometry, other=Geometry(unit @ second), sform_code=code)
 
 
 def _second_reading(header: Any) -> np.ndarray | None:
@@ -139,15 +140,17 @@ def _write_nifti(path: Path, values: np.ndarray, geometry: Geometry) -> None:
     kind = nibabel.Nifti1Image if max(values.shape) < 2**15 else nibabel.Nifti2Image
     image = kind(values, geometry.affine, dtype=values.dtype)
     if geometry.other:  # so that every program lays it where it lays the source
+        image.set_sform(geometry.affine, geometry.sform_code)
         image.set_qform(geometry.other.affine, 1, update_affine=False)
     image.to_filename(path)
 
 
-def _read_itk(path: Path) -> tuple[np.ndarray, Geometry]:
+def read_itk(path: Path, decoder: str = "") -> tuple[np.ndarray, Geometry]:
     import SimpleITK
 
     reader = SimpleITK.ImageFileReader()
     reader.SetFileName(str(path))
+    reader.SetImageIO(decoder)
     reader.ReadImageInformation()
     size, channels = reader.GetSize(), reader.GetNumberOfComponents()
     shape = _with_channels((*size, *[1] * (3 - len(size)), channels), path)

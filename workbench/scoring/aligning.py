@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from workbench.formats.extensions import DICOM, extension, is_dicom, is_tiff
-from workbench.formats.fitting import SPACING_SLACK, Misfit, fit, on_one_grid
+from workbench.formats.fitting import SPACING_SLACK, Misfit, fit, on_one_grid, uncropped
 from workbench.formats.geometry import spell_sides
 from workbench.formats.rasters import Raster, read_layers
 from workbench.messages import UserError
@@ -26,7 +26,7 @@ def read_pair(
 ) -> tuple[Raster, Raster | None]:
     """Both on the reference's axes. With `resize`, a picture's size may differ."""
     if prediction is None:
-        return read_layers(reference, colours), None
+        return _whole(read_layers(reference, colours)), None
     if _is_contours(reference) and not _is_contours(prediction):
         drawn = read_layers(prediction, colours)
         truth = read_layers(reference, colours, drawn.grid)
@@ -37,11 +37,11 @@ def read_pair(
             )
     else:
         truth = read_layers(reference, colours)
-        drawn = read_layers(prediction, colours, truth.whole or truth.grid, bool(truth.whole))
+        drawn = read_layers(prediction, colours, _whole(truth).grid)
     if same_grid:
         drawn = _voxel_for_voxel(truth, drawn)
     else:
-        truth, drawn = on_one_grid(truth, drawn, resize)
+        truth, drawn = on_one_grid(_whole(truth), drawn, resize)
     return truth, _stored_like(truth, drawn)
 
 
@@ -49,8 +49,10 @@ def reference_like(reference: Path, kept: Path, colours: Colours = None) -> Rast
     """The reference on the grid on which a kept mask was scored."""
     drawn = read_layers(kept)
     truth = read_layers(reference, colours, drawn.grid if _is_contours(reference) else None)
-    placed = truth.geometry and truth.geometry.placed
-    return on_one_grid(truth, drawn)[0] if placed else truth
+    if not (truth.geometry and truth.geometry.placed):
+        return truth
+    truth = truth if truth.shape == drawn.shape else _whole(truth)
+    return on_one_grid(truth, drawn, cropped=True)[0]
 
 
 def align(reference: Raster, prediction: Raster, resize: bool = False) -> Raster:
@@ -78,12 +80,17 @@ def spacing_of(reference: Raster, given: Sequence[float] | None) -> tuple[float,
     return sizes[::-1] if axes == 2 else sizes
 
 
+def _whole(raster: Raster) -> Raster:
+    cropped = raster.whole and raster.whole.shape != raster.shape
+    return uncropped(raster, raster.whole) if cropped else raster
+
+
 def _is_contours(path: Path) -> bool:
     if not is_dicom(path):
         return False
-    from workbench.formats.dicom_files import read_header
+    from workbench.formats.dicom_files import SORTING_TAGS, read_header
 
-    return read_header(path).get("Modality") == "RTSTRUCT"
+    return read_header(path, SORTING_TAGS).get("Modality") == "RTSTRUCT"
 
 
 def _stands_alone(path: Path) -> bool:
