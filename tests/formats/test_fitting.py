@@ -54,7 +54,7 @@ def save_nrrd(path, voxels, *more, start=(0, 0, 0), segments=()):
     return path
 
 
-@pytest.mark.parametrize("sform", [mirrored(AFFINE, 1), np.eye(4)], ids=["mirrored", "unrelated"])
+@pytest.mark.parametrize("sform", [mirrored(AFFINE, 1), AFFINE + np.eye(4, k=3)], ids=["mirrored", "moved"])
 @pytest.mark.parametrize("codes", [(1, 1), (1, 2), (0, 0)])
 def test_a_prediction_may_follow_either_transform(tmp_path, sform, codes):
     truth = save_both(tmp_path / "truth.nii", TRUTH, AFFINE, sform, codes)
@@ -93,7 +93,7 @@ def test_a_cropped_mask_scores_as_the_whole_one(tmp_path, turns):
     ]
     whole, *others = (values(score(*pair, metrics=METRICS), "metric") for pair in pairs)
     assert others == [pytest.approx(whole)] * 2
-    assert "origin" in refusal(score(tmp_path / "r.nii", tmp_path / "p.nii")) or turns[0][0]
+    assert "origin" in refusal(score(tmp_path / "r.nii", tmp_path / "p.nii"))
 
 
 def test_a_run_on_a_cropped_reference_is_rescored(tmp_path):

@@ -51,12 +51,6 @@ def page_count(picture: Image.Image) -> int:
     return 1 if picture.format == "MPO" else getattr(picture, "n_frames", 1)  # MPO: a JPEG preview
 
 
-def read_image(path: Path) -> np.ndarray:
-    from workbench.formats import images
-
-    return images.read_image(path).values
-
-
 def decode(picture: Image.Image, path: Path) -> np.ndarray:
     """Height x width x channels: grey or RGB, and then alpha if there is any."""
     if picture.mode in ("RGB", "RGBA") and _is_deep(picture, path):

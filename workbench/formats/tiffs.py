@@ -19,7 +19,10 @@ from workbench.messages import UserError
 
 FAX = (COMPRESSION.CCITTRLE, COMPRESSION.CCITTFAX3, COMPRESSION.CCITTFAX4)
 ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
-LOST_PIXELS = re.compile(r"corrupted (file|tag list)|page offset|offset to|zeroed|Strip|segments")
+LOST_PIXELS = re.compile(
+    r"corrupted (file|tag list)|page offset|offset to|circular|zeroed|Strip|segments"
+    r"|TiffTag 270 .* offset"  # the description, which names the axes
+)
 _complaints: ContextVar[list[str] | None] = ContextVar("complaints", default=None)
 
 
@@ -35,7 +38,7 @@ logging.getLogger("tifffile").addFilter(_collect)
 
 def _refuse_lost_pixels() -> None:
     if _complaints.get():
-        raise ValueError("some of its pages are missing")
+        raise ValueError("a part of it is missing")
 
 
 @contextmanager
