@@ -54,7 +54,9 @@ def save_nrrd(path, voxels, *more, start=(0, 0, 0), segments=()):
     return path
 
 
-@pytest.mark.parametrize("sform", [mirrored(AFFINE, 1), AFFINE + np.eye(4, k=3)], ids=["mirrored", "moved"])
+@pytest.mark.parametrize(
+    "sform", [mirrored(AFFINE, 1), AFFINE + np.eye(4, k=3)], ids=["mirrored", "moved"]
+)
 @pytest.mark.parametrize("codes", [(1, 1), (1, 2), (0, 0)])
 def test_a_prediction_may_follow_either_transform(tmp_path, sform, codes):
     truth = save_both(tmp_path / "truth.nii", TRUTH, AFFINE, sform, codes)
