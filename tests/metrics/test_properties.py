@@ -7,7 +7,7 @@ from scipy import ndimage
 from workbench.metrics import boxes, nearest
 from workbench.metrics.bits import Bits
 from workbench.metrics.catalogue import formulas, parse_metrics
-from workbench.metrics.skeleton import skeleton
+from workbench.metrics.skeleton import ridges, skeleton
 from workbench.metrics.structures import score_structures
 
 # Rows that end before, on and after the end of a 64-bit word.
@@ -163,3 +163,19 @@ def test_a_structure_scores_the_same_among_others(seed, monkeypatch):
         masks = reference == among.label, prediction == among.label
         (alone,) = score_structures(*masks, metrics, spacing=spacing)
         assert repr(among) == repr(alone).replace("label=1,", f"label={among.label},")
+
+
+@pytest.mark.parametrize("square", [False, True])
+@pytest.mark.parametrize("shape", [(90,), (50, 70), (14, 17, 20)])
+def test_ridges_are_the_skeleton_of_peeling(shape, square):
+    for seed in range(10):
+        holes = np.random.default_rng(seed).random(shape) < 0.002 * (seed + 1)
+        holes.flat[seed] = True
+        assert (ridges(~holes, square) == skeleton(Bits.pack(~holes), 999, square).unpack()).all()
+
+
+def test_a_thick_shape_has_the_same_skeleton_by_either_way():
+    mask = np.ones((420, 500), bool)
+    mask[0] = mask[30:60, 100:104] = False
+    packed = Bits.pack(mask)
+    assert (skeleton(packed).unpack() == skeleton(packed, 999).unpack()).all()

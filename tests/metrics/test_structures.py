@@ -7,9 +7,9 @@ import pytest
 
 from workbench.messages import UserError
 from workbench.metrics.catalogue import formulas, parse_metrics
-from workbench.metrics.structures import absent_structure, score_structures
+from workbench.metrics.structures import Extent, absent_structure, score_structures
 
-EVERY_METRIC = parse_metrics(formula.name for formula in formulas())
+EVERY_METRIC = parse_metrics(f.name for f in formulas() if not f.needs_probabilities)
 
 
 def cube(shift=0):
@@ -35,8 +35,8 @@ def digest(reference, label=1):
         ("hd(unit=voxel)", 1, "hd in pixels, v1"),
         ("avg_hausdorff", 0.5, "avg_hausdorff in mm, v1"),
         ("nsd(tolerance=2)", 1, "nsd(tolerance=2) in mm, v1"),
-        ("REFVOL", 64, "reference_volume in pixels, v1"),
-        ("SEGVOL(unit=ml)", 1.92, "prediction_volume in ml, v1"),
+        ("REFVOL", 64, "reference_volume in pixels, v2"),
+        ("SEGVOL(unit=ml)", 1.92, "prediction_volume in ml, v2"),
     ],
 )
 def test_a_cube_moved_by_one_voxel(name, value, definition):
@@ -69,16 +69,21 @@ def test_a_perfect_prediction_beats_a_flawed_one(metric):
     assert (perfect - worse) * metric.direction > 0
 
 
-def test_an_empty_reference_has_no_values_but_keeps_false_alarms():
+def test_an_empty_reference_counts_where_the_metric_has_a_value():
     (found,) = score_structures(0 * cube(), cube(), EVERY_METRIC)
     assert (found.tp, found.fp, found.fn) == (0, 64, 0)
-    assert all(s.status == "absent" and math.isnan(s.value) for s in found.scores)
+    values = {s.metric: s.value for s in found.scores if s.status == "ok"}
+    assert (values["specificity"], values["fallout"], values["fp"]) == (896 / 960, 64 / 960, 64)
+    assert all(math.isnan(s.value) for s in found.scores if s.metric not in values)
+    (clean,) = score_structures(0 * cube(), 0 * cube(), EVERY_METRIC, [1])
+    assert [s.status for s in clean.scores] == [s.status for s in found.scores]
+    assert {"dice", "precision", "hd"}.isdisjoint(values)
 
 
 @pytest.mark.parametrize("spacing", [None, (2, 3, 5)])
 def test_a_label_in_neither_mask_needs_no_arrays(spacing):
     present, absent = score_structures(cube(), cube(), EVERY_METRIC, [1, 999], spacing)
-    assert repr(absent) == repr(absent_structure(999, EVERY_METRIC, cube().shape, spacing))
+    assert repr(absent) == repr(absent_structure(999, EVERY_METRIC, Extent(cube().shape, spacing)))
     assert [s.definition for s in absent.scores] == [s.definition for s in present.scores]
 
 

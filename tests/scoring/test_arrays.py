@@ -1,5 +1,7 @@
 """A trainer's predictions take the same path to a record as files do."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from mask_files import save, score
@@ -10,6 +12,7 @@ from workbench.data.spec import DataSpec
 from workbench.messages import UserError
 from workbench.metrics.catalogue import parse_metrics
 from workbench.scoring.arrays import Prediction, score_predictions
+from workbench.scoring.collapse import ended_collapsed
 from workbench.scoring.recording import record_run
 from workbench.scoring.replay import Replay
 from workbench.scoring.workers import map_arrivals
@@ -91,3 +94,40 @@ def test_arrivals_do_not_pile_up():
     for done in map_arrivals(int, (made.append(n) or n for n in range(20)), 2):
         assert len(made) <= done + 3
     assert done == 19
+
+
+def soft(dataset, gain):
+    """Maps that are certain of nothing: the structure lies at `gain`, and the rest at half that."""
+    for case in dataset.split("test", "val"):
+        chance = np.float32(gain / 2) * (1 + case.read_reference().astype(np.float32))
+        planes = np.stack([1 - chance, chance])
+        yield Prediction(case.split, case.name, planes.argmax(0).astype("u1"), None, planes.copy)
+
+
+def test_a_trainer_s_threshold_is_chosen_on_validation_cases(tmp_path, dataset):
+    metrics = parse_metrics("dice,roc_auc")
+    with drafting(tmp_path) as draft:
+        scored = score_predictions(dataset, soft(dataset, 0.305), metrics, draft, threshold="val")
+        run = record_run(tmp_path, draft, scored, ArmInfo("0" * 10, "net", "trained"), 1)
+    assert (run.info.threshold, run.info.threshold_on_val) == (0.3, True)
+    assert scored.rows["value"].tolist() == [1] * 6
+
+
+def test_probabilities_are_not_asked_for_unless_a_metric_needs_them(tmp_path, dataset):
+    lazy = [replace(each, probabilities=pytest.fail) for each in predicted(dataset)]
+    assert record(tmp_path, dataset, lazy).info.threshold is None
+    with drafting(tmp_path) as draft, pytest.raises(UserError, match="no probabilities"):
+        score_predictions(dataset, predicted(dataset), parse_metrics("roc_auc"), draft)
+
+
+@pytest.mark.parametrize(
+    ("val_dice", "collapsed"),
+    [
+        ([0.3, 0.6, 0.0], True),
+        ([0.5, 0.13, 0.13], True),
+        ([0.0, 0.6, 0.5], False),
+        ([0.7, 0.7], False),
+    ],
+)
+def test_a_collapse_after_the_kept_weights(val_dice, collapsed):
+    assert ended_collapsed(val_dice) == collapsed

@@ -70,14 +70,14 @@ def test_folds_join_but_never_overlap(tmp_path):
 
 
 def test_a_case_with_one_label_is_read_by_the_labels_of_the_set(tmp_path):
-    pairs = {"a": (1, 255), "b": (255, 255), "c": (2, 1), "d": (0, 2), "e": (1, 1)}
+    pairs = {"a": (1, 255), "b": (255, 255), "c": (128, 1), "d": (0, 128), "e": (1, 1)}
     for case, labels in pairs.items():
         for side, label in zip("rp", labels, strict=True):
             save(tmp_path / side / f"{case}.png", TRUTH * np.uint8(label))
     frame = score(tmp_path / "r", tmp_path / "p").frame
     assert len(frame) == 15
     present = frame.dropna(subset="value")[["case", "structure", "value"]].to_numpy().tolist()
-    assert present == [["a", "1", 0], ["b", "255", 1], ["c", "2", 0], ["e", "1", 1]]
+    assert present == [["a", "1", 0], ["b", "255", 1], ["c", "128", 0], ["e", "1", 1]]
 
 
 def test_the_table_for_reading_has_means_units_and_statuses(tmp_path):

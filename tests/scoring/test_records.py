@@ -64,7 +64,7 @@ def test_a_failed_case_leaves_no_record(record, tmp_path, store):
 def test_an_arm_that_predicts_nothing_is_marked(record, tmp_path, store):
     for case in CASES:
         save(tmp_path / "p" / f"{case}.png", GUESS & False)
-    assert "predicts nothing" in record("net").err
+    assert "finds next to nothing" in record("net").err
     assert Store(store).arm("net").runs[0].info.collapsed
 
 
@@ -116,7 +116,7 @@ def write_small_probabilities(folder):
 
 
 def write_sparse_labels(folder):
-    for case, labels in {"a": (1, 1), "b": (255, 1), "c": (0, 255), "d": (2, 2)}.items():
+    for case, labels in {"a": (1, 1), "b": (255, 1), "c": (0, 255), "d": (128, 128)}.items():
         for side, mask, label in zip("rp", (TRUTH, GUESS), labels, strict=True):
             save(folder / side / f"{case}.png", mask * np.uint8(label))
     return []
@@ -136,8 +136,10 @@ def test_rescoring_gives_what_scoring_would_have(tmp_path, store, write):
 def test_rescoring_reads_each_reference_once(record, store, monkeypatch):
     for arm in "abc":
         record(arm)
-    read, original = [], sources.read_raster
-    monkeypatch.setattr(sources, "read_raster", lambda *a: read.append(a[0].stem) or original(*a))
+    read, original = [], sources.reference_like
+    monkeypatch.setattr(
+        sources, "reference_like", lambda *a: read.append(a[0].stem) or original(*a)
+    )
     assert "3 runs" in cli("rescore", store, "--metrics", "hd").out
     assert sorted(read) == list(CASES)
 
@@ -168,7 +170,7 @@ def test_rescoring_says_why_masks_are_lacking(record, tmp_path, store):
 def test_a_file_for_each_structure_is_recorded_and_replayed(tmp_path, store):
     truth, guess = save(tmp_path / "r.png", TRUTH), save(tmp_path / "p.png", GUESS)
     cases = [FilePair("a", "liver", truth, guess), FilePair("a", "spleen", truth, None)]
-    run, _ = record_files(cases, ScoreOptions(), Destination(store, "entry", deterministic=True))
+    (run,), _ = record_files(cases, ScoreOptions(), Destination(store, "entry", deterministic=True))
     liver, spleen = replay.Replay(Store(store)).arrays(run, "a")
     assert np.array_equal(liver.reference, TRUTH) and np.array_equal(liver.prediction, GUESS)
     assert liver.image is None and not spleen.prediction.any()

@@ -1,11 +1,11 @@
-"""A forgotten --seed or --labels, and taking one run back."""
+"""A forgotten --seed or --labels, mixed-up masks, and taking one run back."""
 
 import json
 
 import numpy as np
 import pandas as pd
 import pytest
-from mask_files import GUESS, TRUTH, refusal, save, score
+from mask_files import GUESS, TRUTH, disc, refusal, save, save_volume, score
 from support import cli
 
 from workbench.store.store import Store
@@ -66,8 +66,6 @@ def test_labels_must_agree_with_the_store(record):
     [
         ({"background": 0, "disc, left": 1}, "disc, left"),
         ({"0": "background", "1": "disc"}, "disc"),
-        ({"background": 0, "whole": [1, 2]}, "regions"),
-        ({"background": 0, "disc": 1, "ignore": 2}, "ignore label"),
         (None, "Cannot read the labels"),
     ],
 )
@@ -75,3 +73,32 @@ def test_labels_from_a_dataset_file(record, tmp_path, labels, said):
     (tmp_path / "dataset.json").write_text(json.dumps({"labels": labels}))
     result = record(GUESS, "--labels", tmp_path / "dataset.json")
     assert said in result.out + result.err
+
+
+LEFT, RIGHT = disc(12, 12, 8), disc(50, 30, 9)
+ORGANS = (LEFT + 2 * RIGHT).astype(np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("truth", "guess", "hint"),
+    [
+        (ORGANS, (2 * LEFT + RIGHT).astype(np.uint8), "1.00 if it swapped labels with 1"),
+        (TRUTH, ~GUESS, "inverted"),
+        (LEFT, LEFT[:, ::-1], "mirrored left to right"),
+        (LEFT, LEFT[::-1], "mirrored top to bottom"),
+        (LEFT, LEFT[::-1, ::-1], "top to bottom and left to right"),
+        (disc(10, 36, 6, (64, 64)), disc(36, 10, 6, (64, 64)), "transposed"),
+        (LEFT, disc(34, 24, 5), None),
+        (TRUTH, GUESS, None),
+    ],
+)
+def test_a_mix_up_gets_a_hint(tmp_path, truth, guess, hint):
+    result = score(save(tmp_path / "r.png", truth), save(tmp_path / "p.png", guess))
+    assert result.status == 0 and (hint in result.err if hint else not result.err)
+
+
+def test_left_and_right_files_that_changed_places_get_a_hint(tmp_path):
+    for side, masks in {"r": (LEFT, RIGHT), "p": (RIGHT, LEFT)}.items():
+        for name, mask in zip(("left", "right"), masks, strict=True):
+            save_volume(tmp_path / side / "a" / f"{name}.nii", np.dstack([mask] * 3).astype("u1"))
+    assert "swapped labels with left" in score(tmp_path / "r", tmp_path / "p").err

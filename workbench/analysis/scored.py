@@ -17,10 +17,11 @@ MOST_COLUMNS = 7  # more metrics than this get a row each
 
 def scored_table(scored: Scored, for_reading: bool = False) -> Table:
     """A row for each case, structure and metric. For reading, metrics stand side by side."""
-    frame = pd.DataFrame(scored.rows())[[*KEYS, "metric", "value", "status", "definition"]]
+    everything = pd.DataFrame(scored.rows())
+    frame = everything[[*KEYS, "metric", "value", "status", "definition"]]
     if not for_reading:
         return Table(frame)
-    notes = _notes(frame)
+    notes = _notes(everything)
     if frame["case"].nunique() > 1:
         subjects = {files.case: files.attributes.get("subject") for files, _ in scored.cases}
         frame["subject"] = frame["case"].map(subjects)
@@ -50,7 +51,7 @@ def _score_column(key: str, status: str) -> Column:
 
 
 def _means(frame: pd.DataFrame) -> pd.DataFrame:
-    """Over the cases whose reference has the structure. One undefined score leaves no mean."""
+    """Over the cases that have a score. One undefined score leaves no mean."""
     keys = ["mean", "structure", "metric"]
     gap = frame.assign(gap=frame["status"] == "undefined").groupby(keys, sort=False)["gap"].any()
     status = gap.map({True: "undefined", False: "absent"})
@@ -67,5 +68,12 @@ def _notes(frame: pd.DataFrame) -> list[str]:
     if missed := len(frame[frame["status"] == "missed"].drop_duplicates(KEYS)):
         notes.append(f"{count(missed, 'structure')} missed altogether, and scored as such.")
     if (frame["status"] == "absent").any():
-        notes.append("absent: the reference lacks the structure, so the case is in no mean.")
+        notes.append("absent: the reference lacks the structure, so the case is not in this mean.")
+    empty = frame[frame["tp"] + frame["fn"] == 0].drop_duplicates(KEYS)
+    for structure, alarms in empty.groupby("structure", sort=False)["fp"]:
+        if alarms.any():
+            notes.append(
+                f"False alarms for {structure}: {count(int(alarms.sum()), 'pixel')}, in "
+                f"{(alarms > 0).sum()} of {count(len(alarms), 'case')} without it."
+            )
     return notes

@@ -4,7 +4,7 @@ from workbench.cli.options import Format
 DIRECTIONS = {1: "higher", -1: "lower", 0: ""}
 NOTES = [
     "`if missed` is the score of an empty prediction; diagonal means the image's. "
-    "An empty reference gives no score.",
+    "`if absent` says whether a case counts when its reference lacks the structure.",
     "Parameters are shown with their defaults. Change one like this: 'nsd(tolerance=2)'. "
     "A file with no spacing gives pixels, not mm.",
     "The symbols are VISCERAL's and work as names. `visceral` names every metric that has one.",
@@ -32,6 +32,7 @@ def command(format: options.FormatOption = Format.table) -> None:
             "better": DIRECTIONS[formula.direction],
             "unit": formula.units,
             "if_missed": formula.missed,
+            "if_absent": "counts" if formula.counts_empty else "",
             "symbol": formula.symbol,
             "meaning": formula.summary,
         }

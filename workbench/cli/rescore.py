@@ -27,7 +27,8 @@ def command(
     from workbench.metrics.catalogue import parse_metrics
     from workbench.scoring.rescoring import rescore
     from workbench.store.store import Store
+    from workbench.trainers.running import predictor
 
-    added = rescore(Store(store), parse_metrics(metrics), arms, data, jobs)
+    added = rescore(Store(store), parse_metrics(metrics), arms, data, jobs, predictor)
     names = ", ".join(dict.fromkeys(metric.name for _, new in added for metric in new))
     print(f"Added {names} to {count(len(added), 'run')}." if added else "Nothing to add.")

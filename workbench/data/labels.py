@@ -95,12 +95,13 @@ def declare_labels(given: Any = None, ignore: int | Iterable[int] | None = None)
             f"{background} is the background, so it cannot be ignored. If another value is the "
             "background, name it so: 1=background,2=liver."
         )
-    kept = {n: ns for n, ns in entries if ns != (background,) and not skipped.issuperset(ns)}
+    unscored = {name for name, ns in entries if ns == (background,) and BACKGROUND.fullmatch(name)}
+    kept = {n: ns for n, ns in entries if n not in unscored and not skipped.issuperset(ns)}
     for name, labels in kept.items():
         if background in labels or skipped.intersection(labels):
             raise UserError(
-                f"'{name}' includes the background, {background}, or an ignored value. If another "
-                "value is the background, name it so: 0=cup,128=rim,255=background."
+                f"'{name}' has the value of the background, {background}, or one that is ignored. "
+                "Call the background's value so: 0=background, or 0=cup,128=rim,255=background."
             )
     if background and not kept:
         raise UserError(f"Name the structures too: 0=vessel,{background}=background.")

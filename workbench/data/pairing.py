@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 
-from workbench.formats.extensions import extension, stem
+from workbench.formats.extensions import extension, is_series, stem
 from workbench.messages import UserError, count, some
 
 # Only these prefixes are dropped: liver_01 and spleen_01, or train_01 and test_01, are two cases.
@@ -18,13 +18,13 @@ ROLE = re.compile(
 
 
 def list_files(folder: Path) -> list[Path]:
-    """The pictures and volumes directly in a folder, without what file managers leave there."""
+    """A folder's pictures, volumes and DICOM series, without what file managers leave there."""
     if not folder.is_dir():
         raise UserError(f"{folder} is not a folder. Check the path.")
     return sorted(
         path
         for path in folder.iterdir()
-        if extension(path) and not path.name.startswith(".") and not path.is_dir()
+        if not path.name.startswith(".") and (is_series(path) if path.is_dir() else extension(path))
     )
 
 
@@ -77,14 +77,19 @@ def match_names(
     return firsts, _by_name((bare.get(ROLE.sub("", n), n), path) for n, path in seconds.items())
 
 
-def refuse_orphans(files: Mapping[str, Path], partners: Collection[str], where: object) -> None:
+def refuse_orphans(
+    files: Mapping[str, Path],
+    partners: Collection[str],
+    where: object,
+    remedy: str = "Add what is missing, or remove these.",
+) -> None:
     if orphans := [path for name, path in files.items() if name not in partners]:
         raise UserError(
             f"{where} has no partner for {count(len(orphans), 'file')}: {some(orphans, 3)}. "
             + (
                 f"Its names are like {some(partners, 2)}: rename one side."
                 if partners and len(orphans) == len(files)
-                else "Add what is missing, or remove these."
+                else remedy
             )
             + " Files pair by name, apart from the extension, a prefix such as mask_, and one "
             "constant suffix."

@@ -42,7 +42,7 @@ class Prediction:
         planes = cache(self.class_probabilities)
         classes = {label: place for place, label in enumerate(labels.names, 1)}
         return lambda structure: (
-            np.minimum(sum(planes()[classes[label]] for label in structure), 1)
+            np.minimum(sum(planes()[classes[label]] for label in structure if label in classes), 1)
             if isinstance(structure, tuple)
             else planes()[classes[structure]]
         )

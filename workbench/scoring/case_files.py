@@ -1,15 +1,24 @@
 """Which files make up each case."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from workbench.data.labels import Labels
 from workbench.data.pairing import list_files, match_names, name_files, refuse_orphans
-from workbench.formats.extensions import stem
+from workbench.formats.extensions import is_series, stem
 from workbench.messages import UserError, count, note, some
 from workbench.scoring.anatomy3 import Slot, StructureFile, is_anatomy3, structure_files
 
 CHOOSE_ANNOTATOR = "Say whose to use with --annotator, which is the end of the name."
+FOR_SOME = (
+    "Add what is missing, or pass --only-predicted to leave these out, or --partial to score them "
+    "as missed."
+)
+STRUCTURES = "segmentations"  # beside the image, in each case's folder of TotalSegmentator's data
+
+
+Part = str | tuple[int, ...] | None  # of a file: a segment's name, some labels, or all of it
 
 
 @dataclass(frozen=True)
@@ -17,58 +26,96 @@ class FilePair:
     """A reference and its prediction."""
 
     case: str
-    structure: str | None  # named where the files are binary masks of this structure alone
+    structure: str | None  # named where the pair is binary masks of this structure alone
     reference: Path
     prediction: Path | None  # None is scored as an empty prediction
     attributes: Mapping[str, str] = field(default_factory=dict)
     split: str = "test"
+    fold: str | None = None
+    parts: tuple[Part, Part] = (None, None)  # where the structure lies in each file
+    within: Path | None = None
 
     @property
     def key(self) -> str:
         return mask_key(self.case, self.structure)
+
+    def own_labels(self, declared: Labels) -> Labels | None:
+        """None where the whole set decides."""
+        if self.structure is None:
+            return None
+        return Labels({1: self.structure}, True, ignore=() if self.parts[0] else declared.ignore)
+
+
+@dataclass(frozen=True)
+class Pairing:
+    reference_pattern: str | None = None
+    prediction_pattern: str | None = None
+    annotator: str | None = None
+    partial: bool = False  # a reference without a prediction counts as missed
+    only_predicted: bool = False  # or is left out
 
 
 def mask_key(case: str, structure: str | None) -> str:
     return case if structure is None else f"{case}/{structure}"
 
 
-def find_cases(
-    reference: Path,
-    predictions: Sequence[Path],
-    reference_pattern: str | None = None,
-    prediction_pattern: str | None = None,
-    annotator: str | None = None,
-    partial: bool = False,
-) -> list[FilePair]:
-    """Pair two files, or a folder of references with folders that hold each case once.
-
-    In a `partial` entry to a challenge, a case without a file counts as missed.
-    """
+def find_cases(reference: Path, predictions: Sequence[Path], how: Pairing) -> list[FilePair]:
+    """Pair two masks, or a folder of references with folders that hold each case once."""
     for path in (reference, *predictions):
         if not path.exists():
             raise UserError(f"{path} does not exist. Check the path.")
-    if reference.is_file() and len(predictions) == 1 and predictions[0].is_file():
+    alone = [path.is_file() or is_series(path) for path in (reference, *predictions)]
+    if any(alone) and len(predictions) == 1:
         return [_single(reference, predictions[0])]
-    if not all(path.is_dir() for path in (reference, *predictions)):
+    if any(alone):
         raise UserError(
             f"{some([reference, *predictions], 3)}: give two files, or a folder of references and "
             "then one or more folders of predictions."
         )
-    if not (reference_pattern or prediction_pattern) and is_anatomy3(list_files(reference)):
-        return _anatomy3_cases(reference, predictions, annotator, partial)
-    truths = name_files(reference, reference_pattern)
-    drawn = _join_folds([name_files(folder, prediction_pattern) for folder in predictions])
+    patterns = how.reference_pattern or how.prediction_pattern
+    if not patterns and is_anatomy3(list_files(reference)):
+        return _anatomy3_cases(reference, predictions, how)
+    truths = _name_cases(reference, how.reference_pattern)
+    drawn = _join_folds([_name_cases(folder, how.prediction_pattern) for folder in predictions])
     both = set(truths.values()) & set(drawn.values())
-    if both and (reference_pattern or prediction_pattern or _mixes_kinds(truths)):
+    if both and (patterns or _mixes_kinds(truths)):
         raise UserError(
             f"{min(both)} would be both a reference and a prediction. Tell them apart by their "
             "names, as in --reference-pattern '*_1stHO' --prediction-pattern '*_2ndHO'."
         )
     truths, drawn = match_names(truths, drawn)
-    if not partial:
-        refuse_orphans(truths, drawn, some(predictions))
+    if not (how.partial or how.only_predicted):
+        refuse_orphans(truths, drawn, some(predictions), FOR_SOME)
     refuse_orphans(drawn, truths, reference)
-    return [FilePair(name, None, truths[name], drawn.get(name)) for name in sorted(truths)]
+    if how.only_predicted and (rest := sorted(truths.keys() - drawn.keys())):
+        note(f"Left out {count(len(rest), 'reference')} without a prediction: {some(rest, 3)}.")
+    names = sorted(drawn if how.only_predicted else truths)
+    return [FilePair(name, None, truths[name], drawn.get(name)) for name in names]
+
+
+def with_views(cases: Sequence[FilePair], within: Path) -> list[FilePair]:
+    """Each case with its field of view: the one file, or its own from a folder."""
+    if not within.exists():
+        raise UserError(f"--within {within} does not exist. Check the path.")
+    if within.is_file() or is_series(within):
+        return [replace(files, within=within) for files in cases]
+    own, views = match_names({files.case: Path(files.case) for files in cases}, name_files(within))
+    refuse_orphans(own, views, within, "Add what is missing.")
+    view_of = {case: views[name] for name, case in own.items()}
+    return [replace(files, within=view_of[Path(files.case)]) for files in cases]
+
+
+def _name_cases(folder: Path, pattern: str | None) -> dict[str, Path]:
+    """Its masks or, lacking those, its bare arrays or its folders of structures."""
+    if pattern or list_files(folder):
+        return name_files(folder, pattern)
+    shown = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    arrays = {stem(Path(path.stem)): path for path in shown if path.suffix in (".npz", ".npy")}
+    inner = {
+        stem(path): path / STRUCTURES if (path / STRUCTURES).is_dir() else path for path in shown
+    }
+    folders = {name: path for name, path in inner.items() if path.is_dir() and list_files(path)}
+    return arrays or folders or name_files(folder)
 
 
 def entered_cases(
@@ -89,10 +136,8 @@ def entered_cases(
     ]
 
 
-def _anatomy3_cases(
-    reference: Path, predictions: Sequence[Path], annotator: str | None, partial: bool
-) -> list[FilePair]:
-    truths = structure_files(list_files(reference), annotator, CHOOSE_ANNOTATOR)
+def _anatomy3_cases(reference: Path, predictions: Sequence[Path], how: Pairing) -> list[FilePair]:
+    truths = structure_files(list_files(reference), how.annotator, CHOOSE_ANNOTATOR)
     drawn = structure_files(path for folder in predictions for path in name_files(folder).values())
     if truths.keys().isdisjoint(drawn):
         raise UserError(
@@ -100,7 +145,7 @@ def _anatomy3_cases(
             "Check both paths."
         )
     lacking = [truth.path.name for slot, truth in truths.items() if slot not in drawn]
-    if lacking and not partial:
+    if lacking and not (how.partial or how.only_predicted):
         raise UserError(
             f"{some(predictions)} has no partner for {count(len(lacking), 'reference')}: "
             f"{some(lacking, 3)}. Add what is missing, or pass --partial to score a challenge's "
@@ -108,7 +153,8 @@ def _anatomy3_cases(
         )
     if spare := [file.path.name for slot, file in drawn.items() if slot not in truths]:
         note(f"Not scored, for want of a reference: {some(spare, 3)}.")
-    return entered_cases(truths, drawn)
+    cases = entered_cases(truths, drawn)
+    return [files for files in cases if files.prediction or not how.only_predicted]
 
 
 def _mixes_kinds(files: Mapping[str, Path]) -> bool:

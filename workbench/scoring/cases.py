@@ -5,23 +5,24 @@ and one class of several otherwise. So each case is first scored as if it stood 
 for which that was wrong are scored again.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 
 import numpy as np
 
-from workbench.data.labels import Labels, infer_labels
+from workbench.data.labels import Labels, infer_labels, is_among
 from workbench.formats.geometry import Geometry
-from workbench.formats.grey_levels import present_values
-from workbench.formats.masks import Mask, as_mask
-from workbench.formats.rasters import Raster, read_raster
-from workbench.messages import UserError, some
-from workbench.scoring.aligning import align
+from workbench.messages import UserError
+from workbench.scoring import mixups
+from workbench.scoring.aligning import read_pair
 from workbench.scoring.case_files import FilePair
-from workbench.scoring.pairs import ScoredPair, ScoreOptions, Spacing, score_pair, spacing_of
+from workbench.scoring.loading import Loaded, load
+from workbench.scoring.pairs import ScoredPair, ScoreOptions, Truth, structure_names
 from workbench.scoring.rows import Rows, case_rows
-from workbench.scoring.whole_set import check_set, probability_scales, set_notes
+from workbench.scoring.thresholds import DEFAULT, best_cut, dice_by_cut
+from workbench.scoring.whole_set import Cases, check_set, probability_scales, set_notes
 from workbench.scoring.workers import job_count, map_cases
 
 Keep = Callable[[str, np.ndarray, Labels, Geometry | None], None]
@@ -44,21 +45,26 @@ class Scored:
 
 @dataclass(frozen=True)
 class _Unsettled:
-    """A case whose prediction makes no sense beside its own reference alone."""
+    """A case that makes no sense beside its own reference alone."""
 
     reference_values: tuple[int, ...]
+    fault: str | None = None  # of the reference
 
 
 def score_cases(
     cases: Sequence[FilePair], options: ScoreOptions, keep: Keep | None = None
 ) -> Scored:
     """Score every case. `keep` is handed each key and prediction as scored, from any thread."""
-    scorer = _Scorer(options, keep, spare_core=len(cases) < job_count(options.jobs))
+    scorer = _Scorer(cases, options, keep)
     first = map_cases(scorer.alone, cases, options.jobs)
     shared = [pair for files, pair in zip(cases, first, strict=True) if files.structure is None]
-    labels = infer_labels((pair.reference_values for pair in shared), options.labels)
+    try:
+        labels = infer_labels((pair.reference_values for pair in shared), options.labels)
+    except UserError as error:
+        faults = (each.fault for each in shared if isinstance(each, _Unsettled) and each.fault)
+        raise UserError(next(faults, str(error))) from error
 
-    own = [_own_labels(files) or labels for files in cases]
+    own = [files.own_labels(options.labels) or labels for files in cases]
     pairs = {
         place: pair
         for place, pair in enumerate(first)
@@ -68,7 +74,9 @@ def score_cases(
     def settle(scales: Mapping[int, int | None]) -> list[tuple[FilePair, ScoredPair]]:
         """Score the cases at these places again, and return all."""
         again = map_cases(
-            lambda at: scorer.among(cases[at], own[at], scales[at]), list(scales), options.jobs
+            lambda at: scorer.score(scorer.load(cases[at]), own[at], scales[at]),
+            list(scales),
+            options.jobs,
         )
         pairs.update(zip(scales, again, strict=True))
         return [(f, pairs[at].completed(own[at], options.metrics)) for at, f in enumerate(cases)]
@@ -77,77 +85,97 @@ def score_cases(
     if faint := probability_scales(settled, options):
         settled = settle(faint)
     check_set(settled, options)
-    return Scored(settled, set_notes(settled, options))
+    return Scored(settled, set_notes(settled, options) + mixup_hints(settled, scorer.load))
 
 
-@dataclass(frozen=True)
+def choose_threshold(validation: Sequence[FilePair], options: ScoreOptions) -> float:
+    """The cut with the best mean Dice on these cases."""
+    options = replace(options, metrics=[], threshold=DEFAULT)
+    cases = score_cases(validation, options).cases if validation else []
+
+    def curve(case: tuple[FilePair, ScoredPair]) -> np.ndarray:
+        files, pair = case
+        loaded = load(files, options)
+        truth = loaded.truth(pair.labels)
+        _, _, chances = loaded.decode(pair.labels, pair.decoding.scale)
+        shares = chances(next(iter(pair.labels.names)))
+        if shares.min() < -1e-3 or shares.max() > 1 + 1e-3:
+            raise UserError(
+                f"{files.prediction} holds no probabilities. Save it after the sigmoid."
+            )
+        return dice_by_cut(truth.values, shares, truth.ignored)
+
+    if cases and not any(pair.decoding.soft for _, pair in cases):
+        raise UserError(
+            f"{cases[0][0].prediction} and the others hold labels, so there is no cut to choose. "
+            "Give probability maps, or drop --threshold."
+        )
+    return best_cut(map_cases(curve, cases, options.jobs))
+
+
+def mixup_hints(cases: Cases, read: Callable[[FilePair], Loaded]) -> list[str]:
+    """Look again at the case with most false pixels, where some structures score next to 0."""
+    by_name = defaultdict(list)
+    for files, pair in cases:
+        names = structure_names(pair.labels, pair.structures)
+        for each in pair.structures:
+            by_name[names[each.label]].append((files, pair, each))
+    poor = {n: found for n, found in by_name.items() if mixups.is_poor([s for *_, s in found])}
+    faults = [(s.fp, f.case) for found in poor.values() for f, _, s in found if s.fn]
+    if not faults:
+        return []
+    _, case = max(faults)
+    shown = [
+        (name, *each) for name, found in poor.items() for each in found if each[0].case == case
+    ]
+    masks: dict[str, mixups.Masks] = {}
+    arrays: dict[str, tuple[Truth, np.ndarray]] = {}
+    for name, files, pair, each in sorted(shown, key=lambda s: -s[3].fp)[: mixups.MOST_STRUCTURES]:
+        if files.key not in arrays:
+            loaded = read(files)
+            drawn = loaded.decode(pair.labels, pair.decoding.scale)[0]
+            arrays = {files.key: (loaded.truth(pair.labels), drawn)}
+        truth, drawn = arrays[files.key]
+        counted = True if truth.ignored is None else ~truth.ignored
+        members = each.label if isinstance(each.label, tuple) else (each.label,)
+        marked, painted = (is_among(values, members) & counted for values in (truth.values, drawn))
+        masks[name] = mixups.Masks(marked, painted, (drawn == 0) & counted)
+    hint = mixups.explanation(masks)
+    return [f"A mix-up? In {case}, {hint}"] if hint else []
+
+
 class _Scorer:
-    options: ScoreOptions
-    keep: Keep | None
-    spare_core: bool
+    def __init__(self, cases: Sequence[FilePair], options: ScoreOptions, keep: Keep | None) -> None:
+        self.options, self.keep = options, keep
+        read = partial(
+            read_pair,
+            colours=options.colours,
+            resize=options.resize,
+            same_grid=options.same_grid,
+            parallel=len(cases) < job_count(options.jobs),
+        )
+        shares_files = any(all(files.parts) for files in cases)
+        self.read = lru_cache(2 if shares_files else 0)(read)
+
+    def load(self, files: FilePair) -> Loaded:
+        return load(files, self.options, self.read)
 
     def alone(self, files: FilePair) -> ScoredPair | _Unsettled:
-        loaded = self._load(files)
-        present = loaded[0].present
-        if own := _own_labels(files):
-            return self._score(files, *loaded, own)
+        loaded = self.load(files)
+        present = loaded.reference.present
+        if own := files.own_labels(self.options.labels):
+            return self.score(loaded, own)
         try:
             labels = infer_labels([present], self.options.labels)
         except UserError as error:
-            raise UserError(f"{files.reference}: {error}") from error
+            return _Unsettled(present, f"{files.reference}: {error}")
         try:
-            return self._score(files, *loaded, labels)
+            return self.score(loaded, labels)
         except UserError:  # raised again if the set's labels do not help
             return _Unsettled(present)
 
-    def among(self, files: FilePair, labels: Labels, scale: int | None = None) -> ScoredPair:
-        return self._score(files, *self._load(files), labels, scale)
-
-    def _score(
-        self,
-        files: FilePair,
-        reference: Mask,
-        prediction: Raster,
-        spacing: Spacing,
-        labels: Labels,
-        scale: int | None = None,
-    ) -> ScoredPair:
-        if files.structure is not None and not scale:
-            prediction = _one_structure(files, reference, prediction)
-        pair, drawn = score_pair(reference, prediction, labels, self.options, spacing, scale)
+    def score(self, loaded: Loaded, labels: Labels, scale: int | None = None) -> ScoredPair:
+        pair, drawn = loaded.score(labels, scale)
         if self.keep:
-            self.keep(files.key, drawn, labels, reference.geometry)
+            self.keep(loaded.files.key, drawn, labels, loaded.reference.geometry)
         return pair
-
-    def _load(self, files: FilePair) -> tuple[Mask, Raster, Spacing]:
-        options = self.options
-        paths = filter(None, (files.reference, files.prediction))
-        with ThreadPoolExecutor(2) as pool:
-            each = pool.map if self.spare_core else map
-            reference, *read = each(lambda path: read_raster(path, options.colours), paths)
-        if read:
-            prediction = align(reference, read[0], options.resize)
-        else:
-            prediction = Raster("no file", np.zeros_like(reference.values, np.uint8))
-        mask = as_mask(reference, options.known)
-        return mask, prediction, spacing_of(reference, options.spacing)
-
-
-def _own_labels(files: FilePair) -> Labels | None:
-    return None if files.structure is None else Labels({1: files.structure}, binary=True)
-
-
-def _one_structure(files: FilePair, reference: Mask, prediction: Raster) -> Raster:
-    """In a file of one structure, any one value is the foreground."""
-    if len(reference.present) > 1:
-        raise UserError(
-            f"{files.reference} should hold {files.structure} alone, but has the labels "
-            f"{some(reference.present)}. Save it as a binary mask."
-        )
-    values = prediction.values
-    whole = values.dtype.kind != "f" or (values.max() >= 1 and values.max() % 1 == 0)
-    if whole and len(stored := present_values(values)) == 1 and not prediction.lossy:
-        foreground = values == stored[0]
-        if stored[0] > 1 and np.count_nonzero(foreground) == np.count_nonzero(values):
-            return replace(prediction, values=foreground)
-    return prediction

@@ -11,11 +11,12 @@ NO_OVERLAP = 0.01  # Dice
 
 def is_collapsed(rows: pd.DataFrame, pixels: int | None = None) -> bool:
     """Whether a run's scores show next to no overlap, or nine tenths of the background marked."""
-    own = rows[rows["grid"] == SOURCE_GRID]
-    counts = own.drop_duplicates(["split", "case", "structure"]).reindex(columns=["tp", "fp", "fn"])
-    if counts.empty or counts.isna().any(axis=None):
-        overlaps = own.loc[own["metric"].isin(["dice", "iou"]), "value"].dropna()
+    own, columns = rows["grid"] == SOURCE_GRID, ["tp", "fp", "fn"]
+    if not (own.any() and all(key in rows and rows.loc[own, key].notna().all() for key in columns)):
+        overlaps = rows.loc[own & rows["metric"].isin(["dice", "iou"]), "value"].dropna()
         return bool(len(overlaps) and overlaps.mean() < NO_OVERLAP)
+    places = ["split", "case", "structure"]
+    counts = rows.loc[own, [*places, *columns]].drop_duplicates(places)[columns]
     tp, fp, fn = counts.sum()
     flooded = pixels and pixels - (tp + fp) < (pixels - (tp + fn)) / 10
     return bool(2 * tp < NO_OVERLAP * (2 * tp + fp + fn) or flooded)

@@ -21,22 +21,29 @@ def refuse_copies(
     """Check an arm's drafts, by seed and fold, against its records and each other."""
     if len(held) + len(drafts) < 2:
         return
-    runs = {(run.seed, run.fold): run.all_parts()[0].scores().to_pandas() for run in held}
-    runs |= {key: read_parquet(draft / SCORES_FILE).to_pandas() for key, draft in drafts.items()}
-    means = {
-        s: rows.groupby("metric")["value"].mean().dropna().to_dict() for s, rows in runs.items()
-    }
-    for first, second in combinations(runs, 2):
+    files = {(run.seed, run.fold): run.folder / SCORES_FILE for run in held}
+    files |= {key: draft / SCORES_FILE for key, draft in drafts.items()}
+    means = {key: _means(path) for key, path in files.items()}
+    records = {(run.seed, run.fold): run.all_parts()[0] for run in held}
+
+    def rows(key: tuple[int, str | None]) -> pd.DataFrame:
+        return (records[key].scores() if key in records else read_parquet(files[key])).to_pandas()
+
+    for first, second in combinations(files, 2):
         one, other = means[first], means[second]  # these part most runs, at little cost
         alike = all(isclose(one[metric], other[metric]) for metric in one.keys() & other.keys())
-        if second in drafts and alike and _is_copy(runs[first], runs[second]):
+        if second in drafts and alike and _is_copy(rows(first), rows(second)):
             raise UserError(
                 f"{arm} at {describe_run(*second)} scores exactly as at {describe_run(*first)}, on "
-                "every case, so "
-                "nothing was recorded: one run counted twice would overstate the evidence. Check "
-                "that the files are this seed's. A method without seed noise has one run, with "
-                "--deterministic."
+                "every case, so nothing was recorded: one run counted twice would overstate the "
+                "evidence. Check that the files are this seed's. A method without seed noise has "
+                "one run, with --deterministic."
             )
+
+
+def _means(scores: Path) -> dict[str, float]:
+    rows = read_parquet(scores, ["metric", "value"]).to_pandas(strings_to_categorical=True)
+    return rows.groupby("metric", observed=True)["value"].mean().dropna().to_dict()
 
 
 def _is_copy(first: pd.DataFrame, second: pd.DataFrame) -> bool:

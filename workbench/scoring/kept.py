@@ -52,6 +52,6 @@ def find_kept(record: Path, split: str, key: str) -> Path:
     )
 
 
-def read_kept(record: Path, split: str, key: str, labels: Labels) -> np.ndarray:
-    values = read_raster(find_kept(record, split, key)).values
-    return labels.apply(values) if labels.binary and values.max() == 255 else values
+def read_kept(path: Path, labels: Labels) -> np.ndarray:
+    values = read_raster(path).values
+    return (values != 0).view(np.uint8) if labels.binary and values.max() == 255 else values

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,8 @@ from workbench.messages import UserError
 from workbench.metrics.catalogue import parse_metrics
 from workbench.scoring.case_files import FilePair
 from workbench.scoring.cases import Scored
-from workbench.scoring.pairs import ScoreOptions, score_pair
+from workbench.scoring.loading import Loaded
+from workbench.scoring.pairs import ScoreOptions
 from workbench.scoring.whole_set import check_set, set_notes
 
 
@@ -25,14 +27,16 @@ def measure(
     metrics: str | Iterable[str] = ("dice", "cldice"),
     spacing: Sequence[float] | None = None,
     *,
-    labels: Mapping[int, str] | None = None,
+    labels: Mapping[Any, Any] | str | None = None,
     threshold: float | None = None,
+    ignore: int | None = None,
+    within: ArrayLike | None = None,
 ) -> pd.DataFrame:
     """Score a 2-D or 3-D prediction: a row for each structure and metric, with its value.
 
     `spacing` is in millimetres, one value for each axis of the arrays. `labels` names the
-    structures. Probabilities are cut at `threshold`, or at one half. A structure that the
-    reference lacks has the value NaN.
+    structures or regions. Probabilities are cut at `threshold`, or at one half. Pixels do not count
+    where the reference is `ignore`, or `within` is 0. A score without a value is NaN.
     """
     truth, drawn = _raster("The reference", reference), _raster("The prediction", prediction)
     if truth.values.shape != drawn.values.shape:
@@ -40,14 +44,21 @@ def measure(
             f"The reference has the shape {truth.values.shape} and the prediction "
             f"{drawn.values.shape}. Bring the prediction back to the reference's grid."
         )
-    options = ScoreOptions(parse_metrics(metrics), declare_labels(labels), threshold=threshold)
+    options = ScoreOptions(
+        parse_metrics(metrics), declare_labels(labels, ignore), threshold=threshold
+    )
     mask = as_mask(truth, options.known)
     found = infer_labels([mask.present], options.labels)
     sizes = None if spacing is None else tuple(map(float, spacing))
-    pair, _ = score_pair(mask, drawn, found, options, sizes)
     files = FilePair("the array", None, Path("the array"), Path("The prediction"))
+    outside = None if within is None else np.asarray(within) == 0
+    if outside is not None and outside.shape != mask.values.shape:
+        raise UserError(f"`within` has the shape {outside.shape}. Give it the reference's.")
+    loaded = Loaded(files, options, mask, outside, sizes, drawn)
+    pair, _ = loaded.score(found)
     cases = [(files, pair.completed(found, options.metrics))]
-    if pair.decoding.scale:  # other labels than the reference's are a plain result for one array
+    # Other labels than the reference's are a plain result for one array.
+    if pair.decoding.scale or options.needs_probabilities:
         check_set(cases, options)
     if pair.reference_cut:
         warnings.warn(set_notes(cases, options)[0], stacklevel=2)

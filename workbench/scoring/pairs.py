@@ -9,8 +9,6 @@ import numpy as np
 from workbench.data.labels import Labels, Structure
 from workbench.formats.geometry import Geometry
 from workbench.formats.masks import Mask
-from workbench.formats.rasters import Raster
-from workbench.messages import UserError
 from workbench.metrics.catalogue import DEFAULT_METRICS, Metric, parse_metrics
 from workbench.metrics.structures import (
     Extent,
@@ -20,8 +18,7 @@ from workbench.metrics.structures import (
     absent_structure,
     uncounted,
 )
-from workbench.scoring.aligning import resized
-from workbench.scoring.predictions import Decoding, read_prediction
+from workbench.scoring.predictions import Decoding
 
 Spacing = tuple[float, ...] | None  # in millimetres, for each axis of the array
 
@@ -41,6 +38,10 @@ class ScoreOptions:
     @property
     def known(self) -> set[int]:
         return {*self.labels.known, *self.colours.values()}
+
+    @property
+    def needs_probabilities(self) -> bool:
+        return any(metric.formula.needs_probabilities for metric in self.metrics)
 
     @property
     def left_out(self) -> str:
@@ -140,32 +141,3 @@ def structure_names(labels: Labels, structures: Sequence[StructureScores]) -> di
         s.label: f"label {s.label}" if str(s.label) in taken else str(s.label) for s in structures
     }
     return values | labels.structures
-
-
-def score_pair(
-    reference: Mask,
-    prediction: Raster,
-    labels: Labels,
-    options: ScoreOptions,
-    spacing: Spacing,
-    scale: int | None = None,
-) -> tuple[ScoredPair, np.ndarray]:
-    """The scores, and the prediction as the labels that were scored."""
-    truth = Truth.of(reference, labels, spacing, None, options.left_out)
-    drawn, decoding = read_prediction(prediction, labels, options.threshold, scale)
-    drawn = resized(drawn, truth.values.shape)
-    structures, extent = truth.score(drawn, options.metrics)
-    return ScoredPair(labels, reference.present, reference.cut, decoding, extent, structures), drawn
-
-
-def spacing_of(reference: Raster, given: Sequence[float] | None) -> Spacing:
-    """One value for each axis of the array: a picture's rows run along y."""
-    if given is None:
-        return reference.geometry.spacing if reference.geometry else None
-    if reference.geometry:
-        raise UserError(f"{reference.source} has a spacing of its own. Drop --spacing.")
-    axes = reference.values.ndim
-    if len(given) not in (1, axes):
-        raise UserError(f"{reference.source} has {axes} axes. Give --spacing one size for each.")
-    sizes = tuple(given) * (axes // len(given))
-    return sizes[::-1] if axes == 2 else sizes

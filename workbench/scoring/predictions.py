@@ -10,6 +10,7 @@ from workbench.formats.grey_levels import full_scale, looks_antialiased, present
 from workbench.formats.masks import probability_scale, whole_numbers
 from workbench.formats.rasters import Raster
 from workbench.messages import UserError, some
+from workbench.scoring.channels import Channels
 from workbench.scoring.thresholds import check_threshold
 
 
@@ -28,8 +29,10 @@ def read_prediction(
     raster: Raster, labels: Labels, threshold: float | None = None, scale: int | None = None
 ) -> tuple[np.ndarray, Decoding]:
     """The prediction as labels. `scale` says that its integers are known to be probabilities."""
-    values = whole_numbers(raster)
     check_threshold(threshold, labels)
+    if raster.layered:
+        return _of_channels(Channels(raster, labels), threshold)
+    values = whole_numbers(raster)
     if len(labels.names) > 1 or (labels.background and values is not None):
         return _as_labels(raster, values, labels)
     (label,) = labels.names
@@ -57,6 +60,15 @@ def read_prediction(
         drawn = tuple(sorted({1, *stored} - {255}))
         return np.where(values == 255, 1, values), Decoding(stored, drawn)
     return values, Decoding(stored, stored)
+
+
+def _of_channels(channels: Channels, threshold: float | None) -> tuple[np.ndarray, Decoding]:
+    label, *others = channels.labels.names
+    if threshold is None:
+        drawn = channels.likeliest()
+    else:
+        drawn = _paint(channels.probabilities(label) > threshold, label)
+    return drawn, Decoding((), present_values(drawn), cut=not others, soft=True)
 
 
 def _holds_ignored(stored: tuple[int, ...], labels: Labels) -> bool:
@@ -115,5 +127,6 @@ def _as_labels(
             return values, Decoding(stored, stored)
     raise UserError(
         f"{raster.source} holds probabilities, colours or blurred labels, but {several}. Save "
-        "each pixel's label as a whole number, in PNG or NIfTI, or map colours with --colours."
+        "each pixel's label as a whole number, in PNG or NIfTI, map colours with --colours, or "
+        "give each class's probabilities a channel."
     )

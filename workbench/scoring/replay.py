@@ -14,7 +14,7 @@ from workbench.formats.geometry import Geometry
 from workbench.messages import UserError
 from workbench.metrics.catalogue import Metric
 from workbench.metrics.structures import Probabilities, StructureScores
-from workbench.scoring.kept import read_kept
+from workbench.scoring.kept import find_kept, read_kept
 from workbench.scoring.pairs import Spacing, Truth, structure_names
 from workbench.scoring.sources import Reference, Sources
 from workbench.store.record import SCORE_COLUMNS, SOURCE_GRID, Part, Run, describe_run
@@ -65,7 +65,7 @@ class Replay:
         if not wanted:
             raise UserError(f"{kept.name} has no {split} case '{case}'. See `workbench cases`.")
         for reference in wanted:
-            truth = reference.read()
+            truth = reference.read(kept.mask_file(reference))
             masks = truth.values, kept.score(reference, truth, [])[0]
             if truth.ignored is not None:
                 masks = masks[0] * ~truth.ignored, masks[1] * ~truth.ignored
@@ -116,6 +116,9 @@ class KeptRun:
         row = next(iter(self.cases[reference.split, reference.case].values()))
         return {key: text for key, text in row.items() if key not in SCORE_COLUMNS}
 
+    def mask_file(self, reference: Reference) -> Path:
+        return find_kept(self.parts[0].folder, reference.split, reference.key)
+
     def score(
         self,
         reference: Reference,
@@ -125,7 +128,7 @@ class KeptRun:
     ) -> tuple[np.ndarray, list[StructureScores]]:
         """The kept prediction and its scores, once both masks prove to be those of the record."""
         split, case, labels = reference.split, reference.case, reference.labels
-        drawn = read_kept(self.parts[0].folder, split, reference.key, labels)
+        drawn = read_kept(self.mask_file(reference), labels)
         if drawn.squeeze().shape != truth.values.squeeze().shape:
             raise _changed(self, split, case, "has another reference mask now")
         drawn = drawn.reshape(truth.values.shape)

@@ -1,7 +1,8 @@
 """A record's sources.json: where its references lie and how they were read."""
 
+import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -12,11 +13,15 @@ from pydantic import BaseModel
 from workbench.data.labels import Labels
 from workbench.data.spec import DataSpec
 from workbench.files import read_json, write_json
-from workbench.formats.masks import as_mask
-from workbench.formats.rasters import read_raster
+from workbench.formats.extensions import is_series
 from workbench.messages import UserError
-from workbench.scoring.case_files import mask_key
-from workbench.scoring.pairs import Spacing, Truth, left_out, spacing_of
+from workbench.metrics.catalogue import parse_metrics
+from workbench.metrics.structures import Probabilities
+from workbench.scoring.aligning import reference_like
+from workbench.scoring.case_files import FilePair, Part, mask_key
+from workbench.scoring.loading import Loaded, load, saved_beside
+from workbench.scoring.pairs import ScoreOptions, Spacing, Truth, left_out
+from workbench.scoring.whole_set import Cases
 from workbench.store.record import SOURCES_FILE
 
 if TYPE_CHECKING:
@@ -29,10 +34,11 @@ class Reference:
 
     split: str
     case: str
-    structure: str | None  # named where each structure has a file of its own
+    structure: str | None  # named where each structure is scored as a mask of its own
     labels: Labels
-    read: Callable[[], Truth]
+    read: Callable[[Path], Truth]  # on the grid of this kept mask
     of_dataset: "Case | None" = None  # only trained runs know their images
+    read_maps: Callable[[], tuple[np.ndarray, Probabilities]] | None = None  # of a scored run
 
     @property
     def key(self) -> str:
@@ -46,6 +52,11 @@ class ReferenceFile:
     structure: str | None
     file: str  # below the root
     spacing: Spacing
+    parts: tuple[Part, Part] = (None, None)
+    within: str | None = None  # from the root
+    maps: str | None = None  # the prediction's file, where its probabilities can be had
+    scale: int | None = None
+    shape: tuple[int, ...] = ()  # a cropped reference grows to its prediction's
 
 
 class Sources(BaseModel, frozen=True, defer_build=True):
@@ -56,9 +67,14 @@ class Sources(BaseModel, frozen=True, defer_build=True):
     root: str = ""
     names: dict[int, str] = {}
     binary: bool = False
-    known: list[int] = []  # values that are labels, however much they look like grey levels
+    regions: list[tuple[str, tuple[int, ...]]] = []
+    ignore: tuple[int, ...] = ()
+    background: int = 0
     colours: dict[str, int] = {}
-    spacing: Spacing = None  # as given with --spacing
+    spacing: Spacing = None  # this and the rest are as given to `score`
+    threshold: float | None = None
+    resize: bool = False
+    same_grid: bool = False
 
     @classmethod
     def of(cls, folder: Path) -> Self | None:
@@ -69,6 +85,35 @@ class Sources(BaseModel, frozen=True, defer_build=True):
         except ValueError as error:
             raise UserError(f"{path} is damaged. `workbench verify` checks the store.") from error
 
+    @classmethod
+    def of_files(cls, cases: Cases, options: ScoreOptions) -> Self:
+        root = os.path.commonpath([_absolute(files.reference).parent for files, _ in cases])
+        labels = next((p.labels for files, p in cases if files.structure is None), options.labels)
+        references = [
+            ReferenceFile(
+                f.split,
+                f.case,
+                f.structure,
+                _absolute(f.reference).relative_to(root).as_posix(),
+                pair.spacing,
+                f.parts,
+                os.path.relpath(_absolute(f.within), root) if f.within else None,
+                str(_absolute(f.prediction))
+                if f.prediction and (pair.decoding.soft or saved_beside(f))
+                else None,
+                pair.decoding.scale,
+                pair.extent.shape,
+            )
+            for f, pair in cases
+        ]
+        given = ("colours", "spacing", "threshold", "resize", "same_grid")
+        return cls(
+            references=references,
+            root=root,
+            **{**vars(labels), "regions": list(labels.regions.items())},
+            **{key: getattr(options, key) for key in given},
+        )
+
     def save(self, folder: Path) -> None:
         write_json(folder / SOURCES_FILE, self.model_dump(mode="json", exclude_unset=True))
 
@@ -78,35 +123,73 @@ class Sources(BaseModel, frozen=True, defer_build=True):
         if self.data:
             from workbench.data.dataset import Dataset, load_dataset
 
-            dataset = data if isinstance(data, Dataset) else load_dataset(self.data.moved_to(place))
+            whole = data if isinstance(data, Dataset) else load_dataset(self.data.moved_to(place))
+            dataset = whole.of_fold(self.data.fold)
             yield from (_of_case(case, dataset) for case in dataset.cases if case.split != "train")
-        root, shared = place or Path(self.root), Labels(self.names, self.binary)
+        shared = Labels(self.names, self.binary, dict(self.regions), self.ignore, self.background)
         for each in self.references:
-            path = root if root.is_file() else root / each.file
-            if not path.exists():
-                raise UserError(f"{path} is not there. Give the references' folder with --data.")
-            labels = shared if each.structure is None else Labels({1: each.structure}, binary=True)
-            read = partial(self._read, path, labels, each.spacing)
-            yield Reference(each.split, each.case, each.structure, labels, read)
-
-    def _read(self, path: Path, labels: Labels, scored_at: Spacing) -> Truth:
-        raster = read_raster(path, self.colours)
-        mask, spacing = as_mask(raster, self.known), spacing_of(raster, self.spacing)
-        if not np.allclose(spacing or 0, scored_at or 0, rtol=1e-6, atol=0):
-            raise UserError(
-                f"{path} has the spacing {spacing}, but was scored at {scored_at}. "
-                "Point --data at the references that the run was scored on."
+            files = self._files(each, place or Path(self.root))
+            options = ScoreOptions(
+                parse_metrics("roc_auc"),  # so that probabilities are read
+                shared,
+                self.colours,
+                self.threshold,
+                self.resize,
+                self.spacing,
+                same_grid=self.same_grid,
+                within=files.within,
             )
-        return Truth.of(mask, labels, spacing, None, "")
+            labels = files.own_labels(shared) or shared
+            read = partial(_read, files, options, labels, each.spacing)
+            maps = partial(_read_maps, files, options, labels, each.scale) if each.maps else None
+            yield Reference(each.split, each.case, each.structure, labels, read, None, maps)
+
+    def _files(self, each: ReferenceFile, root: Path) -> FilePair:
+        path = (
+            root
+            if root.is_file() or (is_series(root) and root.name == each.file)
+            else root / each.file
+        )
+        if not path.exists():
+            raise UserError(f"{path} is not there. Give the references' folder with --data.")
+        within = None
+        if each.within:  # it may have moved along with the references, or stayed
+            places = [_absolute(Path(at, each.within)) for at in (root, self.root)]
+            within = next(filter(Path.exists, places), places[0])
+        maps = Path(each.maps) if each.maps else None
+        return FilePair(each.case, each.structure, path, maps, parts=each.parts, within=within)
+
+
+def _absolute(path: Path) -> Path:
+    return Path(os.path.abspath(path))  # noqa: PTH100, since a link is not to be followed
+
+
+def _read(
+    files: FilePair, options: ScoreOptions, labels: Labels, scored_at: Spacing, kept: Path
+) -> Truth:
+    raster = reference_like(files.reference, kept, options.colours)
+    loaded = Loaded.of(files, options, raster, None)
+    if scored_at and not np.allclose(loaded.spacing or 0, scored_at, rtol=1e-6, atol=0):
+        raise UserError(
+            f"{files.reference} has the spacing {loaded.spacing}, but was scored at {scored_at}. "
+            "Point --data at the references that the run was scored on."
+        )
+    return replace(loaded.truth(labels), spacing=scored_at)
+
+
+def _read_maps(
+    files: FilePair, options: ScoreOptions, labels: Labels, scale: int | None
+) -> tuple[np.ndarray, Probabilities]:
+    drawn, _, chances = load(files, options).decode(labels, scale)
+    return drawn, chances
 
 
 def _of_case(case: "Case", dataset: "Dataset") -> Reference:
-    read = partial(truth_of, case, dataset)
-    return Reference(case.split, case.name, None, case.labels, read, case)
+    return Reference(
+        case.split, case.name, None, case.labels, lambda _: truth_of(case, dataset), case
+    )
 
 
 def truth_of(case: "Case", dataset: "Dataset") -> Truth:
-    ignored = case.read_classes() == 255 if dataset.has_ignored else None
-    words = left_out(case.labels, dataset.has_ignored and not case.labels.ignore)
-    spacing = case.geometry and case.geometry.spacing
-    return Truth(case.read_reference(), case.labels, spacing, ignored, words, case.geometry)
+    ignored, words = case.read_ignored(), left_out(case.labels, dataset.has_within)
+    return Truth(case.read_reference(), case.labels, case.spacing, ignored, words, case.geometry)

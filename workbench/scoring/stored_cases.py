@@ -2,14 +2,16 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from workbench.data.labels import Structure
 from workbench.messages import UserError, count, note, some
 from workbench.scoring.case_files import FilePair
 from workbench.scoring.pairs import ScoredPair, ScoreOptions
 from workbench.scoring.whole_set import Cases
-from workbench.store.record import SCORE_COLUMNS
+from workbench.store.arms import Arm
+from workbench.store.record import SCORE_COLUMNS, Run
 from workbench.store.store import Store
 
 
@@ -22,7 +24,11 @@ class _StoredCase:
 
 
 def as_stored(
-    store: Store, cases: Cases, options: ScoreOptions, split: str | None
+    store: Store,
+    cases: Cases,
+    options: ScoreOptions,
+    split: str | None,
+    tell: Callable[[str], None] = note,
 ) -> dict[str, tuple[FilePair, ScoredPair]]:
     """Each case with the name, split and attributes that the store gives it, by its former key.
 
@@ -32,7 +38,7 @@ def as_stored(
     held = _stored_cases(store, bool(trained), split)
     matches = [_find_match(files, pair, held) for files, pair in cases]
     names = _structure_names(cases, matches)
-    given = next((pair.labels.names for files, pair in cases if files.structure is None), {})
+    given = next((pair.labels.structures for files, pair in cases if files.structure is None), {})
     if options.labels.names and (clash := [n for n, name in names.items() if given[n] != name]):
         raise UserError(
             f"{store.path} calls these structures {some(names[label] for label in clash)}, and "
@@ -50,29 +56,37 @@ def as_stored(
             left_out.append(files.case)
             continue
         match = match or _StoredCase(split or "test", files.case)
-        if files.structure is None and names:
-            pair = replace(pair, labels=replace(pair.labels, names=names))
+        if files.structure is None and names and not options.labels.names:
+            renamed = {label: names[label] for label in pair.labels.names}
+            pair = replace(pair, labels=replace(pair.labels, names=renamed))
         attributes = {**match.attributes, **files.attributes}
         known = replace(files, case=match.case, split=match.split, attributes=attributes)
         stored[files.key] = known, pair
     if left_out:
-        note(
+        tell(
             f"Left out of the record: {count(len(set(left_out)), 'case')} that the store's trained "
             f"arms do not score, such as training cases: {some(dict.fromkeys(left_out), 3)}."
         )
     if changed:
-        note(
+        tell(
             f"The store holds other reference masks for {some(dict.fromkeys(changed), 3)}, so "
             "this arm cannot be compared with its others."
         )
     elif held and not any(matches) and cases[0][0].structure is None:  # entries may be partial
-        note(f"None of these cases is among the store's: {some(held, 3)}.")
+        tell(f"None of these cases is among the store's: {some(held, 3)}.")
     return stored
+
+
+def first_seed(arm: Arm) -> list[Run]:
+    """Enough runs to see all the arm's cases."""
+    return [run for run in arm.runs if run.seed == arm.runs[0].seed]
 
 
 def _stored_cases(store: Store, trained: bool, split: str | None) -> dict[str, list[_StoredCase]]:
     arms = [arm for arm in store.arms if bool(arm.trainer) == trained]
-    scores = store.scores([replace(arm, runs=arm.runs[:1]) for arm in arms], split=split)
+    scores = store.scores([replace(arm, runs=first_seed(arm)) for arm in arms], split=split)
+    held_out = scores["case"].isin(scores.loc[scores["split"] == "cv", "case"])
+    scores = scores[~held_out | (scores["split"] != "val")]  # other folds stop on a cv case
     rows = scores.dropna(subset="reference").drop_duplicates(["split", "case", "reference"])
     cases: dict[tuple[str, str], _StoredCase] = {}
     for row in rows.to_dict("records"):
@@ -101,13 +115,13 @@ def _find_match(
     return None
 
 
-def _structure_names(cases: Cases, matches: Sequence[_StoredCase | None]) -> dict[int, str]:
+def _structure_names(cases: Cases, matches: Sequence[_StoredCase | None]) -> dict[Structure, str]:
     """The set's names, with the store's own for the labels whose masks it knows."""
-    names: dict[int, str] = {}
-    votes: Counter[tuple[int, str]] = Counter()
+    names: dict[Structure, str] = {}
+    votes: Counter[tuple[Structure, str]] = Counter()
     for (files, pair), match in zip(cases, matches, strict=True):
         if match and files.structure is None:
-            names = dict(pair.labels.names)
+            names = pair.labels.structures
             shown = [each for each in pair.structures if each.tp + each.fn]
             votes.update((each.label, match.structures[each.reference]) for each in shown)
     names |= dict(choice for choice, _ in reversed(votes.most_common()))

@@ -46,6 +46,13 @@ def check_set(cases: Cases, options: ScoreOptions) -> None:
                 f"{some(pair.labels.names)}. Save it again as whole labels, without smoothing."
             )
     pairs = [pair for _, pair in cases]
+    marked = any(each.tp + each.fn for pair in pairs for each in pair.structures)
+    if not marked and any(pair.extent.ignored and pair.reference_values for pair in pairs):
+        raise UserError(
+            "All that the references mark is ignored. Check --ignore and --within: in a black and "
+            "white mask, 255 is the structure."
+        )
+    _require_probabilities(cases, options)
     drawn = {label for pair in pairs for label in pair.decoding.labels}
     wanted = {label for pair in pairs for label in pair.labels.names}
     if drawn and drawn.isdisjoint(wanted) and any(pair.reference_values for pair in pairs):
@@ -64,6 +71,20 @@ def check_set(cases: Cases, options: ScoreOptions) -> None:
                 f"{decoding.stored[-1]} of {decoding.scale}. Say where to cut with --threshold: a "
                 "share such as 0.5, or a value such as 50."
             )
+
+
+def _require_probabilities(cases: Cases, options: ScoreOptions) -> None:
+    """Among the maps of one structure, one may well be certain everywhere."""
+    needy = [metric for metric in options.metrics if metric.formula.needs_probabilities]
+    soft = [pair for _, pair in cases if pair.decoding.soft]
+    among_maps = any(pair.decoding.cut for pair in soft)
+    hard = [f.prediction for f, pair in cases if f.prediction and not pair.decoding.soft]
+    if needy and hard and not among_maps:
+        raise UserError(
+            f"{some(needy)} needs probabilities, and {hard[0]} holds labels. Give probability "
+            "maps, or keep nnU-Net's .npz files (--npz) beside the masks. From labels, "
+            "balanced_accuracy is the nearest metric."
+        )
 
 
 def set_notes(cases: Cases, options: ScoreOptions) -> list[str]:
@@ -85,7 +106,7 @@ def set_notes(cases: Cases, options: ScoreOptions) -> list[str]:
         for label in pair.strays:
             strays[label].append(files.key)
     if strays:
-        where = some(f"{label} (in {some(strays[label], 2)})" for label in sorted(strays))
+        where = some(f"{label} (in {some(strays[label], 2)})" for label in sorted(strays, key=str))
         notes.append(f"Predicted labels that no reference has, kept as false alarms: {where}.")
     if missing := [files.key for files, _ in cases if files.prediction is None]:
         notes.append(f"Scored as empty, for want of a file: {some(missing)}.")

@@ -18,7 +18,7 @@ from workbench.sweep.launcher import Launcher
 from workbench.sweep.options import Options
 from workbench.sweep.planning import SweepPlan, plan_sweep
 from workbench.sweep.preview import describe_plans, preview
-from workbench.trainers.running import evaluation_of
+from workbench.trainers.running import evaluation_of, predictor
 
 
 def sweep(
@@ -91,7 +91,9 @@ def _add_metrics(plan: SweepPlan) -> bool:
     added, complete = 0, True
     for arm in (arm for arm in store.versions if arm.id in swept and arm.runs):
         try:
-            added += len(rescore(store, metrics, [arm.id], data if arm.trainer else None))
+            added += len(
+                rescore(store, metrics, [arm.id], data if arm.trainer else None, model_of=predictor)
+            )
         except UserError as error:  # such as pruned masks, which should not hold up other arms
             note(str(error))
             complete = False

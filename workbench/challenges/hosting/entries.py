@@ -83,7 +83,7 @@ def submit(challenge: Challenge, name: str, submission: Path, jobs: int | None =
         options = ScoreOptions(challenge.metrics, Labels(labels.names if labels else {}), jobs=jobs)
         with checked_cases(challenge, submission, jobs) as cases:
             try:
-                run, _ = record_files(cases, options, place)
+                (run,), _ = record_files(cases, options, place)
             except UserError as error:
                 raise challenge.failure(submission, error) from error
     return Entry(participant, number, Arm(run.info.arm, [run]))

@@ -1,0 +1,73 @@
+"""Predictions with a channel for each class or region, as nnU-Net's .npz has."""
+
+from functools import cached_property
+
+import numpy as np
+
+from workbench.data.labels import Labels, Structure
+from workbench.formats.grey_levels import full_scale
+from workbench.formats.rasters import Raster
+from workbench.messages import UserError, count, some
+
+
+class Channels:
+    """Channel n is the label n. With fewer channels, they are the structures in order."""
+
+    def __init__(self, raster: Raster, labels: Labels) -> None:
+        self.raster, self.labels = raster, labels
+        size, classes = raster.values.shape[-1], list(labels.names)
+        held: list[Structure] = []
+        if size == len(labels.structures) and not self._adds_up():
+            held = list(labels.structures)  # sigmoids, without the background
+        elif size > max(classes) and min(classes) > 0:
+            held = list(range(size))
+        elif size == len(classes) + 1:
+            held = [0, *classes]
+        if not held or labels.background:
+            raise UserError(
+                f"{raster.source} has {count(size, 'channel')}, and the references hold "
+                f"{some(labels.structures.values())}. Give a channel for the background, 0, and "
+                "then one for each label, and name them all with --labels."
+            )
+        self.places = {structure: place for place, structure in enumerate(held)}
+
+    def _adds_up(self) -> bool:
+        """Whether it is a softmax, which has the background among its channels."""
+        return all(np.allclose(part.sum(-1), 1, atol=0.01) for part in self.raster.values)
+
+    def likeliest(self) -> np.ndarray:
+        values = self.raster.values
+        kind = np.min_scalar_type(max(*self.labels.names, len(self.places)))
+        if self.labels.regions and 0 not in self.places:
+            return self._painted(kind)
+        held = np.array(list(self.places), kind)[values.argmax(-1)]
+        return held if 0 in self.places else held * (values.max(-1) > self._certainty / 2)
+
+    def _painted(self, kind: np.dtype) -> np.ndarray:
+        """Each region over those before it, in a label that no later one has, as in nnU-Net."""
+        regions = list(self.labels.regions.values())
+        drawn, half = np.zeros(self.raster.shape, kind), self._certainty / 2
+        for place, region in enumerate(regions):
+            own = set(region).difference(*regions[place + 1 :]) or region
+            drawn[self.raster.values[..., place] > half] = min(own)
+        return drawn
+
+    def probabilities(self, structure: Structure) -> np.ndarray:
+        certainty = self._certainty
+        if structure in self.places:
+            return self.raster.values[..., self.places[structure]].astype(np.float32) / certainty
+        assert isinstance(structure, tuple)
+        return np.minimum(sum(map(self.probabilities, structure)), 1)
+
+    @cached_property
+    def _certainty(self) -> int:
+        values = self.raster.values
+        low, high = float(values.min()), float(values.max())
+        if values.dtype.kind != "f" and low >= 0:
+            return 1 if high <= 1 else full_scale(high)
+        if not -1e-3 <= low <= high <= 1 + 1e-3:
+            raise UserError(
+                f"{self.raster.source} holds values from {low:g} to {high:g}, which are no "
+                "probabilities. Save it after the softmax or sigmoid."
+            )
+        return 1

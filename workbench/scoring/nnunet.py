@@ -1,0 +1,66 @@
+"""nnU-Net's results: each fold_N holds its held-out cases' predictions in `validation`."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from workbench.messages import UserError, note, some
+from workbench.scoring.case_files import FilePair
+
+FOLD = re.compile(r"fold_(\d+|all)")
+VALIDATIONS = ("validation", "validation_raw")  # the second is version 1's
+
+
+def fold_folders(given: Sequence[Path]) -> dict[str, Path]:
+    """Each fold's predictions, if these are a trainer's folder, its folds or their validations."""
+    folds = [fold for path in given for fold in _folds_in(path)]
+    if not folds:
+        return {}
+    if strange := [path for path in given if not _folds_in(path)]:
+        raise UserError(f"{some(strange)} holds no fold_N/validation, unlike the other folders.")
+    if len(dict(folds)) < len(folds):
+        raise UserError(
+            f"{some(given)} hold the same fold twice. Score each trainer's folder on its own, with "
+            "its own --arm or --seed."
+        )
+    if seen := dict(folds).get("all"):
+        if len(folds) == 1:
+            raise UserError(
+                f"{seen} holds predictions for the very cases that fold_all trained on, so their "
+                "scores would flatter it. Predict cases that it has not seen, and score those."
+            )
+        note(f"Left out {seen}: fold_all trained on those cases.")
+    return {name: folder for name, folder in folds if name != "all"}
+
+
+def in_folds(cases: Sequence[FilePair], folds: Mapping[str, Path]) -> list[FilePair]:
+    """Each case in the fold that predicted it."""
+    fold_of = {folder: name for name, folder in folds.items()}
+    if lacking := [files.case for files in cases if not files.prediction]:
+        raise UserError(
+            f"No fold predicts {some(lacking, 3)}, so there is no fold to count them against. "
+            "Pass --only-predicted in place of --partial."
+        )
+    return [
+        replace(files, split="cv", fold=fold_of[files.prediction.parent])
+        for files in cases
+        if files.prediction
+    ]
+
+
+def declared_labels(folds: Iterable[Path]) -> Path | None:
+    """The copy of dataset.json that version 2 leaves beside the folds."""
+    files = (folder.resolve().parents[1] / "dataset.json" for folder in folds)
+    return next((path for path in files if path.exists()), None)
+
+
+def _folds_in(path: Path) -> list[tuple[str, Path]]:
+    if not path.is_dir():
+        return []
+    real = path.resolve()
+    if real.name.startswith("validation") and (fold := FOLD.fullmatch(real.parent.name)):
+        return [(fold[1], path)]
+    if fold := FOLD.fullmatch(real.name):
+        return [(fold[1], path / name) for name in VALIDATIONS if (path / name).is_dir()][:1]
+    return [fold for inner in sorted(path.glob("fold_*")) for fold in _folds_in(inner)]
