@@ -105,7 +105,17 @@ def test_a_released_store_on_the_earlier_recipe(tmp_path, no_trial):
     shutil.copytree(Path(__file__).parents[1] / "format1/fixture", tmp_path, dirs_exist_ok=True)
     command = *SWEEP.split(), "train.lr=0.02", "seed=1,2,3", "dry_run=true"
     anew = cli(*command)
-    assert "3 runs to do" in anew.out and "recipe=planned" in anew.out
+    assert "3 runs to do" in anew.out
     assert "which have recipe=epochs. reuse=settings would continue those" in anew.err
     for remedy in "recipe=epochs", "reuse=settings":
         assert "1 run to do, 2 recorded" in cli(*command, remedy).out
+
+
+def test_a_new_arm_does_not_meet_a_released_one_across_recipes(tmp_path, no_trial):
+    shutil.copytree(Path(__file__).parents[1] / "format1/fixture", tmp_path, dirs_exist_ok=True)
+    command = *SWEEP.split(), "train.lr=0.02", "seed=1", "dry_run=true"
+    anew = cli(*command, "loss=focal")
+    assert "2 runs to do" in anew.out and "loss=cce_dice trains again" in anew.err
+    for losses in "loss=focal", "loss=cce_dice,focal":
+        assert "(recipe=epochs), and the new arm" in cli(*command, losses, "reuse=settings").err
+        assert "1 run to do" in cli(*command, losses, "reuse=settings", "recipe=epochs").out

@@ -61,7 +61,9 @@ def test_it_predicts_every_case_outside_train(run, dataset):
     assert set(trainer_of(run.info.arm).libraries) <= run.info.versions.keys()
 
 
-def test_it_is_given_no_test_mask(arm, dataset, tmp_path, monkeypatch):
+def test_it_is_given_no_held_out_mask(arm, dataset, tmp_path, monkeypatch):
+    dataset = load_dataset(replace(dataset.spec, folds=3, train_cases=2)).of_fold("1")
+
     def stop(self, task):
         raise Interrupted(task)
 
@@ -71,7 +73,8 @@ def test_it_is_given_no_test_mask(arm, dataset, tmp_path, monkeypatch):
     (task,) = stopped.value.args
     given = repr(replace(task, report=None))
     assert all(case.mask.digest in given for case in dataset.split("train", "val"))
-    assert not any(case.mask.digest in given for case in dataset.split("test"))
+    assert not any(case.mask.digest in given for case in dataset.split("cv", "test"))
+    assert {case.split for case in task.to_predict} == {"val", "cv", "test"}
 
 
 def test_another_seed_gives_other_masks(run, arm, dataset, tmp_path):

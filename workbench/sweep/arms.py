@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any
 
 from workbench.data.dataset import Dataset
@@ -141,6 +142,21 @@ class ArmBuilder:
         ]
         return min(alike, key=lambda arm: len(set(arm.info.overrides) - chosen), default=None)
 
+    def refuse_mixed_defaults(self, arms: Sequence[SweptArm]) -> None:
+        """A new arm beside one that keeps older defaults would differ in more than was asked."""
+        stored = {arm.id for arm in self.recorded}
+        kept_on = [a for a in arms if a.info.id in stored and _old_defaults(a.info, a.composed)]
+        for old, new in product(kept_on, [arm for arm in arms if arm.info.id not in stored]):
+            asked, own = old.composed.settings, new.composed.settings
+            apart = {key for key in asked | own if asked.get(key) != own.get(key)}
+            shared = replace(old.composed, chosen=old.composed.chosen | apart)
+            if kept := _old_defaults(old.info, shared):
+                raise UserError(
+                    f"{old.info.label} keeps the defaults that it began with ({kept}), and the new "
+                    f"arm {new.info.label} would get today's. Add those defaults to the command, "
+                    "or leave out reuse=settings to train every arm with today's."
+                )
+
     def explain(self, arm: SweptArm) -> None:
         """Say where an arm is not what its user may expect."""
         info = arm.info
@@ -172,4 +188,4 @@ def _old_defaults(stored: ArmInfo, today: Composed) -> str:
         for key, value in stored.settings.items()
         if key not in today.chosen and today.settings.get(key) != value
     )
-    return some(differing, 8)
+    return some(differing, 20)

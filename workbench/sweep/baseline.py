@@ -7,7 +7,7 @@ from workbench.scoring.thresholds import Threshold
 from workbench.store.arms import Arm, find_arm, key_of
 from workbench.store.store import Store
 from workbench.sweep.arms import ArmBuilder, SweptArm
-from workbench.sweep.composing import ARM_GROUPS, split_overrides
+from workbench.sweep.composing import ARM_GROUPS, NOT_SETTINGS, Composed, split_overrides
 from workbench.sweep.job import is_scored
 from workbench.trainers.running import evaluation_of
 
@@ -33,9 +33,12 @@ def choose_baseline(
             return first
     if not known.trainer:
         return known
+    is_pinned = bool(name and ("@" in name or name == known.id))  # this version and no other
+    if not (is_pinned or "recipe=" in (name or "")) and _has_earlier_recipe(known, first.composed):
+        return _on_todays_defaults(known, first, builder)
     evaluation = evaluation_of(first.dataset, threshold)
     is_ready = bool(known.runs) and all(is_scored(run, evaluation) for run in known.runs)
-    if is_ready and name and ("@" in name or name == known.id):  # this version and no other
+    if is_ready and is_pinned:
         return known
     try:
         today = builder.rebuild(known, like=first.composed)
@@ -48,6 +51,23 @@ def choose_baseline(
         note("The store's baseline has other validation cases, so this arm takes its place.")
         return first
     return known if is_ready and today.info.id == known.id else today
+
+
+def _has_earlier_recipe(known: Arm, today: Composed) -> bool:
+    """Though neither chose one, so that the table would credit a setting with the recipe's gain."""
+    is_chosen = "recipe" in (*today.chosen, *known.info.overrides) or "recipe" not in today.settings
+    return not is_chosen and known.setting("recipe") != today.settings["recipe"]
+
+
+def _on_todays_defaults(known: Arm, first: SweptArm, builder: ArmBuilder) -> SweptArm:
+    def is_input(override: str) -> bool:
+        key = key_of(override)
+        is_file = NOT_SETTINGS.match(key) and not key.startswith("data.recipe")
+        return key in ("data", "folds") or bool(is_file)
+
+    own = [each for each in known.arguments if not (is_input(each) or each.startswith("--"))]
+    inputs = filter(is_input, first.composed.overrides)
+    return builder.build(builder.composer.arm((*inputs, *own)))
 
 
 def _composed(name: str, arms: Sequence[SweptArm], builder: ArmBuilder) -> SweptArm:

@@ -29,7 +29,9 @@ MACHINE_ERRNOS = {
     getattr(errno, name)
     for name in ("ENOSPC", "EDQUOT", "EFBIG", "EIO", "ENOMEM", "EMFILE", "ENFILE", "ESTALE")
 }
-OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|Failed to allocate|ALLOC_FAILED")
+MACHINE_MESSAGES = re.compile(
+    "out of memory|can't allocate memory|ALLOC_FAILED|CUDA error: (?!device-side|an illegal)"
+)
 
 
 @dataclass(frozen=True)
@@ -140,7 +142,7 @@ def run_job(job: Job) -> str | None:
 
 
 def _blame(error: Exception, job: Job) -> Literal["run", "machine"]:
-    if isinstance(error, CannotStartError | MemoryError) or OUT_OF_MEMORY.search(str(error)):
+    if isinstance(error, CannotStartError | MemoryError) or MACHINE_MESSAGES.search(str(error)):
         return "machine"
     if not isinstance(error, OSError):
         return "run"

@@ -20,6 +20,7 @@ SEEDS = [1, 2, 3]
 class Options(Settings):
     records: Path
     seed: list[int]
+    folds: Any  # the data checks it
     baseline: str | None
     arms: list[str]
     metrics: list[str]

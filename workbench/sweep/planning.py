@@ -23,7 +23,7 @@ from workbench.sweep.job import Job, is_scored
 from workbench.sweep.options import AUTO, Options
 from workbench.trainers.running import evaluation_of
 
-OWN_LAYOUTS = ("folder", "csv")
+OWN_LAYOUTS = ("folder", "csv", "nnunet")
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,7 @@ def plan_sweep(
     outside = [baseline] if isinstance(baseline, Arm) else []
     names = name_arms([*outside, *(Arm(arm.info) for arm in arms)])
     arms = [replace(a, info=replace(a.info, label=names[a.info.id].split("@")[0])) for a in arms]
+    builder.refuse_mixed_defaults(arms)
     for arm in arms:
         builder.explain(arm)
     refuse_huge(len(arms) * len(options.seed) * len(arms[0].folds), MOST_RUNS, "runs")

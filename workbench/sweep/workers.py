@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -11,7 +12,8 @@ from typing import Any, Literal
 
 from workbench.messages import UserError
 
-METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
+METHOD = "forkserver" if sys.platform == "linux" else "spawn"  # Apple's GPU survives no fork
+SERVER_LOST = 255  # the status of a process whose fork server was killed
 
 
 class Died(Exception):
@@ -19,7 +21,7 @@ class Died(Exception):
         super().__init__(_cause(status))
         crashes = signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE
         self.blame: Literal["run", "machine"] = (
-            "run" if status >= 0 or -status in crashes else "machine"
+            "run" if 0 <= status < SERVER_LOST or -status in crashes else "machine"
         )
 
 

@@ -44,6 +44,7 @@ class Code:
                 # A bare word, such as `cosine`, is a choice even where a file has that name.
                 elif Path(text).stem != text and isfile(path := expanduser(text)):  # noqa: PTH111, PTH113
                     code.own[text] = file_digest(Path(path))
+        code.libraries.difference_update(trainer_class(arm).libraries)  # a slow look-up saved
         return code
 
     @property
