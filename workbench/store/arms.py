@@ -50,7 +50,7 @@ class Arm:
     def own_code(self) -> list[str]:
         """The classes and functions from outside the workbench that its settings name."""
         targets = {str(value) for key, value in self.settings.items() if key.endswith("_target_")}
-        return sorted(target for target in targets if not target.startswith("workbench."))
+        return sorted(t for t in targets if not t.startswith(("workbench.", "torch.optim.")))
 
     @property
     def folds(self) -> list[str]:
