@@ -55,6 +55,6 @@ def test_the_weight_gradient_is_torchs_at_any_size(samples, inputs, outputs, hei
     features = torch.randn(samples, inputs, height, width).double().requires_grad_()
     weight = torch.randn(outputs, inputs, 3, 3).double().requires_grad_()
     plain = torch.nn.functional.conv2d(features, weight, padding=1)
-    fast, upstream = convolution.LargeConvolution.apply(features, weight), torch.randn_like(plain)
+    fast, upstream = convolution.Convolution.apply(features, weight), torch.randn_like(plain)
     found, expected = (torch.autograd.grad(y, (features, weight), upstream) for y in (fast, plain))
     torch.testing.assert_close(found, expected)

@@ -1,4 +1,4 @@
-"""3 x 3 convolutions, by a faster way to the same sums where tiles are large and on a CPU."""
+"""Convolutions by faster ways to the same sums, for a CPU and channels-last features."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,37 +8,69 @@ from torch import Tensor, nn
 
 LARGE = 2**18  # values in one sample's features; below this, oneDNN's kernels stay in cache
 STRIP = 2**12  # pixels that one matrix product sums over
+NARROW = 16  # channels up to which oneDNN's 3-D weight gradient is slower than its 2-D one
 
 
-def convolve(conv: nn.Module, parts: Sequence[Tensor]) -> Tensor:
-    """`conv` of the parts joined along their channels."""
-    if not _gains(conv, parts[0]):
-        return conv(torch.cat(list(parts), dim=1) if len(parts) > 1 else parts[0])
+def is_plain_cpu(features: Tensor) -> bool:
+    return features.is_cpu and not (
+        torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling()
+    )
+
+
+def convolve(conv: Any, parts: Sequence[Tensor], apart: bool) -> Tensor:
+    """`conv` of the parts joined along their channels. `apart` spares joining even small ones."""
+    first, dims = parts[0], parts[0].ndim - 2
+    learning = conv.training and first.requires_grad
+    usual = learning and conv.kernel_size == (3,) * dims and conv.stride == (1,) * dims
+    large = usual and dims == 2 and first[0].numel() >= LARGE
+    if not (is_plain_cpu(first) and (large or apart)):
+        return conv(torch.cat(list(parts), dim=1) if len(parts) > 1 else first)
     # Part by part: joining costs a copy, and doubles what the slowest kernels must hold.
-    weights = conv.get_parameter("weight").split([part.shape[1] for part in parts], dim=1)
-    first, *rest = map(LargeConvolution.apply, parts, weights)
-    return sum(rest, first)
+    weights = conv.weight.split([part.shape[1] for part in parts], dim=1)
+    if large or (usual and dims == 3 and first.shape[1] <= NARROW):
+        total, *rest = map(Convolution.apply, parts, weights)
+    else:
+        biases = [conv.bias, *[None] * (len(parts) - 1)]
+        total, *rest = map(conv._conv_forward, parts, weights, biases)
+    for each in rest:
+        total += each
+    # torch cannot tell the layout of a single input channel, and so may choose the slow one.
+    return total.movedim(1, -1).contiguous().movedim(-1, 1)
 
 
-def _gains(conv: nn.Module, features: Tensor) -> bool:
-    if getattr(conv, "kernel_size", ()) != (3, 3) or getattr(conv, "stride", ()) != (1, 1):
-        return False
-    eager = not torch.is_autocast_enabled("cpu") and not torch.compiler.is_compiling()
-    learning = conv.training and features.requires_grad
-    return features.is_cpu and eager and learning and features[0].numel() >= LARGE
+def pointwise(conv: Any, features: Tensor) -> Tensor:
+    """A 1 x 1 convolution, as a matrix product."""
+    rows = features.movedim(1, -1)
+    return nn.functional.linear(rows, conv.weight.flatten(1), conv.bias).movedim(-1, 1)
 
 
-class LargeConvolution(torch.autograd.Function):
+class Convolution(torch.autograd.Function):
+    """With 3 taps along each axis, and padded to keep the size."""
+
     @staticmethod
     def forward(context: Any, features: Tensor, weight: Tensor) -> Tensor:
         context.save_for_backward(features, weight)
-        return nn.functional.conv2d(features, weight, padding=1)
+        return getattr(torch, f"conv{weight.ndim - 2}d")(features, weight, padding=1)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         features, weight = context.saved_tensors
-        of_features = nn.functional.conv_transpose2d(gradient, weight, padding=1)
-        return of_features, _weight_gradient(features, gradient)
+        transposed = getattr(torch, f"conv_transpose{weight.ndim - 2}d")
+        of_weight = _weight_gradient if weight.ndim == 4 else _weight_gradient_by_slices
+        return transposed(gradient, weight, padding=1), of_weight(features, gradient)
+
+
+def _weight_gradient_by_slices(features: Tensor, gradient: Tensor) -> Tensor:
+    """Each of a kernel's three planes is a 2-D kernel, for which a volume is a batch of slices."""
+    plane, depth = (gradient.shape[1], features.shape[1], 3, 3), features.shape[2]
+    sums = features.new_zeros(3, *plane)
+    for inputs, outputs in zip(features.transpose(1, 2), gradient.transpose(1, 2), strict=True):
+        for shift in (-1, 0, 1) if depth > 1 else (0,):
+            low, high = max(0, -shift), depth - max(0, shift)
+            sums[shift + 1] += nn.grad.conv2d_weight(
+                inputs[low + shift : high + shift], plane, outputs[low:high], padding=1
+            )
+    return sums.movedim(0, 2)
 
 
 def _weight_gradient(features: Tensor, gradient: Tensor) -> Tensor:

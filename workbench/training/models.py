@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from workbench.messages import UserError
-from workbench.training.convolution import convolve
+from workbench.training.batch_norm import BatchNormReLU
+from workbench.training.convolution import convolve, is_plain_cpu, pointwise
 from workbench.training.levels import Level, plan_levels
 from workbench.validation import Count
 
@@ -32,6 +33,8 @@ def convolution(
 
 
 class Block(nn.Module):
+    reorders_sums = True  # for speed on a CPU, at the cost of the last bit
+
     def __init__(
         self,
         inputs: int,
@@ -52,7 +55,11 @@ class Block(nn.Module):
         """Its input is the parts, joined along their channels."""
         features: Sequence[Tensor] = parts
         for conv, norm in zip(self.convs, self.norms, strict=True):
-            features = [norm(convolve(conv, features)).relu_()]
+            summed = convolve(conv, features, self.reorders_sums)
+            if self.reorders_sums and self.training and is_plain_cpu(summed):
+                features = [BatchNormReLU.apply(summed, norm.weight, norm.bias, norm)]
+            else:
+                features = [norm(summed).relu_()]
         if self.shortcut is None:
             return features[0]
         return features[0] + self.shortcut(torch.cat(parts, dim=1))
@@ -100,7 +107,8 @@ class Decoder(nn.Module):
             features = block(*pair) if self.concatenate else block(pair[0] + pair[1])
             rising += [features] * self.training
         if not (self.training and self.side_heads):
-            return self.head(features)
+            plain = self.up[0].reorders_sums and is_plain_cpu(features)
+            return pointwise(self.head, features) if plain else self.head(features)
         heads = zip([self.head, *self.side_heads], reversed(rising), strict=True)
         return [head(each) for head, each in heads]
 
@@ -146,6 +154,8 @@ class UNet(Decoder):
         self.build_decoder(
             self.levels, widths, out_channels, joined, residual, up_convs, deep_supervision
         )
+        for block in *self.down, *self.up:  # stored runs of the classic design retrain exactly
+            block.reorders_sums = dims == 3 or not self.pools
 
     def forward(self, images: Tensor) -> Tensor | list[Tensor]:
         pool = getattr(nn.functional, f"max_pool{images.ndim - 2}d")
