@@ -1,5 +1,7 @@
 from functools import cache
 
+import nibabel
+import numpy as np
 import pytest
 import torch
 
@@ -40,3 +42,37 @@ def make_arm(dataset, flat):
         return ArmModule(planned(flat(*TINY, *overrides), data), data, seed, machine)
 
     return make
+
+
+@pytest.fixture(scope="session")
+def write_volumes(tmp_path_factory, private_cache):
+    """A data set of two balls a case, side by side along x. `store` changes how a case is saved."""
+
+    def write(shape=(20, 18, 16), spacing=(1, 1, 1), levels=(0, 100, 200), store=None, **spec):
+        root, rng = tmp_path_factory.mktemp("volumes"), np.random.default_rng(0)
+        size = np.multiply(shape, spacing)
+        places = np.moveaxis(np.indices(shape), 0, -1) * spacing
+        for number, split in enumerate(["train"] * 4 + ["val"] * 2 + ["test"]):
+            mask = np.zeros(shape, np.uint8)
+            for label, x in (1, 0.3), (2, 0.7):
+                centre = size * ([x, 0.5, 0.5] + rng.uniform(-0.08, 0.08, 3))
+                mask[np.linalg.norm(places - centre, axis=-1) < size[0] / 5] = label
+            image = (np.array(levels)[mask] + rng.normal(0, 20, shape)).astype(np.int16)
+            for kind, values in ("images", image), ("masks", mask):
+                volume = nibabel.Nifti1Image(values, np.diag([*spacing, 1]))
+                (root / split / kind).mkdir(parents=True, exist_ok=True)
+                volume = store(volume, number, kind) if store else volume
+                volume.to_filename(root / split / kind / f"{number}.nii")
+        return load_dataset(DataSpec(layout="folder", root=str(root), **spec))
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def volumes(write_volumes):
+    return write_volumes()
+
+
+@pytest.fixture(params=["2-D", "3-D"])
+def any_data(request):
+    return request.getfixturevalue("dataset" if request.param == "2-D" else "volumes")

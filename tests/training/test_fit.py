@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -58,12 +60,18 @@ def test_budgets(make_arm, dataset, tmp_path, overrides, validated_at):
     assert state.stop_reason == "cap"
 
 
-def test_a_resumed_run_ends_as_an_unbroken_one(make_arm, dataset, tmp_path):
+@pytest.mark.parametrize("recipe", ["epochs", "planned"])
+def test_a_resumed_run_ends_as_an_unbroken_one(make_arm, any_data, tmp_path, recipe):
+    dataset, make_arm = (
+        any_data,
+        partial(make_arm, f"recipe={recipe}", "grid.size=16", data=any_data),
+    )
+
     def interrupt(step, _):
         if step == 4:
             raise InterruptedError
 
-    overrides = "train.max_steps=9", "train.validate_every=2", "train.jitter=0.2"
+    overrides = "train.max_steps=9", "train.validate_every=2", "augment=standard", "train.ema=0.9"
     unbroken = train(make_arm(*overrides), dataset, tmp_path / "a")
     with pytest.raises(InterruptedError):
         train(make_arm(*overrides), dataset, tmp_path / "b", report=interrupt)
@@ -77,13 +85,18 @@ def test_a_resumed_run_ends_as_an_unbroken_one(make_arm, dataset, tmp_path):
     [
         *("train.lr=0.1", "train.schedule=constant", "train.batch_size=3", "train.flips=false"),
         *("train.normalise=scale", "train.jitter=0.5", "grid=resized", "grid.size=16"),
-        *("model=linknet", "model=resunet", "model.filters=2", "model.blocks=2"),
-        *("loss=boundary", "loss.cce_weight=0.9"),
+        *("model=linknet", "model=resunet", "model.filters=2", "model.blocks=1"),
+        *("loss=boundary", "loss.cce_weight=0.9", "loss=cldice", "model.deep_supervision=true"),
+        *("model.down=stride", "model.up_convs=1", "grid.spacing=2", "train.sampling=random"),
+        *("optimiser=adamw", "optimiser=sgd", "optimiser=muon", "train.schedule=poly"),
+        *("train.warmup=0.9", "train.batch_dice=true", "train.head_bias=prior", "augment=none"),
+        *("augment.turns=true", "augment.rotation=30", "augment.scale=0.3", "augment.gamma=1"),
+        *("augment.noise=0.5", "augment.blur=2", "train.normalise=field_of_view"),
     ],
 )
 def test_each_setting_changes_the_training(make_arm, dataset, tmp_path, change):
     def loss(name, *overrides):
-        arm = make_arm("train.max_steps=3", *overrides)
+        arm = make_arm("train.max_steps=3", "model.blocks=2", "augment.share=1", *overrides)
         return train(arm, dataset, tmp_path / name, Scripted(0, 0, 0)).history[-1]["loss"]
 
     assert loss("changed", change) != loss("plain")

@@ -74,10 +74,10 @@ def test_any_orientation_of_a_volume_gives_the_same_array(order, signs):
 def test_resampling_neither_moves_a_structure_nor_changes_its_volume(spacing):
     offsets = np.indices((48, 48, 48)).T - [20.3, 25, 23.5]
     ball = (np.linalg.norm(offsets, axis=-1) < 12).astype(np.uint8)
-    grid = WorkingGrid.of(ball.shape, None, grid_of("tiled", 8, spacing=spacing))
+    grid = WorkingGrid.of(ball.shape, Geometry(np.eye(4)), grid_of("tiled", 8, spacing=spacing))
     for found in grid.mask(ball), grid.image(ball[..., None].astype(np.float32))[..., 0]:
         centre = (np.array(ndimage.center_of_mass(found)) + 0.5) * grid.spacing - 0.5
-        np.testing.assert_allclose(centre, ndimage.center_of_mass(ball), atol=0.25)
+        np.testing.assert_allclose(centre, ndimage.center_of_mass(ball.T), atol=0.25)
         assert found.sum() * np.prod(grid.spacing) == pytest.approx(ball.sum(), rel=0.03)
 
 

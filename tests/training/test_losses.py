@@ -7,10 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
+from workbench.data.dataset import IGNORED
 from workbench.files import shipped
 from workbench.messages import UserError
 from workbench.training import losses
 from workbench.training.distance_maps import signed_distances
+from workbench.training.targets import Loss
 
 NAMES = [*losses.REGION_LOSSES, "boundary"]
 
@@ -103,3 +105,63 @@ def test_a_share_of_nothing_is_the_baseline():
 def test_a_parameter_out_of_range_is_named(make_arm):
     with pytest.raises(UserError, match=r"loss\.alpha is 1\.5"):
         make_arm("loss=tversky", "loss.alpha=1.5")
+
+
+def through_wrapper(name, batch_dice=False, has_ignored=False):
+    return Loss({"_target_": f"workbench.training.losses.{name}"}, batch_dice, has_ignored)
+
+
+@pytest.mark.parametrize("name", NAMES)
+class TestInEveryShape:
+    def test_a_volume_counts_as_its_voxels_do(self, name):
+        logits, labels = random_batch(4, 3)
+        flat = logits, labels, logits.flip(0)
+        loss = through_wrapper(name)
+        assert loss(*(each.unflatten(-2, (2, 3)) for each in flat)) == pytest.approx(loss(*flat))
+
+    def test_batch_dice_takes_the_batch_as_one_sample(self, name):
+        logits, labels = random_batch(5, 3)
+        batch = logits, labels, logits.flip(0)
+        joined = (torch.cat(list(each), -1)[None] for each in batch)
+        assert through_wrapper(name, True)(*batch) == pytest.approx(through_wrapper(name)(*joined))
+
+    def test_ignored_pixels_might_as_well_be_cut_off(self, name):
+        logits, labels = random_batch(6, 3)
+        labels[..., 4:] = IGNORED
+        batch = logits, labels, logits.flip(0)
+        expected = through_wrapper(name)(*(each[..., :4] for each in batch))
+        assert through_wrapper(name, has_ignored=True)(*batch) == pytest.approx(expected)
+
+    def test_a_batch_that_is_all_ignored_teaches_nothing(self, name):
+        logits, labels = random_batch(7, 3)
+        loss = through_wrapper(name, has_ignored=True)
+        value = loss(logits.requires_grad_(), torch.full_like(labels, IGNORED), logits.detach())
+        value.backward()
+        assert value.isfinite() and not logits.grad.any()
+
+
+def test_anybodys_loss_learns_nothing_from_ignored_pixels():
+    logits, labels = random_batch(8, 3)
+    labels[..., 4:] = IGNORED
+    loss = Loss({"_target_": "torch.nn.CrossEntropyLoss"}, False, True)
+    loss(logits.requires_grad_(), labels, None).backward()
+    assert logits.grad[..., :4].all() and not logits.grad[..., 4:].any()
+
+
+@pytest.mark.parametrize("space", [(20, 20), (10, 12, 14)])
+def test_the_soft_skeleton_is_monais(space):
+    soft_skel = pytest.importorskip("monai.losses.cldice").soft_skel
+    mask = torch.rand(2, 2, *space, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(losses.soft_skeleton(mask, 3), soft_skel(mask, 3))
+
+
+def test_cldice_minds_a_break_in_a_line_more_than_a_thinner_line():
+    labels = torch.zeros(1, 9, 30, dtype=torch.long)
+    labels[:, 2:7] = 1
+    broken, thinner = labels.clone(), labels.clone()
+    broken[..., 12:18], thinner[:, 2] = 0, 0  # as many pixels each
+    shapes = torch.zeros(1, 2, 1, 1)
+    one, other = (
+        losses.cldice(20 * losses.one_hot(shapes, m), labels, 1) for m in (broken, thinner)
+    )
+    assert one > other + 0.05

@@ -1,8 +1,13 @@
+from dataclasses import replace
+
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors.torch import load_file, save_file
 
+from workbench.files import file_digest
+from workbench.messages import UserError
 from workbench.training import convolution
 from workbench.training.models import for_prediction
 from workbench.training.recipe import NetworkShape
@@ -58,3 +63,64 @@ def test_the_weight_gradient_is_torchs_at_any_size(samples, inputs, outputs, hei
     fast, upstream = convolution.Convolution.apply(features, weight), torch.randn_like(plain)
     found, expected = (torch.autograd.grad(y, (features, weight), upstream) for y in (fast, plain))
     torch.testing.assert_close(found, expected)
+
+
+SHAPES = {
+    "2-D": NetworkShape(1, 3, (16, 24), (1, 1)),
+    "3-D": NetworkShape(2, 3, (8, 12, 16), (1, 1, 1)),
+    "thick slices": NetworkShape(1, 3, (3, 16, 16), (5, 1, 1)),
+    "one slice": NetworkShape(1, 3, (1, 16, 16), (1, 1, 1)),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
+@pytest.mark.parametrize("name", VARIANTS)
+def test_reordered_sums_give_torchs_own_values_and_gradients(name, shape):
+    def outcome(reordered):
+        torch.manual_seed(0)
+        settings = {"filters": 4, "blocks": 2, "down": "stride", "deep_supervision": True}
+        target = {"_target_": "workbench.training.models.UNet"}
+        network = Network(target | VARIANTS[name] | settings, shape).double()
+        for block in *network.model.down, *network.model.up:
+            block.reorders_sums = reordered
+        images = torch.rand(2, shape.channels, *shape.patch).double()
+        outputs = network.model(images)
+        sum(each.square().mean() for each in outputs).backward()
+        gradients = [parameter.grad for parameter in network.parameters()]
+        return outputs, gradients, for_prediction(network)(images)
+
+    torch.testing.assert_close(outcome(True), outcome(False))
+
+
+@pytest.fixture(scope="module")
+def resnet_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("weights") / "resnet.safetensors"
+    save_file(resnet(SHAPES["2-D"], 3).model.encoder.state_dict(), path)
+    return path
+
+
+def resnet(shape, channels, **settings):
+    target = {"_target_": "workbench.training.resnet.ResNetUNet"}
+    network = Network(target | settings, replace(shape, channels=channels))
+    network.initialise(None)
+    return network.eval()
+
+
+@pytest.mark.parametrize("name", ["2-D", "3-D", "thick slices"])
+def test_a_resnet_takes_weights_for_rgb_pictures_into_any_shape(resnet_file, name):
+    shape = SHAPES[name]
+    network = resnet(shape, shape.channels, weights=str(resnet_file))
+    assert network(torch.rand(1, shape.channels, *shape.patch)).shape == (1, 3, *shape.patch)
+    saved, own = load_file(resnet_file), network.model.encoder.state_dict()
+    for key in "conv1.weight", "layer3.1.conv2.weight":
+        torch.testing.assert_close(
+            *(w[key].flatten(1).sum(1) for w in (own, saved)), atol=1e-4, rtol=0
+        )
+
+
+def test_weights_from_the_hub_must_match_their_digest(resnet_file, monkeypatch):
+    hub = pytest.importorskip("huggingface_hub")
+    monkeypatch.setattr(hub, "hf_hub_download", lambda *_, **__: str(resnet_file))
+    with pytest.raises(UserError, match=f"model.sha256={file_digest(resnet_file)}"):
+        resnet(SHAPES["2-D"], 3, weights="some/resnet", sha256="0")
+    resnet(SHAPES["2-D"], 3, weights="some/resnet", sha256=file_digest(resnet_file))

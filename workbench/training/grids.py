@@ -25,8 +25,8 @@ class Orientation:
 
     @classmethod
     def of(cls, geometry: Geometry | None, dims: int) -> "Orientation":
-        if geometry is None:
-            return cls(tuple(range(dims)), (), (1.0,) * dims)
+        if geometry is None:  # a picture is y, x as it stands, and a stack is x, y, z
+            return cls((0, 1) if dims == 2 else (2, 1, 0), (), (1.0,) * dims)
         from nibabel.orientations import io_orientation
 
         world, signs = io_orientation(geometry.affine)[:dims].T

@@ -112,6 +112,8 @@ def _weights_file(name: str, sha256: str | None) -> Path:
     """A file is part of the arm's id by its contents. What the hub serves must be pinned."""
     if (path := Path(name).expanduser()).is_file():
         return path
+    if path.is_absolute() or path.suffix == ".safetensors":
+        raise UserError(f"model.weights: {name} is no file. Check the path.")
     try:
         from huggingface_hub import hf_hub_download
 
