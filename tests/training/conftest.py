@@ -55,7 +55,7 @@ def write_volumes(tmp_path_factory, private_cache):
         for number, split in enumerate(["train"] * 4 + ["val"] * 2 + ["test"]):
             mask = np.zeros(shape, np.uint8)
             for label, x in (1, 0.3), (2, 0.7):
-                centre = size * ([x, 0.5, 0.5] + rng.uniform(-0.08, 0.08, 3))
+                centre = size * rng.normal([x, 0.5, 0.5], 0.04)
                 mask[np.linalg.norm(places - centre, axis=-1) < size[0] / 5] = label
             image = (np.array(levels)[mask] + rng.normal(0, 20, shape)).astype(np.int16)
             for kind, values in ("images", image), ("masks", mask):
