@@ -39,7 +39,8 @@ def flat():
 @pytest.fixture(scope="session")
 def make_arm(dataset, flat):
     def make(*overrides, seed=1, machine=CPU, data=dataset):
-        return ArmModule(planned(flat(*TINY, *overrides), data), data, seed, machine)
+        tiny = TINY[2:] if "model=monai_unetpp" in overrides else TINY
+        return ArmModule(planned(flat(*tiny, *overrides), data), data, seed, machine)
 
     return make
 
