@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
-from support import cli, write_arm
+from support import cli, write_arm, write_study
 
 import workbench
 from workbench.data.synthetic import draw_retina
@@ -50,9 +50,11 @@ def make_inputs(folder: Path, scale: int) -> None:
     rng = np.random.default_rng(scale)
     level = rng.normal(0.8, 0.03, CASES * scale)
     flagged = rng.choice(["true", "false"], len(level))
+    arms = {}
     for loss in LOSSES:
         values = level + rng.normal(0, 0.003, (3, 1)) + rng.normal(0, 0.005, (3, len(level)))
-        write_arm(folder / "store", {"loss": loss}, values, flagged=flagged)
+        arms[loss] = write_arm(folder / "store", {"loss": loss}, values, flagged=flagged)
+    write_study(folder / "store", "losses", arms)
     (folder / "scores.csv").write_text(cli("cases", folder / "store", "--format", "csv").out)
     (folder / "paper.md").write_text(PAPER)
     _, mask = draw_retina(rng, 384, "normal", flagged=False)

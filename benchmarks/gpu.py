@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from itertools import chain, islice, repeat
+from itertools import chain, islice, product, repeat
 from pathlib import Path
 
 import torch
@@ -17,14 +17,12 @@ import torch
 sys.path.insert(0, str(Path(__file__).with_name("arm")))
 
 from clock import seconds
-from workbench_side import fives_arm, step_times
+from workbench_side import build_arm, step_times
 
-from workbench.data.dataset import load_dataset
+from workbench.data.dataset import Dataset, load_dataset
 from workbench.data.spec import DataSpec
 from workbench.training.losses import cce_dice
 from workbench.training.models import UNet
-from workbench.training.settings import GridSettings
-from workbench.training.tiles import TileSet
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 WHOLE_ARM = (
@@ -37,8 +35,13 @@ WHOLE_ARM = (
 class Tiles(torch.utils.data.Dataset):
     """Decoded already, which favours the plain loop."""
 
-    def __init__(self, tiles: TileSet) -> None:
-        self.images, self.labels = tiles.images(), tiles.labels()
+    def __init__(self, dataset: Dataset, tile: int) -> None:
+        self.images, self.labels = [], []
+        for case in dataset.split("train"):
+            image, labels = case.read_image(), case.read_classes()
+            for top, left in product(range(0, len(labels), tile), repeat=2):
+                self.images.append(image[top : top + tile, left : left + tile].copy())
+                self.labels.append(labels[top : top + tile, left : left + tile].copy())
 
     def __len__(self) -> int:
         return len(self.images)
@@ -50,7 +53,7 @@ class Tiles(torch.utils.data.Dataset):
 
 
 def plain_step(data: DataSpec, tile: int, steps: int) -> float:
-    tiles = Tiles(TileSet(load_dataset(data), GridSettings("tiled", tile)))
+    tiles = Tiles(load_dataset(data), tile)
     options = {"num_workers": 4, "persistent_workers": True, "pin_memory": DEVICE == "cuda"}
     loader = torch.utils.data.DataLoader(tiles, 4, shuffle=True, drop_last=True, **options)
     network = UNet(3, 2).to(DEVICE)
@@ -79,7 +82,7 @@ def main() -> None:
         print(f"| {name} | time | ratio |\n|:--|--:|--:|")
         print(f"| a step of the plain loop | {plain * 1000:.1f} ms | |", flush=True)
         for setting in "train.compile=false", "train.compile=true":
-            arm = fives_arm(data, [f"grid.size={given.tile}", setting])
+            arm = build_arm(load_dataset(data), ["data=fives", f"grid.size={given.tile}", setting])
             step = sum(step_times(arm, 2 * given.steps, Path(folder))[given.steps :]) / given.steps
             print(f"| a step, {setting} | {step * 1000:.1f} ms | {plain / step:.1f}x |", flush=True)
         if given.whole_arm:

@@ -28,7 +28,7 @@ def lay_out(folder: Path, fives: str | None) -> None:
 
 
 def side(python: str, name: str, *arguments: str) -> dict[str, float]:
-    script = Path(__file__).parent / "arm" / f"{name}_side.py"
+    script = Path(__file__).parent / "arm" / f"{name}.py"
     return json.loads(subprocess.check_output([python, script, *arguments]).splitlines()[-1])
 
 
@@ -36,12 +36,15 @@ def main(peer_python: str, fives: str | None = None) -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.environ["WORKBENCH_CACHE"] = folder
         lay_out(Path(folder), fives)
-        ours = side(sys.executable, "workbench", folder)
+        ours = side(sys.executable, "workbench_side", folder)
         losses = {
-            loss: side(sys.executable, "workbench", folder, f"loss={loss}")["step"]
+            loss: side(sys.executable, "workbench_side", folder, f"loss={loss}")["step"]
             for loss in ("boundary", "lovasz")
         }
-        peers = side(peer_python, "pyplatypus", folder), side(sys.executable, "monai", folder)
+        peers = (
+            side(peer_python, "pyplatypus_side", folder),
+            side(sys.executable, "monai_side", folder),
+        )
     print("| FIVES recipe | workbench | pyplatypus | MONAI |\n|:--|--:|--:|--:|")
     for key, work in ("step", "training step, data included"), ("case", "predict and score a case"):
         theirs = (f"{peer[key]:.2f} s ({peer[key] / ours[key]:.1f}x)" for peer in peers)

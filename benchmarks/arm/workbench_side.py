@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -10,15 +11,16 @@ import pytorch_lightning as pl
 import torch
 from clock import STEPS, report, seconds
 
-from workbench.data.dataset import load_dataset
+from workbench.data.dataset import Dataset, load_dataset
 from workbench.data.spec import DataSpec
+from workbench.metrics.catalogue import DEFAULT_METRICS, parse_metrics
+from workbench.scoring.arrays import Prediction, score_predictions
 from workbench.sweep.composing import composing
+from workbench.training.api import Segmenter, machine_for
 from workbench.training.arm import ArmModule
-from workbench.training.evaluation import evaluate
 from workbench.training.fit import quiet_trainer
-from workbench.training.machine import prepare
-from workbench.training.prediction import Predictor
-from workbench.training.settings import ArmSettings
+from workbench.training.recipe import planned
+from workbench.training.weights import Trained
 
 
 class Clock(pl.Callback):
@@ -34,10 +36,15 @@ class Clock(pl.Callback):
         self.times.append(time.perf_counter())
 
 
-def fives_arm(data: DataSpec, overrides: Sequence[str]) -> ArmModule:
+def build_arm(dataset: Dataset, overrides: Sequence[str]) -> ArmModule:
     with composing() as composer:
-        settings = ArmSettings.from_flat(composer.arm(("data=fives", *overrides)).settings)
-    return ArmModule(settings, load_dataset(data), 1, prepare(None, settings.train.precision))
+        settings = planned(composer.arm(("budget=quick", *overrides)).settings, dataset)
+    return ArmModule(settings, dataset, 1, machine_for(settings, None, "auto"))
+
+
+def segmenter(arm: ArmModule, dataset: Dataset) -> Segmenter:
+    labels = list(range(1, dataset.classes))
+    return Segmenter(Trained(arm.network, arm.settings, {}, dataset.pixels, labels), arm.machine)
 
 
 def step_times(arm: ArmModule, steps: int, folder: Path) -> list[float]:
@@ -47,14 +54,19 @@ def step_times(arm: ArmModule, steps: int, folder: Path) -> list[float]:
 
 
 def main(folder: Path, overrides: Sequence[str]) -> None:
-    data = DataSpec("folder", str(folder))
-    arm = fives_arm(data, overrides)
+    dataset = load_dataset(DataSpec(layout="folder", root=str(folder)))
+    arm = build_arm(dataset, ["data=fives", *overrides])
     steps = step_times(arm, STEPS, folder)
     if overrides:
         return report(steps, None)
-    cases = load_dataset(data).split("test")
-    predictor = Predictor(arm.network, arm.settings, arm.machine)
-    report(steps, seconds(lambda: evaluate(predictor, cases, folder / "record")) / len(cases))
+    tested, trained = replace(dataset, cases=dataset.split("test")), segmenter(arm, dataset)
+    made = (
+        Prediction(case.split, case.name, trained.predict(case.read_image()).labels())
+        for case in tested.cases
+    )
+    metrics = parse_metrics(DEFAULT_METRICS)
+    took = seconds(lambda: score_predictions(tested, made, metrics, folder / "record"))
+    report(steps, took / len(tested.cases))
 
 
 if __name__ == "__main__":

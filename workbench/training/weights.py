@@ -10,6 +10,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save
 
 from workbench.data.pixels import PixelFormat
+from workbench.files import parse_json
 from workbench.messages import UserError
 from workbench.training.recipe import NetworkShape
 from workbench.training.settings import ArmSettings
@@ -41,7 +42,7 @@ class Trained:
                 "or train the arm again into a new one."
             )
         with safe_open(path, "pt") as file:
-            facts = FORMAT_1 | json.loads(file.metadata()["workbench"])
+            facts = FORMAT_1 | parse_json(file.metadata()["workbench"])
         settings = ArmSettings.from_flat({"model.main_output": 0, **flat, **facts["plan"]})
         pixels, spacing = PixelFormat(**facts["pixels"]), tuple(facts["spacing"])
         patch = settings.grid.patch(len(spacing))
