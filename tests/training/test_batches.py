@@ -43,7 +43,7 @@ def test_a_share_of_patches_is_centred_on_foreground(make_arm, volumes):
     def share(wanted):
         overrides = "train.sampling=random", "grid.size=2", f"train.foreground={wanted}"
         batches = make_arm(*overrides, "train.batch_size=200", data=volumes).batches
-        return batches.at(0).labels.flatten(1).any(1).float().mean()
+        return batches.at(0).labels.flatten(1).any(1).float().mean().item()
 
     assert share(1) == 1 and share(0) < 0.3
     assert share(0.5) == pytest.approx((1 + share(0)) / 2, abs=0.1)

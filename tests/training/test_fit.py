@@ -64,7 +64,7 @@ def test_budgets(make_arm, dataset, tmp_path, overrides, validated_at):
 def test_a_resumed_run_ends_as_an_unbroken_one(make_arm, any_data, tmp_path, recipe):
     dataset, make_arm = (
         any_data,
-        partial(make_arm, f"recipe={recipe}", "grid.size=16", data=any_data),
+        partial(make_arm, "data=folder", f"recipe={recipe}", "grid.size=16", data=any_data),
     )
 
     def interrupt(step, _):

@@ -9,10 +9,11 @@ import torch
 from workbench.files import shipped
 from workbench.training import api
 from workbench.training.settings import BEHAVIOUR_VERSION
+from workbench.training.targets import Loss
 
 GOLDEN = Path(__file__).with_name("golden") / f"{BEHAVIOUR_VERSION}.json"
 SHORT = "train.max_steps=4 train.validate_every=4 train.precision=float32 model.filters=4"
-PLANNED = "recipe=planned data.recipe.lr=0.01"
+PLANNED = "data=folder"
 RUNS = [
     "2-D grid.size=32 grid.overlap=0.25 train.jitter=0.2",
     "2-D grid=resized grid.size=24 model=resunet train.normalise=scale optimiser=sgd",
@@ -26,7 +27,7 @@ RUNS = [
 LOSSES = sorted(p.stem for p in (shipped("conf") / "loss").glob("*.yaml") if "monai" not in p.stem)
 
 
-def results(flat, make_arm, data, folder):
+def results(flat, data, folder):
     found = {}
     for number, run in enumerate(RUNS):
         dims, *overrides = run.split()
@@ -40,13 +41,14 @@ def results(flat, make_arm, data, folder):
     logits = torch.randn(2, 3, 8, 8, generator=generator)
     labels = torch.randint(3, (2, 8, 8), generator=generator)
     for name in LOSSES:
-        arms = (make_arm(f"loss={name}", f"train.batch_dice={each}") for each in (False, True))
-        found[name] = [arm.loss(logits, labels, logits.flip(0)) for arm in arms]
+        target = {"_target_": f"workbench.training.losses.{name}"}
+        losses = (Loss(target, batch_dice, False) for batch_dice in (False, True))
+        found[name] = [loss(logits, labels, logits.flip(0)) for loss in losses]
     return {name: [float(f"{value:.6g}") for value in values] for name, values in found.items()}
 
 
-def test_results_are_those_of_this_behaviour_version(flat, make_arm, dataset, volumes, tmp_path):
-    found = results(flat, make_arm, {"2-D": dataset, "3-D": volumes}, tmp_path)
+def test_results_are_those_of_this_behaviour_version(flat, dataset, volumes, tmp_path):
+    found = results(flat, {"2-D": dataset, "3-D": volumes}, tmp_path)
     if not GOLDEN.exists():
         GOLDEN.parent.mkdir(exist_ok=True)
         GOLDEN.write_text(json.dumps(found, indent=1) + "\n")

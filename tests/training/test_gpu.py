@@ -8,7 +8,7 @@ pytestmark = [
     pytest.mark.gpu,
     pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA card"),
 ]
-PLANNED = "recipe=planned", "grid.size=16", "model.blocks=2"
+PLANNED = "data=folder", "grid.size=16", "model.blocks=2"
 
 
 @pytest.mark.parametrize("loss", [*losses.REGION_LOSSES, "boundary", "cldice"])
@@ -45,7 +45,7 @@ def test_a_replayed_step_equals_a_plain_one(make_arm, any_data, setting):
 @pytest.mark.parametrize("setting", ["optimiser=muon", "optimiser=adamw", "grid=resized"])
 def test_a_run_learns_and_resumes_exactly(flat, any_data, tmp_path, setting):
     overrides = "train.max_steps=120", "train.validate_every=40", "train.ema=0.5", setting
-    settings = flat("recipe=planned", "augment=standard", *overrides)
+    settings = flat("data=folder", "augment=standard", *overrides)
 
     def train(name, stop=None):
         def report(step, _):

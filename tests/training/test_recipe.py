@@ -13,7 +13,7 @@ from workbench.training.prepared import PreparedCase
 
 @pytest.fixture
 def plan(flat):
-    return lambda data, *overrides: recipe.plan(flat("recipe=planned", *overrides), data)
+    return lambda data, *overrides: recipe.plan(flat("data=folder", *overrides), data)
 
 
 def photographs(root, side, width):
@@ -49,7 +49,7 @@ def test_thick_slices_get_in_plane_kernels_and_keep_their_number(plan, write_vol
 def test_ct_is_normalised_by_the_training_set_and_mr_by_the_case(flat, write_volumes):
     for levels, method in ((-1000, 40, 80), "ct"), ((100, 300, 500), "standardise"):
         data = write_volumes(levels=levels)
-        settings = recipe.planned(flat("recipe=planned"), data)
+        settings = recipe.planned(flat("data=folder"), data)
         first, second = (PreparedCase(c, settings, 3).normalisation for c in data.cases[:2])
         assert settings.train.normalise == method
         assert np.array_equal(first, second) == (method == "ct")
@@ -92,7 +92,7 @@ def test_volumes_stored_any_way_are_learnt_and_return_to_their_grid(
 
     data = write_volumes(store=stored)
     overrides = f"grid={grid}", "train.max_steps=40", "train.batch_size=2", "train.lr=0.03"
-    settings = flat("recipe=planned", "model.blocks=1", *overrides)
+    settings = flat("data=folder", "model.blocks=1", *overrides)
     fitted = api.train(settings, data, 1, "0", tmp_path, 1, lambda *_: None, "cpu")
     fitted.segmenter.trained.save(tmp_path / "weights")
     loaded = api.Segmenter.load(tmp_path / "weights", settings, 1, "cpu")

@@ -123,6 +123,7 @@ def train(
         "kept_step": state.kept_step,
         "kept_epoch": state.kept_step / arm.budget.epoch,
         "stop_reason": state.stop_reason,
+        "plan": plan,
         "seconds": round(state.seconds, 2),
     }
     return Fitted(Segmenter(trained, machine), state.history, facts)

@@ -27,9 +27,11 @@ class Orientation:
     def of(cls, geometry: Geometry | None, dims: int) -> "Orientation":
         if geometry is None:  # a picture is y, x as it stands, and a stack is x, y, z
             return cls((0, 1) if dims == 2 else (2, 1, 0), (), (1.0,) * dims)
+        if dims == 2:
+            return cls((0, 1), (), geometry.spacing[:2])
         from nibabel.orientations import io_orientation
 
-        world, signs = io_orientation(geometry.affine)[:dims].T
+        world, signs = io_orientation(geometry.affine).T
         order = np.argsort(-world).tolist()
         flipped = tuple(place for place, axis in enumerate(order) if signs[axis] < 0)
         return cls(tuple(order), flipped, tuple(geometry.spacing[axis] for axis in order))

@@ -102,7 +102,7 @@ class Validation:
     """Dice as a record holds it: the mean over whole cases of the mean over present structures."""
 
     def __init__(self, dataset: Dataset, settings: ArmSettings, machine: Machine) -> None:
-        marked = (case for case in dataset.split("val") if case.mask.present)
+        marked = (case for case in dataset.split("val") if case.is_marked)
         self.cases = [PreparedCase(case, settings, dataset.classes) for case in marked]
         self.structures, self.settings, self.machine = dataset.structure_classes, settings, machine
         size = sum(case.image().nbytes + np.prod(case.grid.source_shape) for case in self.cases)

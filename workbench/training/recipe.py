@@ -41,7 +41,7 @@ LARGEST_BATCH = {2: 32, 3: 8}
 PATCHES_A_WINDOW = {2: 4, 3: 1.5}  # along each axis
 # How often each pixel is seen before augmenting pays: until then it only slows learning.
 PASSES = {"none": 0, "flips": 10, "standard": 60}
-RATES = {"muon": 0.01, "sgd": 0.05, "adam": 0.005, "adamw": 0.005}
+RATES = {"muon": 0.02, "sgd": 0.05, "adam": 0.005, "adamw": 0.005}
 OTHER_RATE = 0.001
 VALIDATION_SHARE = 0.1  # of the training's work
 PIXELS_A_THREAD = 2**17  # of a batch: below this, runs side by side beat threads within one
@@ -175,6 +175,8 @@ class _Planner:
 
     @property
     def ct_channels(self) -> list[bool]:
+        if (named := self.dataset.ct_channels) is not None:
+            return named
         return self.facts.channels_with_air
 
     def normalise(self) -> str:

@@ -88,7 +88,7 @@ class Sampler:
         low, high = np.minimum(slack, 0), np.maximum(slack, 0)
         if chances[0] < self.train.foreground and len(points := case.foreground()):
             point = np.unravel_index(points[int(chances[1] * len(points))], case.grid.shape)
-            corner = point - (0.25 + place / 2) * self.patch  # within the patch's middle half
+            corner = point - np.floor((0.25 + place / 2) * self.patch)  # it lies in the middle half
         else:  # a little past the edges, which would otherwise seldom be seen
             reach = np.minimum(high, self.patch) / 4
             corner = low - reach + place * (high - low + 1 + 2 * reach)
