@@ -136,6 +136,13 @@ def test_a_learning_curve_keeps_the_scored_cases(eyes):
     assert "data.train_cases is 35, but fold 0" in refused(eyes, folds=5, train_cases=35)
 
 
+def test_a_splits_file_is_followed_when_it_moves_with_the_data(tmp_path):
+    manifest = write_manifest(tmp_path / "old", EYES, "subject,site")
+    before = load(manifest, folds=str(manifest.parent / write_splits(manifest.parent, [["0L"]])))
+    new = manifest.parent.rename(tmp_path / "new")
+    assert digests(load_dataset(before.spec.moved_to(new))) == digests(before)
+
+
 def test_a_folds_recorded_spec_finds_its_cases(eyes):
     fold = load(eyes, folds=5).of_fold("3")
     again = load_dataset(DataSpec.from_config(json.loads(json.dumps(vars(fold.spec)))))

@@ -98,6 +98,7 @@ def test_a_manifests_further_columns_are_attributes(tmp_path):
         ("images/b.png", "masks/b.png", "line 3: .* both image and mask"),
         (",val", ",holdout", "line 4: 'holdout' is not a split"),
         ("b,images", "A,images", "Two train cases are named a"),
+        (",split", ",Subset", "column Subset seems to give each case's split"),
         (",test", ",train", "no test split.*`split` column"),
     ],
 )
@@ -106,6 +107,18 @@ def test_a_manifests_mistakes_name_their_line(tmp_path, old, new, said):
     manifest.write_text(manifest.read_text().replace(old, new))
     with pytest.raises(UserError, match=said):
         load(manifest)
+
+
+def test_a_second_column_of_images_is_not_taken_for_an_attribute(tmp_path):
+    rows = [(name, split, f"{name}.png", "images/a.png") for name, split in ROWS]
+    manifest = write_manifest(tmp_path, rows, "split,image_name,image_t2")
+    assert ": image_t2 may be another channel" in refused(manifest)
+
+
+def test_generated_data_is_the_pool_of_its_folds():
+    spec = DataSpec("synthetic", size=32, train_cases=4, val_cases=2, test_cases=1, folds=2)
+    fold = load_dataset(spec).of_fold("1")
+    assert Counter(case.split for case in fold.cases) == {"train": 2, "val": 1, "cv": 3, "test": 1}
 
 
 def test_a_manifest_is_followed_when_it_or_its_files_move(tmp_path):

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mask_files import TRUTH, save
 
+from workbench.data.dataset import load_dataset
 from workbench.data.spec import SPLITS, DataSpec, ListedCase
 from workbench.data.splits import choose_cases
 from workbench.messages import UserError
@@ -73,6 +74,42 @@ def test_the_draw_never_parts_a_repeated_image(tmp_path):
     assert len(sides) == len({digest for digest, _ in sides}) == 16
     assert len(names(dataset)["val"]) == 4 and "Left out of the test cases" in dataset.notes[-1]
     assert names(load(manifest, test_cases=8, train_cases=1))["test"] == names(dataset)["test"]
+
+
+@pytest.mark.parametrize("name", ["patient{:03}_frame{}", "sub-{}_ses-{}", "acdc_Patient_{}_{}"])
+def test_names_that_tell_the_subject_keep_its_cases_together(tmp_path, name):
+    people = {name.format(n, frame): n for n in range(10) for frame in (1, 12)}
+    root = write_folder(tmp_path, cases={"train": people})
+    dataset = load(root, folds=5).of_fold("0")
+    assert len({(people[case.name], case.split) for case in dataset.cases}) == 10
+    assert "data.subject=none" in dataset.notes[0]
+    write_folder(root, cases={"test": [name.format(3, 7)]})
+    assert "same subject" in refused(root)
+    assert not any(case.attributes for case in load(root, subject="none").cases)
+
+
+@pytest.mark.parametrize("name", ["img_{}_p{}", "p256_{}{}", "patient{}{}", "slide{}_{}"])
+def test_other_names_give_no_subjects(tmp_path, name):
+    write_folder(tmp_path, cases={"train": [name.format(n, k) for n in range(3) for k in (1, 2)]})
+    assert not any(case.attributes for case in load(tmp_path, test_cases=1).cases)
+
+
+def test_blank_slices_are_no_leak_and_join_no_subjects(tmp_path):
+    manifest = write_manifest(tmp_path, EYES, "split,subject")
+    for n in range(12):
+        save(tmp_path / f"images/{n}L.png", np.zeros((8, 8), bool))
+    whole = load(manifest, folds=5)
+    assert [len(whole.of_fold(fold).split("cv")) for fold in whole.folds] == [4] * 5
+
+
+def test_a_records_cases_are_found_although_the_draw_has_changed(tmp_path):
+    rows = [(str(n),) for n in range(30)]
+    then = load(write_manifest(tmp_path, rows[:12], ""), test_cases=4)
+    assert (
+        names(load(write_manifest(tmp_path, rows, ""), test_cases=4))["val"] != names(then)["val"]
+    )
+    now = load_dataset(then.spec, {(c.split, c.name) for c in then.split("val", "test")})
+    assert now.split("val", "test") == then.split("val", "test")
 
 
 def test_validation_is_drawn_by_subject(tmp_path):

@@ -118,6 +118,7 @@ def test_overlapping_files_give_the_classes_that_training_cases_hold(tmp_path):
     assert_holds(dataset, dataset.cases[0], cup=CUP, disc=TRUTH)
     assert np.array_equal(dataset.cases[0].read_classes(), CLASSES)
     assert np.array_equal(dataset.cases[1].read_classes(), TRUTH)
+    assert dataset.notes == ["With no file or segment, these count as absent: cup in b."]
 
 
 @pytest.mark.parametrize("rim", [TRUTH, TRUTH & ~CUP])

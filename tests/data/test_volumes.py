@@ -125,6 +125,15 @@ def test_files_with_and_without_a_spacing_ask_for_one(tmp_path):
     ]
 
 
+def test_a_spacing_replaces_only_a_headers_placeholder(tmp_path):
+    plain, bare = (
+        write_volumes(tmp_path / "plain"),
+        write_volumes(tmp_path / "bare", affine=np.eye(4)),
+    )
+    assert digests(load(bare, spacing=[0.7, 0.8, 3])) == digests(load(plain))
+    assert "have their own" in refused(plain, spacing=1)
+
+
 def test_a_pictures_spacing_is_given_along_x_first(tmp_path):
     assert load(write_folder(tmp_path), spacing=[0.5, 2]).cases[0].spacing == (2, 0.5)
 

@@ -1,6 +1,6 @@
 """A checked data set: every case decoded, labelled alike and on one side of the split."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -12,9 +12,11 @@ from workbench.data.folds import Fold, make_folds
 from workbench.data.labels import Labels
 from workbench.data.layouts import list_cases
 from workbench.data.layouts.nnunet import read_description
+from workbench.data.named_subjects import with_named_subjects
 from workbench.data.pixels import PixelFormat
 from workbench.data.reading import read_cases
 from workbench.data.spec import DataSpec
+from workbench.data.splits import as_recorded
 from workbench.data.structures import declared_labels, training_labels
 from workbench.files import value_digest
 from workbench.formats.geometry import Geometry
@@ -65,10 +67,14 @@ class Case:
     def read_classes(self) -> np.ndarray:
         """The reference with its classes numbered from 1, as a network's outputs are."""
         values, reference = [0, *self.labels.names], self.read_reference()
-        lookup = np.zeros(max([*values, *self.mask.values(self.labels)]) + 1, np.uint8)
-        lookup[values] = np.arange(len(values))
-        numbered = self.labels.binary or len(lookup) == len(values)
-        classes = np.array(reference, np.uint8) if numbered else lookup[reference]
+        if self.labels.binary:
+            classes = np.array(reference, np.uint8)
+        else:
+            lookup = np.zeros(max([*values, *self.mask.values(self.labels)]) + 1, np.uint8)
+            lookup[values] = np.arange(len(values))
+            classes = (
+                np.array(reference, np.uint8) if len(lookup) == len(values) else lookup[reference]
+            )
         if (ignored := self.read_ignored()) is not None:
             classes[ignored] = IGNORED
         return classes
@@ -164,24 +170,30 @@ class Dataset:
         return bool(self.labels.ignore) or self.has_within
 
 
-def load_dataset(spec: DataSpec) -> Dataset:
-    """The training and validation cases set the labels and the pixel format. Test cases obey."""
-    listed, description = list_cases(spec), read_description(spec)
+def load_dataset(spec: DataSpec, scored: Collection[tuple[str, str]] = ()) -> Dataset:
+    """The training and validation cases set the labels and the pixel format. Test cases obey.
+
+    `scored` has the splits and names of a record's cases, which then take the place of any draw.
+    """
+    listed, notes = with_named_subjects(list_cases(spec), spec)
+    description, drawing = read_description(spec), spec
     declared = declared_labels(spec, description.labels)
-    decoded, notes = read_cases(listed, spec, declared.known)
-    _refuse_mixed_grids(decoded)
+    if scored and not spec.folds:
+        listed, drawing = as_recorded(listed, spec, scored)
+    decoded, split_notes = read_cases(listed, drawing, declared.known)
+    _refuse_mixed_grids(decoded, spec)
     decoded, labels, mask_notes = training_labels(decoded, declared)
     pixels, folds = _pixel_format(decoded), {}
     if spec.folds:
         pool = [case for case in decoded if case.files.split == "train"]
-        folds = make_folds(pool, spec, labels, any(case.split == "val" for case in listed))
+        folds = make_folds(pool, spec, labels)
         if unused := sorted({case.files.name for case in pool}.difference(*folds.values())):
             notes += [f"No fold uses {count(len(unused), 'case')}: {some(unused)}."]
     cases = [
         Case(files.name, files.split, files.attributes, image, mask, within, labels, pixels)
         for files, image, mask, within in decoded
     ]
-    notes += description.notes + mask_notes
+    notes += description.notes + split_notes + mask_notes
     ct_channels = description.ct_channels(pixels)
     whole = Dataset(replace(spec, fold=None), cases, labels, pixels, notes, ct_channels, folds)
     return _with_digests(whole).of_fold(spec.fold)
@@ -218,7 +230,7 @@ def _with_digests(dataset: Dataset) -> Dataset:
     )
 
 
-def _refuse_mixed_grids(decoded: Sequence[DecodedCase]) -> None:
+def _refuse_mixed_grids(decoded: Sequence[DecodedCase], spec: DataSpec) -> None:
     dims = {len(case.mask.shape): case.files.image for case in decoded}
     if len(dims) > 1:
         raise UserError(f"{dims[2]} is a picture, and {dims[3]} a volume. Train on one kind.")
@@ -228,6 +240,13 @@ def _refuse_mixed_grids(decoded: Sequence[DecodedCase]) -> None:
             f"{spaced[True]} has a spacing, and {spaced[False]} has none. Give that of the files "
             "without one, in mm: 'data.spacing=[0.5,0.5,2]'."
         )
+    if spec.spacing and 3 in dims:
+        own = np.array([case.image.geometry.spacing for case in decoded if case.image.geometry])
+        if not np.isclose(own, spec.spacing, rtol=1e-3).all(axis=1).any():
+            raise UserError(
+                f"data.spacing is for files without a spacing, and {dims[3]} and all the others "
+                "have their own. Leave it out. To resample for training, set grid.spacing."
+            )
 
 
 def _pixel_format(decoded: Sequence[DecodedCase]) -> PixelFormat:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -46,6 +46,7 @@ class Decoded:
 @dataclass(frozen=True)
 class DecodedImage(Decoded):
     smallest: dict[str, Any]  # the fields of its smallest PixelFormat
+    is_blank: bool  # of one value, as slices outside a body are, so no sign of a leak
     place: Any  # its geometry as JSON, or None
 
     @cached_property
@@ -99,8 +100,11 @@ def decode_image(paths: Sequence[Path], key: str, dims: int | None) -> DecodedIm
             smallest = PixelFormat.smallest(image)
             whole, plain = image, smallest.conform(image)
         place = geometry and geometry.to_json()
-        facts = _digests(whole, plain, image.ndim > 3)
-        return image, facts | {"smallest": vars(smallest), "place": place}
+        facts = {"smallest": vars(smallest), "is_blank": bool(image.min() == image.max())}
+        order = _order(image.ndim - 1)
+        return np.asarray(image, order=order), facts | {"place": place} | _digests(
+            whole, plain, order
+        )
 
     return DecodedImage(**_decoded(paths, key, ["image", dims], decode))
 
@@ -148,16 +152,20 @@ def relabelled(mask: DecodedMask, lookup: Sequence[int]) -> DecodedMask:
 
 def _mask_facts(values: np.ndarray, present: Sequence[int], cut: bool, segments: object) -> _Pixels:
     ends = min([0, *present]), max([0, *present])
-    compact = values.astype(np.result_type(*map(np.min_scalar_type, ends)))
+    compact = values.astype(np.result_type(*map(np.min_scalar_type, ends)), _order(values.ndim))
     plain = (compact != 0).view(np.uint8)
     facts = {"present": present, "has_zero": not plain.all(), "cut": cut, "segments": segments}
-    return compact, facts | _digests(compact, plain, compact.ndim > 2)
+    return compact, facts | _digests(compact, plain, _order(values.ndim))
 
 
-def _digests(whole: np.ndarray, plain: np.ndarray, is_volume: bool) -> dict[str, Any]:
-    """A volume's x runs fastest through memory, so it is read backwards."""
-    digest = array_digest(whole.T if is_volume else whole)
-    other = digest if plain is whole else array_digest(plain.T if is_volume else plain)
+def _order(dims: int) -> Literal["C", "F"]:
+    """x runs fastest through memory: it is a picture's last axis, and a volume's first."""
+    return "C" if dims == 2 else "F"
+
+
+def _digests(whole: np.ndarray, plain: np.ndarray, order: str) -> dict[str, Any]:
+    digest = array_digest(whole.T if order == "F" else whole)
+    other = digest if plain is whole else array_digest(plain.T if order == "F" else plain)
     return {"digest": digest, "plain_digest": other}
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from workbench.data.decoding import DecodedCase
 from workbench.data.labels import Labels
 from workbench.data.spec import DataSpec, ListedCase
 from workbench.data.splits import (
+    FIVES_TRAINING_CASES,
     Group,
     attribute_named,
     in_proportion,
@@ -29,10 +31,10 @@ Fold = dict[str, str]  # by the name of each case that it uses: train, val or cv
 _Sides = tuple[set[str], set[str]]  # the names of the training part, and of the held-out cases
 
 
-def make_folds(
-    pool: Sequence[DecodedCase], spec: DataSpec, labels: Labels, own_val: bool
-) -> dict[str, Fold]:
-    """With `own_val`, data.val_cases sized a validation split that has since joined the pool."""
+def make_folds(pool: Sequence[DecodedCase], spec: DataSpec, labels: Labels) -> dict[str, Fold]:
+    # The numbers say how many cases to generate, or are those of the whole archive.
+    if spec.layout == "synthetic" or (spec.layout == "fives" and len(pool) < FIVES_TRAINING_CASES):
+        spec = replace(spec, train_cases=None, val_cases=None)
     cases, groups = [case.files for case in pool], _groups(pool)
     balance = attribute_named(cases, spec.balance, "data.balance")
     if path := spec.splits_file:
@@ -46,12 +48,11 @@ def make_folds(
     for name, (inside, held_out) in sides.items():
         _refuse_leaks(name, groups, inside, held_out)
         part = [kept for group in groups if (kept := [c for c in group if c.name in inside])]
-        val = _validation(name, part, marked, None if own_val else spec.val_cases, balance)
+        val = _validation(name, part, marked, spec.val_cases, balance)
         rest = [group for group in part if group[0].name not in val]
         train = _names(take(in_turns(rest, balance), spec.train_cases))
-        if spec.layout != "fives":  # a part of that archive uses what it has
-            require_number("val", len(val), None if own_val else spec.val_cases, f"fold {name}")
-            require_number("train", len(train), spec.train_cases, f"fold {name}")
+        require_number("val", len(val), spec.val_cases, f"fold {name}")
+        require_number("train", len(train), spec.train_cases, f"fold {name}")
         if not train & marked:
             raise UserError(f"No training mask of fold {name} marks anything. Add cases.")
         splits = {"train": train, "val": val, "cv": held_out}
@@ -73,7 +74,7 @@ def _groups(pool: Sequence[DecodedCase]) -> list[Group]:
         return subject
 
     first_with: dict[str, str] = {}
-    for case in pool:
+    for case in (each for each in pool if not each.image.is_blank):
         own = subject_of(case.files)
         pair = own, first_with.setdefault(case.image.plain_digest, own)
         kept, *others = sorted(set(map(leader, pair)))
@@ -122,6 +123,8 @@ class _Split(BaseModel, coerce_numbers_to_str=True, defer_build=True):
 
 
 def _from_file(path: Path, cases: Sequence[ListedCase]) -> dict[str, _Sides]:
+    if not path.is_file():
+        raise UserError(f"folds: there is no file {path}. Check the path.")
     try:
         splits = TypeAdapter(list[_Split]).validate_json(path.read_text("utf-8-sig"))
     except (ValidationError, UnicodeError):

@@ -10,7 +10,7 @@ import numpy as np
 from workbench.formats.geometry import Geometry, Grid
 from workbench.messages import UserError, some
 
-CHANNEL = re.compile(r"(.+)_(000\d|001\d)")
+CHANNEL = re.compile(r"(.+)_(\d{4})")
 
 
 def group_channels(files: Mapping[str, Path]) -> dict[str, tuple[Path, ...]]:
@@ -51,12 +51,16 @@ def read_channels(
     return image.astype(np.float32) if signed_picture else image, geometry
 
 
-def spaced(spacing: Sequence[float], dims: int, source: object) -> Geometry:
-    """The geometry that data.spacing gives a file without one."""
+def spaced(
+    spacing: Sequence[float], dims: int, source: object, own: Geometry | None = None
+) -> Geometry:
+    """The geometry that data.spacing gives a file, unless its `own` has a real spacing."""
     if len(spacing) not in (1, dims):
         raise UserError(
             f"data.spacing has {len(spacing)} numbers, and {source} has {dims} axes. Give the "
             f"millimetres along {'x and y' if dims == 2 else 'x, y and z'}, or one number for all."
         )
-    affine = np.diag([*np.broadcast_to(spacing, dims), 1.0, 1.0][:4])
-    return Geometry(affine[:, [1, 0, 2, 3]] if dims == 2 else affine, placed=False)  # rows first
+    steps = np.diag([*np.broadcast_to(spacing, dims), 1.0, 1.0][:4])
+    if own:
+        return Geometry(own.affine @ steps, own.placed) if own.is_placeholder else own
+    return Geometry(steps[:, [1, 0, 2, 3]] if dims == 2 else steps, placed=False)  # rows first

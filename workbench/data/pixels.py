@@ -59,7 +59,7 @@ class PixelFormat:
         self, image: np.ndarray, source: object, any_depth: bool, tell: Callable[[str], None]
     ) -> np.ndarray:
         """A new image in this format, or a refusal. A standardised one may keep `any_depth`."""
-        if self.scan or image.ndim > 3:
+        if self.scan or image.shape[-1] not in (1, 3):
             self.require_room(PixelFormat(image.shape[-1], image.dtype.name, True), source)
             return image.astype(np.float32, copy=False)
         wanted = PixelFormat(self.channels, image.dtype.name) if any_depth else self

@@ -15,6 +15,7 @@ from workbench.data.pairing import list_files
 from workbench.data.spec import DataSpec, ListedCase
 from workbench.data.splits import choose_cases, refuse_leaks
 from workbench.formats.extensions import extension
+from workbench.formats.fitting import Misfit
 from workbench.formats.geometry import Grid
 from workbench.messages import UserError, note, some
 
@@ -33,8 +34,9 @@ def read_cases(
     while True:
         chosen, notes = choose_cases(listed, spec, barred)
         decoded = _decode_all(chosen, spec, known, keys)
-        refuse_leaks("image", [(case.image.plain_digest, case.files) for case in decoded])
-        val = {case.image.plain_digest for case in decoded if case.files.split == "val"}
+        shown = (case for case in decoded if not case.image.is_blank)
+        refuse_leaks("image", [(case.image.plain_digest, case.files) for case in shown])
+        val = {c.image.plain_digest for c in decoded if c.files.split == "val" and c.files.drawn}
         train = [case for case in decoded if case.files.split == "train"]
         if not (repeats := [case.files.name for case in train if case.image.plain_digest in val]):
             break
@@ -96,15 +98,19 @@ def _dimensions(files: ListedCase) -> int | None:
 
 
 def _decode(spec: DataSpec, known: set[int], keys: _Keys, files: ListedCase) -> DecodedCase:
-    image = decode_image(files.images, keys(files.images), _dimensions(files))
-    grid = Grid(files.image, tuple(image.shape[:-1]), image.geometry)
-    mask = decode_mask(files.mask, keys((files.mask,)), grid, spec.colours, known)
-    within = decode_mask(files.within, keys((files.within,)), grid) if files.within else None
+    try:
+        image = decode_image(files.images, keys(files.images), _dimensions(files))
+        grid = Grid(files.image, tuple(image.shape[:-1]), image.geometry)
+        mask = decode_mask(files.mask, keys((files.mask,)), grid, spec.colours, known)
+        within = decode_mask(files.within, keys((files.within,)), grid) if files.within else None
+    except Misfit as error:  # whose own remedies are options of `score`
+        raise UserError(f"{error.difference} Save all of a case's files on one grid.") from error
     if within and not within.present:
         raise UserError(
             f"{files.within} is a field of view that marks nothing, so no pixel of {files.name} "
             "would count. Make it white where they do."
         )
-    if spec.spacing and not image.geometry:
-        image = replace(image, place=spaced(spec.spacing, len(mask.shape), files.image).to_json())
+    if spec.spacing:
+        geometry = spaced(spec.spacing, len(mask.shape), files.image, image.geometry)
+        image = replace(image, place=geometry.to_json())
     return DecodedCase(files, image, mask, within)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 
 from workbench.data.decoding import DecodedCase, relabelled
 from workbench.data.labels import Labels
@@ -44,9 +45,22 @@ def number_segments(
         cases.append(case._replace(mask=relabelled(case.mask, lookup)))
     notes = [f"These segments are not among the structures, and count as background: {left_out}."]
     numbered = Labels(classes, list(names) == [1], regions if shared else {})
-    return cases, numbered, notes if left_out else []
+    return cases, numbered, notes * bool(left_out) + _absences(decoded, names)
 
 
+def _absences(decoded: Sequence[DecodedCase], names: dict[int, str]) -> list[str]:
+    """A structure that nobody drew looks just like one that is not there."""
+    lacking = [
+        f"{name} in {case.files.name}"
+        for case in decoded
+        for drawn in [set(map(_plain, case.mask.segments or ()))]
+        for name in names.values()
+        if _plain(name) not in drawn
+    ]
+    return [f"With no file or segment, these count as absent: {some(lacking)}."] * bool(lacking)
+
+
+@cache
 def _plain(name: str) -> str:
     from workbench.formats.tables import folded
 

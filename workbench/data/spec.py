@@ -105,19 +105,28 @@ class DataSpec:
 
     @property
     def splits_file(self) -> Path | None:
-        """The file that `folds` names, if it names one. It may have moved with the data."""
+        """The file that `folds` names, if it names one."""
         if not (isinstance(self.folds, str) and self.folds.lower().endswith(".json")):
             return None
-        given, home = Path(self.folds), Path(self.root or Path(self.manifest or "").parent)
-        for path in home / given, home / given.name:
-            if path.is_file():
-                return path
-        raise UserError(f"folds: there is no file {given}, here or in {home}. Check the path.")
+        return Path(self.root or Path(self.manifest or "").parent) / self.folds
 
     def moved_to(self, path: Path | None) -> "DataSpec":
         """The same data at another place: a folder, or a manifest."""
         if path is None or self.layout == "synthetic":
             return self
+        return self._with_files_in(path if path.is_dir() else path.parent)._rooted_at(path)
+
+    def _with_files_in(self, folder: Path) -> "DataSpec":
+        """A splits file or a dataset.json that is gone may have moved with the data."""
+        named = {key: Path(str(getattr(self, key))) for key in ("folds", "structures")}
+        moved: dict[str, Any] = {
+            key: str(folder / file.name)
+            for key, file in named.items()
+            if file.is_absolute() and not file.exists() and (folder / file.name).exists()
+        }
+        return replace(self, **moved)
+
+    def _rooted_at(self, path: Path) -> "DataSpec":
         if self.layout != "csv":
             return replace(self, root=str(path))
         if not path.is_dir():

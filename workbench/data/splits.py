@@ -48,14 +48,29 @@ def choose_cases(
         chosen[split] = take(in_turns(_subjects(listed[split]), balance), wanted[split])
     if not chosen["train"]:
         raise UserError("Every training image repeats a validation image. Add other cases.")
-    for split in SPLITS:
-        if not partial:
+    if not partial:
+        for split in SPLITS:
             require_number(split, len(chosen.get(split, [])), wanted[split])
     if short := [split for split in SPLITS if len(chosen.get(split, [])) < (wanted[split] or 0)]:
         used = " and ".join(f"{len(chosen[s])} of {wanted[s]} {WORDS[s]} cases" for s in short)
         notes.append(f"The data is smaller than the settings ask for: using {used}.")
     ordered = (sorted(chosen.get(split, []), key=lambda case: case.name) for split in SPLITS)
     return list(chain(*ordered)), notes
+
+
+def as_recorded(
+    cases: Sequence[ListedCase], spec: DataSpec, scored: Collection[tuple[str, str]]
+) -> tuple[list[ListedCase], DataSpec]:
+    """Cases in the splits that a record gives them, and a spec that draws no others."""
+    listed = {(case.split, case.name) for case in cases}
+    drawn = {name: split for split, name in scored if (split, name) not in listed}
+    train = [case for case in cases if case.split == "train"]
+    kept = [case for case in cases if (case.split, case.name) in scored]
+    kept += [replace(c, split=drawn[c.name], drawn=True) for c in train if c.name in drawn]
+    train = [case for case in train if case.name not in drawn]
+    balance = attribute_named(cases, spec.balance, "data.balance")
+    used = take(in_turns(_subjects(train), balance), spec.train_cases)
+    return used + kept, replace(spec, train_cases=None, val_cases=None, test_cases=None)
 
 
 def require_number(split: str, found: int, wanted: int | None, where: str = "the data") -> None:
@@ -207,6 +222,8 @@ def refuse_leaks(what: str, keyed: Iterable[tuple[str | None, ListedCase]]) -> N
     if leaks:
         listing = "".join(f"\n  {leak}" for leak in leaks[:MOST_SHOWN])
         rest = f"\n  and {len(leaks) - MOST_SHOWN:,} more" if len(leaks) > MOST_SHOWN else ""
+        if what == "subject":
+            rest += "\nIf these are not subjects, add data.subject=COLUMN or data.subject=none."
         raise UserError(
             f"The same {what} is on two sides of a split, a leak that would flatter every score. "
             f"Keep each on one side:{listing}{rest}"

@@ -109,7 +109,8 @@ def _folder_cases(split: str, folder: Path) -> list[ListedCase]:
         raise UserError(
             f"{folder} holds {held or 'nothing'}, but data=folder needs images and their masks "
             "there: the folders images and masks, or files such as x.png beside x_mask.png. "
-            "data=csv takes any other arrangement, from a table of paths."
+            "data=nnunet takes imagesTr and labelsTr, and data=csv any other arrangement, from a "
+            "table of paths."
         )
     pictures = {name: path for name, path in files.items() if name not in marks}
     references: dict[str, Path] = {}

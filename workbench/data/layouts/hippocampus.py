@@ -10,7 +10,8 @@ from workbench.messages import UserError
 
 def list_cases(spec: DataSpec) -> list[ListedCase]:
     cases = nnunet.list_cases(spec)
-    return cases if any("subject" in case.attributes for case in cases) else _paired(cases)
+    settled = spec.subject or any("subject" in case.attributes for case in cases)
+    return cases if settled else _paired(cases)
 
 
 def _paired(cases: list[ListedCase]) -> list[ListedCase]:

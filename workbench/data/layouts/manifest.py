@@ -1,5 +1,6 @@
 """data=csv: a table with a row for each case."""
 
+import os
 import re
 from collections.abc import Hashable, Sequence
 from pathlib import Path
@@ -9,10 +10,10 @@ import pandas as pd
 from workbench.data.spec import DataSpec, ListedCase
 from workbench.data.subjects import case_attributes
 from workbench.formats.extensions import extension
-from workbench.formats.tables import normalise_split, read_table, respell
+from workbench.formats.tables import SPLITS, folded, normalise_split, read_table, respell
 from workbench.messages import UserError, some
 
-IMAGE_COLUMN = re.compile(r"image([-_. ].+|\d+)?", re.IGNORECASE)
+IMAGE_COLUMN = re.compile(r"image([-_. ].+|\d+)", re.IGNORECASE)
 
 
 def list_cases(spec: DataSpec) -> list[ListedCase]:
@@ -24,8 +25,9 @@ def list_cases(spec: DataSpec) -> list[ListedCase]:
     root = spec.folder() if spec.root else manifest.parent
     table = respell(read_table(manifest, ["case", "mask"]), ["image", "split", "within"])
     if "split" not in table:
+        _refuse_other_split_column(table, manifest)
         table["split"] = "train"
-    channels = _image_columns(table, manifest)
+    channels = _image_columns(table, manifest, root)
     own = ["case", *channels, "mask", "split", *{"within"}.intersection(table)]
     attributes = row_attributes(table, own, manifest, spec)
     cases = []
@@ -34,7 +36,7 @@ def list_cases(spec: DataSpec) -> list[ListedCase]:
             if blank := [column for column in own if not row[column] and column != "within"]:
                 raise UserError(f"{some(blank)} is blank. Fill it in, or remove the row.")
             keys = [key for key in (*channels, "mask", "within") if row.get(key)]
-            files = {key: root / row[key].replace("\\", "/") for key in keys}
+            files = {key: _path(root, row[key]) for key in keys}
             if lost := [path for path in files.values() if not path.exists()]:
                 raise UserError(f"there is no file {lost[0]}. Relative paths start at {root}.")
             if twins := [key for key in keys if key != "mask" and files[key] == files["mask"]]:
@@ -49,23 +51,47 @@ def list_cases(spec: DataSpec) -> list[ListedCase]:
     return cases
 
 
-def _image_columns(table: pd.DataFrame, manifest: Path) -> list[str]:
-    """`image` or, without it, those such as image_t1 and image_t2. image_quality holds no files."""
+def _refuse_other_split_column(table: pd.DataFrame, manifest: Path) -> None:
+    """Or its test cases would be trained on."""
+    for name in table:
+        words = set(map(folded, table[name].unique()))
+        if words.intersection(SPLITS["train"]) and words.intersection(
+            SPLITS["test"] + SPLITS["val"]
+        ):
+            raise UserError(
+                f"{manifest}: the column {name} seems to give each case's split. Rename it "
+                "`split`. If it does not, add a `split` column that says train for every case."
+            )
+
+
+def _image_columns(table: pd.DataFrame, manifest: Path, root: Path) -> list[str]:
+    """`image`, or such as image_t1 and image_t2. image_quality holds no paths, so is not one."""
+    others = [name for name in table if IMAGE_COLUMN.fullmatch(name)]
+
+    def is_there(cell: str) -> bool:
+        # Path.exists would raise on a long remark.
+        return bool(cell) and os.path.exists(_path(root, cell))  # noqa: PTH110
+
     if "image" in table:
-        named = [name for name in table if re.fullmatch(r"(?i)image[-_. ]?\d*", name)]
-    else:
-        named = [name for name in table if IMAGE_COLUMN.fullmatch(name)]
-    named = [
-        name
-        for name in named
-        if name == "image" or any(extension(Path(cell)) or "/" in cell for cell in table[name])
-    ]
-    if not named:
+        if unclear := [
+            n for n in others if any(map(is_there, table[n][table[n] != table["image"]]))
+        ]:
+            raise UserError(
+                f"{manifest}: {some(unclear)} may be another channel. If so, rename `image` too, "
+                "as image_1. If not, give it a name that does not start with `image`."
+            )
+        return ["image"]
+    channels = [n for n in others if any(extension(Path(c)) or is_there(c) for c in table[n])]
+    if not channels:
         raise UserError(
             f"{manifest} has no column `image`, only {some(table, 12)}. Add it or, for several "
-            "channels, a column for each: image_t1, image_t2."
+            "channels, a column of paths for each: image_t1, image_t2."
         )
-    return named
+    return channels
+
+
+def _path(root: Path, cell: str) -> Path:
+    return root / cell.replace("\\", "/")
 
 
 def row_attributes(

@@ -32,7 +32,7 @@ class Description:
 
 
 def read_description(spec: DataSpec) -> Description:
-    notes = [INFERRED] if spec.layout == "hippocampus" else []
+    notes = [INFERRED] if spec.layout == "hippocampus" and not spec.subject else []
     own = spec.layout in ("nnunet", "hippocampus")
     if not (own and (path := find_entry(spec.folder(), "dataset.json"))):
         return Description(notes=notes)
@@ -54,6 +54,11 @@ def list_cases(spec: DataSpec) -> list[ListedCase]:
             "dataset.json, such as nnUNet_raw/Dataset004_Hippocampus."
         )
     cases = pair_cases("train", images, masks)
+    if not spec.spacing and (beside := cases[0].image.with_name(f"{cases[0].name}.json")).exists():
+        raise UserError(
+            f"{beside} gives a spacing, but not the order of its axes. Give it in mm along x, y "
+            "and z: 'data.spacing=[0.5,0.5,2]'."
+        )
     images, masks = (find_entry(root, name) for name in ("imagests", "labelsts"))
     if images and masks and any(masks.glob("[!.]*")):  # test images often come without labels
         cases += pair_cases("test", images, masks)
