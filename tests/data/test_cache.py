@@ -47,9 +47,9 @@ def test_other_content_is_noticed_under_the_same_name_size_and_time(tmp_path):
 
 
 def test_a_file_that_changes_while_it_is_read_leaves_nothing_behind(tmp_path, monkeypatch):
-    path, read = save(tmp_path / "x.png", photograph(1)), pictures.read_image
+    path, read = save(tmp_path / "x.png", photograph(1)), images.read_image
     with monkeypatch.context() as patch, pytest.raises(UserError, match="changed while"):
-        patch.setattr(pictures, "read_image", lambda path: read(save(path, photograph(2))))
+        patch.setattr(images, "read_image", lambda path, _: read(save(path, photograph(2))))
         decode_image(path)
     assert np.array_equal(decode_image(save(path, photograph(1))).read(), photograph(1))
 
@@ -107,7 +107,7 @@ def test_a_failed_write_is_not_cached():
 
 RACER = """
 import sys
-from workbench.formats import pictures
+from workbench.formats import images
 from workbench.data.dataset import DataSpec, load_dataset
 from workbench.files import array_digest
 print("ready", flush=True)

@@ -118,7 +118,7 @@ def test_overlapping_files_give_the_classes_that_training_cases_hold(tmp_path):
     assert_holds(dataset, dataset.cases[0], cup=CUP, disc=TRUTH)
     assert np.array_equal(dataset.cases[0].read_classes(), CLASSES)
     assert np.array_equal(dataset.cases[1].read_classes(), TRUTH)
-    assert dataset.notes == ["With no file or segment, these count as absent: cup in b."]
+    assert "absent: cup in b" in dataset.notes[0] and "3 is cup and disc" in dataset.notes[1]
 
 
 @pytest.mark.parametrize("rim", [TRUTH, TRUTH & ~CUP])

@@ -43,9 +43,13 @@ def number_segments(
         values = range(max(case.mask.present, default=0) + 1)
         lookup = [numbers[found[value]] if value in found else 0 for value in values]
         cases.append(case._replace(mask=relabelled(case.mask, lookup)))
-    notes = [f"These segments are not among the structures, and count as background: {left_out}."]
-    numbered = Labels(classes, list(names) == [1], regions if shared else {})
-    return cases, numbered, notes * bool(left_out) + _absences(decoded, names)
+    notes = _absences(decoded, names)
+    if left_out:
+        notes.append(f"These segments were not chosen, and count as background: {left_out}.")
+    if any(len(each) > 1 for each in taught):
+        key = some((f"{label} is {name}" for label, name in classes.items()), 12)
+        notes.append(f"The structures overlap. In predicted masks, {key}.")
+    return cases, Labels(classes, list(names) == [1], regions if shared else {}), notes
 
 
 def _absences(decoded: Sequence[DecodedCase], names: dict[int, str]) -> list[str]:

@@ -1,10 +1,10 @@
 """data=fives: the FIVES archive, with its diseases and quality grades."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
-from workbench.data.layouts.folder import find_entry
-from workbench.data.pairing import pair_files
+from workbench.data.layouts.folder import find_entry, pair_cases
 from workbench.data.spec import DataSpec, ListedCase
 from workbench.messages import UserError
 
@@ -27,13 +27,14 @@ def list_cases(spec: DataSpec) -> list[ListedCase]:
                 "Give the folder into which the FIVES archive was unpacked."
             )
         grades = _grades(root, split)
-        for name, (image, mask) in pair_files(images, masks).items():
+        for case in pair_cases(split, images, masks):
+            name, image = case.name, case.image
             if not re.fullmatch(r"\d+_[ADGN]", name):
                 raise UserError(f"{image} is not named like a FIVES image, such as 12_G.png.")
             if grades and name not in grades:
                 raise UserError(f"The quality workbook in {root} has no {split} row for {name}.")
             attributes = {"disease": DISEASES[name[-1]], **grades.get(name, {})}
-            cases.append(ListedCase(name, split, image, mask, attributes))
+            cases.append(replace(case, attributes=attributes))
     return cases
 
 
