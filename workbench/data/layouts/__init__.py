@@ -14,7 +14,6 @@ LAYOUTS = {
     "nnunet": ".nnunet",
     "hippocampus": ".hippocampus",
 }
-WITH_TABLES = ("csv", "nnunet", "hippocampus")
 
 
 def list_cases(spec: DataSpec) -> list[ListedCase]:
@@ -22,8 +21,10 @@ def list_cases(spec: DataSpec) -> list[ListedCase]:
         raise UserError(f"data.layout is '{spec.layout}'. Choose from {some(LAYOUTS, 9)}.")
     if spec.manifest and spec.layout != "csv":
         raise UserError(f"data={spec.layout} reads no data.manifest. Say data=csv.")
-    if spec.subject and spec.subject.lower() != "none" and spec.layout not in WITH_TABLES:
-        raise UserError(f"data={spec.layout} has no column to be the subject. Use data=csv.")
     if spec.root and spec.layout == "synthetic":
         raise UserError("data.root needs its layout too. Add data=folder, or data=nnunet.")
-    return import_module(LAYOUTS[spec.layout], __name__).list_cases(spec)
+    cases: list[ListedCase] = import_module(LAYOUTS[spec.layout], __name__).list_cases(spec)
+    named = (spec.subject or "none").lower() != "none"
+    if named and not any("subject" in case.attributes for case in cases):
+        raise UserError(f"data.subject: no table gives the cases a {spec.subject}. Use data=csv.")
+    return cases

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -42,10 +43,8 @@ def list_cases(spec: DataSpec) -> list[ListedCase]:
             if twins := [key for key in keys if key != "mask" and files[key] == files["mask"]]:
                 raise UserError(f"{files['mask']} is both {twins[0]} and mask. Correct one.")
             split, (image, *more) = normalise_split(row["split"]), map(files.__getitem__, channels)
-            others = {"more_channels": tuple(more), "within": files.get("within")}
-            cases.append(
-                ListedCase(row["case"], split, image, files["mask"], attributes[line], **others)
-            )
+            case = ListedCase(row["case"], split, image, files["mask"], attributes[line])
+            cases.append(replace(case, more_channels=tuple(more), within=files.get("within")))
         except UserError as error:
             raise UserError(f"{manifest}, line {line}: {error}") from error
     return cases
