@@ -12,11 +12,11 @@ from data_sets import digests, load, photograph, refused, write_folder
 from mask_files import TRUTH, save
 from support import cli
 
-from workbench.data import decoding
+from workbench.data import decoding, layers
 from workbench.data.cache import cache_folder, cached, trim_cache
 from workbench.data.decoding import Decoded
 from workbench.files import array_digest, file_digest
-from workbench.formats import masks, pictures
+from workbench.formats import images
 from workbench.messages import UserError
 
 
@@ -31,7 +31,7 @@ def decode_image(path):
 
 def test_a_warm_cache_loads_a_copy_without_touching_any_pixel(tmp_path, monkeypatch):
     cold = digests(load(write_folder(tmp_path / "one")))
-    for owner, reader in (pictures, "read_image"), (masks, "read_mask"), (Decoded, "read"):
+    for owner, reader in (images, "read_image"), (layers, "read_on_grid"), (Decoded, "read"):
         monkeypatch.delattr(owner, reader)
     assert digests(load(shutil.copytree(tmp_path / "one", tmp_path / "copy"))) == cold
 

@@ -65,7 +65,7 @@ def test_a_blurred_mask_is_refused_among_several_classes(tmp_path, mask, name, s
 def test_named_labels_are_never_taken_for_soft_edges(tmp_path):
     write_folder(tmp_path, SOFT)
     assert load(tmp_path).classes == 2
-    dataset = load(tmp_path, structures={str(n): f"layer {n}" for n in np.unique(SOFT)})
+    dataset = load(tmp_path, structures={str(n): f"layer {n}" for n in np.unique(SOFT)[1:]})
     assert np.array_equal(dataset.cases[0].read_reference(), SOFT)
 
 
