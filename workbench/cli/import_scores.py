@@ -128,7 +128,7 @@ def _describe(runs: "list[ImportedRun]") -> str:
     cases: dict[str, set[str]] = defaultdict(set)
     structures, metrics = {}, {}
     for run in runs:
-        scores = run.scores()
+        scores = run.scores(["case", "structure"])
         for split, names in scores.groupby("split", observed=True)["case"]:
             cases[str(split)].update(names.unique())
         structures |= dict.fromkeys(scores["structure"].unique())

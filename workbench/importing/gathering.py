@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from workbench.formats.tables import respell
 from workbench.importing import nnunet
@@ -17,7 +18,8 @@ from workbench.importing.score_table import ScoreTable, read_scores
 from workbench.messages import UserError, note, some
 from workbench.store.record import UNDECLARED, describe_run
 
-KEYS = ["split", "case", "structure", "metric", "grid"]  # of a score within its run
+OF_THE_RUN = ("arm", "seed", "fold", "deterministic")
+KEYS = ["case", "structure", "grid"]  # with its metric and split, of a score within its run
 
 
 @dataclass
@@ -30,10 +32,16 @@ class ImportedRun:
     folds: list[str] = field(default_factory=list)  # all that its arm is known to have
     splits: Mapping[str, str] = field(default_factory=dict)  # as a file has it -> as recorded
 
-    def scores(self) -> pd.DataFrame:
-        scores = stacked([table.scores(places) for table, places in self.parts])
+    def scores(self, columns: Sequence[str] | None = None) -> pd.DataFrame:
+        """Its rows, with `metric`, `split`, and those columns or all."""
+        if columns is None:
+            held = dict.fromkeys(name for table, _ in self.parts for name in table.rows)
+            columns = ["value", "status", *(name for name in held if name not in OF_THE_RUN)]
+        scores = stacked(
+            [table.scores(places, ["split", *columns]) for table, places in self.parts]
+        )
         scores["split"] = mapped(scores["split"], lambda split: self.splits.get(split, split))
-        return scores.drop(columns=["arm", "seed", "fold", "deterministic"])
+        return scores.reset_index(drop=True)
 
     def cases(self) -> set[tuple[str, str]]:
         """Each split, as the files have it, with each of its cases."""
@@ -71,6 +79,7 @@ def gather_runs(
                 table = read_scores(path, {"fold": fold, "split": "cv"} | own, options)
             else:
                 table = read_scores(path, own, options)
+            pa.default_memory_pool().release_unused()
             first = tables[0].rows.columns if tables else ()
             tables.append(replace(table, rows=respell(table.rows, first)))
     _declare_origin(tables)
@@ -85,8 +94,9 @@ def gather_runs(
 
 def _declare_origin(tables: Sequence[ScoreTable]) -> None:
     """Scores with no definition get a digest of the values alone, which gives away no name."""
-    values = np.concatenate([table.values[~np.isnan(table.values)] for table in tables])
+    values = np.concatenate([table.values.ravel() for table in tables])
     values.round(12, out=values).sort()
+    values = values[: np.searchsorted(values, np.nan)]
     digest = hashlib.sha256(b"[")  # of their list as JSON, a piece at a time
     for start in range(0, len(values), 2**14):
         piece = ", ".join(map(repr, values[start : start + 2**14].tolist()))
@@ -184,16 +194,15 @@ def _held_out_split(runs: Sequence[ImportedRun]) -> dict[str, str]:
 
 
 def _refuse_repeats(run: ImportedRun) -> None:
-    scores = run.scores()
-    numbers = _numbered(scores[KEYS])
-    ordered = np.sort(numbers)
-    if len(repeats := ordered[1:][ordered[1:] == ordered[:-1]]):
-        same = np.flatnonzero(numbers == repeats[0])
-        ends = np.cumsum([len(table.scores(places)) for table, places in run.parts])
-        files = (run.parts[part][0].path for part in np.searchsorted(ends, same, "right"))
-        lines = (
-            f"{file}, line {line}" for file, line in zip(files, scores.index[same], strict=True)
+    scores = run.scores(KEYS)
+    (numbers := _numbered(scores)).sort()
+    if len(repeats := numbers[1:][numbers[1:] == numbers[:-1]]):
+        same = np.flatnonzero(_numbered(scores) == repeats[0])
+        origins = (
+            (table.path, line) for table, places in run.parts for line in table.lines(places)
         )
+        wanted = set(same[:100])
+        lines = (f"{path}, line {line}" for n, (path, line) in enumerate(origins) if n in wanted)
         first = scores.iloc[same[0]]
         raise UserError(
             f"{some(lines)}: {run.arm} at {describe_run(run.seed, run.fold)} has {first['metric']} "

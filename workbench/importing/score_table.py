@@ -1,13 +1,15 @@
 """One file of outside scores, checked, and held in little memory."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from workbench.data.subjects import NO_SUBJECT, case_attributes
 from workbench.formats.tables import MISSING, folded, read_splits
@@ -47,14 +49,23 @@ class ScoreTable:
     metrics: list[str]
     directions: dict[str, int]  # of the metrics that are not ours
 
-    def scores(self, places: np.ndarray) -> pd.DataFrame:
-        """A row for each score of these rows."""
-        held = self.metric_codes[places] >= 0
-        return self.rows.take(places.repeat(held.sum(axis=1))).assign(
-            metric=from_codes(self.metric_codes[places][held], self.metrics),
-            value=self.values[places][held],
-            status=from_codes(self.statuses[places][held], STATUSES),
-        )
+    def scores(self, places: np.ndarray, columns: Iterable[str]) -> pd.DataFrame:
+        """A row for each score of these rows: its metric, and any of `columns` that there are."""
+        codes = self.metric_codes[places].ravel()
+        held = slice(None) if (codes >= 0).all() else codes >= 0
+        scores: dict[str, Any] = {"metric": from_codes(codes[held], self.metrics)}
+        for name in columns:
+            if name == "value":
+                scores[name] = self.values[places].ravel()[held]
+            elif name == "status":
+                scores[name] = from_codes(self.statuses[places].ravel()[held], STATUSES)
+            elif name in self.rows:
+                scores[name] = self.rows[name].array[places].repeat(self.values.shape[1])[held]
+        return pd.DataFrame(scores, copy=False)
+
+    def lines(self, places: np.ndarray) -> pd.Index:
+        """The line of each of those scores."""
+        return self.rows.index[places].repeat((self.metric_codes[places] >= 0).sum(axis=1))
 
     def among(self, metrics: list[str]) -> np.ndarray:
         return np.array([*(name in metrics for name in self.metrics), False])[self.metric_codes]
@@ -79,6 +90,7 @@ def read_scores(path: Path, given: Mapping[str, str], options: TableOptions) -> 
         )
     for name in table.columns.difference([*columns, *COUNTS]):
         table[name] = categorical(table[name])
+    pa.default_memory_pool().release_unused()  # or Arrow keeps what the text took
     table = without_summaries(table, path, options.background)
     rows = _with_given(table.drop(columns=columns), path, given, options.into)
     rows = _with_attributes(_checked(rows, path), path, options)
@@ -178,12 +190,15 @@ def _with_scores(
     fractions = [name for name in metrics if (m := find_metric(name)) and m.key in FRACTIONS]
     percent = [h for h in names if "%" in h or (options.percent and names[h] in fractions)]
     marks = numbers.decimal_marks(cells)
-    values, codes = np.empty(cells.shape), np.empty(cells.shape, np.int32)
+    values, codes = (
+        np.empty(cells.shape),
+        np.empty(cells.shape, np.min_scalar_type(-len(metrics) - 1)),
+    )
     for place, name in enumerate(cells):
         column = cells[name]
         heading = rows["metric"] if "metric" in rows else constant(name, rows.index)
         places = [metrics.index(names[h]) if h in names else -1 for h in heading.cat.categories]
-        codes[:, place] = np.array(places, np.int32)[heading.cat.codes]
+        codes[:, place] = np.array(places, codes.dtype)[heading.cat.codes]
         if (lacking := (column == NOT_SCORED).to_numpy(bool)).any():
             codes[lacking, place], column = -1, column.mask(lacking, "")
         values[:, place] = numbers.read_numbers(column, path, marks)
