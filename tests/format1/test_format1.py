@@ -1,6 +1,7 @@
 """Stores that the release of format 1 wrote, against what that release printed from them."""
 
 import io
+import itertools
 import shlex
 import shutil
 import sys
@@ -9,6 +10,8 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from format1.make_fixture import BASELINE, FIXTURE, SWEEP, TABLES, WORK
 from PIL import Image
@@ -16,6 +19,7 @@ from support import cli
 
 from workbench.store.store import Store
 
+RENAMED = {r"^auc\b": "balanced_accuracy"}
 STORES = ["trained", "outside", "exported", "challenge/private/records"]
 
 
@@ -39,13 +43,13 @@ def run(command):
 
 def assert_as_released(command, name):
     ours = pd.read_csv(io.StringIO(run(f"{command} --format csv").out))
-    released = pd.read_csv(f"expected/{name}.csv")
+    released = pd.read_csv(f"expected/{name}.csv").replace(RENAMED, regex=True)
     pd.testing.assert_frame_equal(ours[released.columns], released, rtol=1e-9)
 
 
 @pytest.mark.parametrize("name", TABLES)
 def test_a_table_is_as_released(name):
-    assert_as_released(TABLES[name], name)
+    assert_as_released(TABLES[name].replace("auc", "balanced_accuracy"), name)
 
 
 @pytest.mark.parametrize("store", STORES)
@@ -75,6 +79,34 @@ def test_what_format_1_did_not_record_is_filled_in():
     imported = scores["arm"] == "published"
     assert set(scores.loc[imported, "case_fold"]) == {"0", "1"} and set(scores["fold"]) == {""}
     assert set(scores.loc[~imported, "reference_spacing"]) == {"0.8 x 0.8 x 2.5"}
+
+
+def with_column(store, name, values):
+    """Another copy of a store, as if its cases had been recorded with one more attribute."""
+    copy = shutil.copytree(store, name)
+    for path in Path(copy).glob("*/seed-*/scores.parquet"):
+        table = pq.read_table(path)
+        column = pa.array(map(values, table["case"].to_pylist()), pa.string())
+        pq.write_table(table.append_column(name, column), path)
+    return copy
+
+
+def test_stored_patients_are_counted():
+    cases = sorted(Store("outside").scores()["case"].unique())
+    patients = dict(zip(cases, itertools.cycle(["P0", "P1", "p0"])))
+    options = "--trust-imports --format csv"
+    store = with_column("outside", "PatientNo", patients.get)
+    assert set(run(f"compare {store} {options}").frame["subjects"]) == {2}
+    store = with_column("outside", "scan", patients.get)
+    assert "--attributes" in cli("compare", store, *options.split()).err
+    pd.DataFrame({"case": cases, "subject": ""}).to_csv("none.csv", index=False)
+    assert run(f"compare {store} {options} --attributes none.csv").frame["subjects"].isna().all()
+
+
+def test_repeating_an_import_changes_nothing():
+    before = Store("outside").scores()
+    run("import published.csv --into outside --arm published --deterministic")
+    pd.testing.assert_frame_equal(Store("outside").scores(), before)
 
 
 def test_rescoring():

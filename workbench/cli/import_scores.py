@@ -122,6 +122,8 @@ def command(
 
 
 def _describe(runs: "list[ImportedRun]") -> str:
+    from workbench.importing.gathering import cases_of
+
     facts = [f"seed {some(sorted({run.seed for run in runs}), 10)}"]
     if folds := dict.fromkeys(run.fold for run in runs if run.fold):
         facts.append(f"fold {some(folds, 10)}")
@@ -129,8 +131,8 @@ def _describe(runs: "list[ImportedRun]") -> str:
     structures, metrics = {}, {}
     for run in runs:
         scores = run.scores(["case", "structure"])
-        for split, names in scores.groupby("split", observed=True)["case"]:
-            cases[str(split)].update(names.unique())
+        for split, names in cases_of(scores).items():
+            cases[split].update(names)
         structures |= dict.fromkeys(scores["structure"].unique())
         metrics |= dict.fromkeys(scores["metric"].unique())
     facts.append(some(count(len(names), f"{split} case") for split, names in sorted(cases.items())))

@@ -46,11 +46,23 @@ class ImportedRun:
     def cases(self) -> set[tuple[str, str]]:
         """Each split, as the files have it, with each of its cases."""
         pairs = (table.rows[["split", "case"]].take(places) for table, places in self.parts)
-        return {pair for each in pairs for pair in each.drop_duplicates().itertuples(False, None)}
+        return {(s, case) for rows in pairs for s, own in cases_of(rows).items() for case in own}
 
     @property
     def attributes(self) -> list[str]:
         return [name for table, _ in self.parts for name in table.rows if name not in ROLES]
+
+
+def cases_of(scores: pd.DataFrame) -> dict[str, list[str]]:
+    """By split."""
+    splits, cases = scores["split"].cat, scores["case"].cat
+    held = np.zeros((len(splits.categories), len(cases.categories)), bool)
+    held[splits.codes, cases.codes] = True
+    return {
+        split: list(cases.categories[own])
+        for split, own in zip(splits.categories, held, strict=True)
+        if own.any()
+    }
 
 
 def gather_runs(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from workbench.files import value_digest
-from workbench.importing.gathering import ImportedRun
+from workbench.importing.gathering import ImportedRun, cases_of
 from workbench.messages import UserError, some
 from workbench.scoring.copies import refuse_copies
 from workbench.scoring.outside import outside_arm
@@ -22,8 +22,7 @@ class _ImportedScores(ScoredRun):
     @property
     def cases_digest(self) -> str:
         """By their names, since the references are unknown."""
-        cases = self.rows.groupby("split", observed=True)["case"].unique()
-        return value_digest({split: sorted(names) for split, names in cases.items()})
+        return value_digest({split: sorted(names) for split, names in cases_of(self.rows).items()})
 
 
 def record_runs(store: Path, runs: Sequence[ImportedRun]) -> None:
