@@ -258,6 +258,11 @@ def test_trainers_folders_are_recorded_as_folds(tmp_path, store):
     assert arms == dict.fromkeys(["2d", "3d"], ([1], list("01234")))
     scores = Store(store).scores()
     assert set(scores["split"]) == {"cv"} and (scores["case"].str[1] == scores["fold"]).all()
+    table = cli("compare", store, "--format", "csv")
+    assert list(table.frame["verdict"]) == ["baseline", "better"]
+    (tmp_path / "cases.csv").write_text(cli("cases", store, "--format", "csv").out)
+    cli("import", tmp_path / "cases.csv", "--into", tmp_path / "again")
+    assert cli("compare", tmp_path / "again", "--format", "csv").out == table.out
 
 
 def test_an_unfinished_fold_is_known_to_be_lacking(tmp_path, store):

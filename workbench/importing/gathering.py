@@ -127,8 +127,12 @@ def _runs(tables: Sequence[ScoreTable]) -> list[ImportedRun]:
     }
     runs: dict[tuple[str, int, str | None], ImportedRun] = {}
     for table in tables:
-        for (arm, seed, fold), places in _groups(table.rows[["arm", "seed", "fold"]]):
-            key = arm, int(seed), None if arm in fixed else fold or None
+        keys = table.rows[["arm", "seed", "fold"]]
+        if fixed:  # such an arm has one run, on the cases of every fold
+            folds = keys["fold"].mask(where(keys["arm"], fixed.__contains__))
+            keys = keys.assign(fold=folds)
+        for (arm, seed, fold), places in _groups(keys):
+            key = arm, int(seed), None if pd.isna(fold) else fold or None
             runs.setdefault(key, ImportedRun(*key, arm in fixed)).parts.append((table, places))
     return list(runs.values())
 
@@ -146,7 +150,7 @@ def _numbered(keys: pd.DataFrame) -> np.ndarray:
     """One number for each combination of names."""
     numbers = np.zeros(len(keys), np.int64)
     for name in keys:
-        numbers *= len(keys[name].cat.categories)
+        numbers *= len(keys[name].cat.categories) + 1  # a missing name has the code -1
         numbers += keys[name].cat.codes.to_numpy()
     return numbers
 
