@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 import SimpleITK
+from data_sets import load
 from mask_files import dice, refusal, save_volume, score, values
 from matplotlib.path import Path as Outline
 from support import cli
@@ -236,3 +237,14 @@ def test_no_patient_tag_reaches_a_record_or_a_message(home, tmp_path):
     said = "".join(each.out + each.err for each in results)
     for secret in "^".join(SECRETS.values()).split("^"):
         assert secret not in said and secret.encode() not in kept
+
+
+@pytest.mark.parametrize("save", [save_segmentation, save_contours])
+def test_series_and_their_structures_make_a_data_set(home, save):
+    for case in range(5):
+        save_series(home / "images" / f"case{case}", SCAN + case)
+        save(home / "masks" / f"case{case}.dcm", liver=LIVER, tumour=TUMOUR)
+    case = load(home).cases[0]
+    assert case.read_image().shape == (*SCAN.shape, 1) and np.allclose(case.geometry.affine, RAS)
+    assert np.array_equal(case.read_classes() != 0, LIVER)
+    assert read_layers(home / "masks" / "case0.dcm").shape == SCAN.shape

@@ -22,7 +22,7 @@ def fill_contours(
         planes = np.unique([round(each[0, axis]) for each in contours])
         if not astray[axis] <= PLANE_SLACK:
             raise ValueError("do not lie in the slices of")
-        if not clip and len(planes) > 2 and np.diff(planes).min() > 1:
+        if len(planes) > 2 and np.diff(planes).min() > 1:
             raise ValueError("lie further apart than the slices of")
         points = np.concatenate(contours)
         beyond = (points < -1).any() or (points > shape).any()

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.formats.extensions import dicom_files
+from workbench.formats.extensions import dicom_files, stem
 from workbench.formats.fitting import DRIFT_SLACK, SKEW_SLACK
 from workbench.formats.geometry import Geometry, Grid, from_lps, refuse_oversized
 from workbench.messages import UserError
@@ -119,12 +119,14 @@ def read_series(folder: Path, uid: str | None = None) -> tuple[list[Path], Grid]
 def grid_drawn_on(path: Path, uids: Sequence[str]) -> Grid | None:
     """That of the series which a file refers to, if it lies beside the file or a folder away."""
     home = path.absolute().parent
-    for folder in (home, *_folders_in(home), *_folders_in(home.parent)) if uids else ():
+    beside = _folders_in(home.parent) if uids else []
+    namesakes = [each / name for each in beside for name in (stem(path), home.name)]
+    for folder in (home, *namesakes, *_folders_in(home), *beside) if uids else ():
         try:
             shared = _series_in(folder, folder.stat().st_mtime_ns, folder == home).intersection(
                 uids
             )
-        except (OSError, UserError):  # somebody else's folder
+        except (OSError, UserError):  # no such folder, or somebody else's
             continue
         if shared:
             return read_series(folder, min(shared))[1]

@@ -23,7 +23,7 @@ from workbench.formats.geometry import (
 from workbench.formats.raster import Segment
 from workbench.messages import UserError
 
-CHUNK = 1 << 20  # voxels
+CHUNK = 1 << 22  # voxels
 NIFTI_UNITS = {1: 1000.0, 3: 0.001}  # in millimetres, by their codes; any other means 1
 
 
