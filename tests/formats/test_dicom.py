@@ -244,7 +244,7 @@ def test_series_and_their_structures_make_a_data_set(home, save):
     for case in range(5):
         save_series(home / "images" / f"case{case}", SCAN + case)
         save(home / "masks" / f"case{case}.dcm", liver=LIVER, tumour=TUMOUR)
-    case = load(home).cases[0]
+    case = load(home, test_cases=1).cases[0]
     assert case.read_image().shape == (*SCAN.shape, 1) and np.allclose(case.geometry.affine, RAS)
     assert np.array_equal(case.read_classes() != 0, LIVER)
     assert read_layers(home / "masks" / "case0.dcm").shape == SCAN.shape

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from workbench.files import file_digest
 from workbench.formats.contours import fill_contours
 from workbench.formats.dicom_files import (
     STRUCTURES,
@@ -22,6 +24,8 @@ from workbench.formats.geometry import Geometry, Grid, from_lps, refuse_oversize
 from workbench.formats.raster import Raster, Segment
 from workbench.formats.volumes import read_itk
 from workbench.messages import UserError
+
+KEPT = 2  # decoded files of each kind, since their structures are scored one at a time
 
 
 def read_dicom_image(path: Path) -> tuple[np.ndarray, Geometry | None]:
@@ -50,8 +54,11 @@ def read_dicom_mask(path: Path, like: Grid | None, whole: bool) -> Raster:
         return Raster(path, values[..., 0], geometry)
     refuse_patient_in_path(file, header)
     if header.Modality == "SEG":
-        return _read_segmentation(file, header)
-    return _read_structure_set(file, header, like, whole)
+        return _read_segmentation(file, file_digest(file))
+    partner = None
+    if like and like.geometry and like.geometry.placed:
+        partner = like.shape, like.geometry.affine.tobytes()
+    return _read_structure_set(file, file_digest(file), partner, whole)
 
 
 def structure_names(path: Path) -> tuple[str, ...]:
@@ -80,12 +87,13 @@ def _segments(header: Any) -> list[tuple[str, int]]:
     return [(str(e.get("SegmentLabel") or e.SegmentNumber), int(e.SegmentNumber)) for e in listed]
 
 
-def _read_segmentation(path: Path, header: Any) -> Raster:
+@lru_cache(KEPT)
+def _read_segmentation(path: Path, content: str) -> Raster:
     with decoding(path, "a DICOM SEG on evenly spaced slices"):
         import highdicom
 
-        segmentation = highdicom.seg.segread(path)
-        space = segmentation.get_volume_geometry()
+        header = highdicom.seg.segread(path)
+        space = header.get_volume_geometry()
         assert space is not None
         refuse_oversized(space.spatial_shape, path)
         grid = Grid(
@@ -93,7 +101,7 @@ def _read_segmentation(path: Path, header: Any) -> Raster:
         )
 
         def read(number: int) -> np.ndarray:
-            values = segmentation.get_volume(segment_numbers=[number]).array[..., 0].T
+            values = header.get_volume(segment_numbers=[number]).array[..., 0].T
             certain = values.dtype.kind != "f" or not (values % 1).any()
             return values != 0 if certain else values.astype(np.float32)
 
@@ -117,7 +125,14 @@ def _regions(header: Any) -> list[tuple[str, list[Any]]]:
     return regions
 
 
-def _read_structure_set(path: Path, header: Any, like: Grid | None, whole: bool) -> Raster:
+@lru_cache(KEPT)
+def _read_structure_set(
+    path: Path, content: str, partner: tuple[tuple[int, ...], bytes] | None, whole: bool
+) -> Raster:
+    header, like = read_header(path), None
+    if partner:
+        affine = np.frombuffer(partner[1]).reshape(4, 4)
+        like = Grid("its image" if whole else "the other mask", partner[0], Geometry(affine))
     with decoding(path, "an RTSTRUCT"):
         uids = [
             series.SeriesInstanceUID
@@ -131,7 +146,7 @@ def _read_structure_set(path: Path, header: Any, like: Grid | None, whole: bool)
         ]
     series = None if whole else grid_drawn_on(path, uids)
     grid = series or like
-    if not (grid and grid.geometry and grid.geometry.placed):
+    if not (grid and grid.geometry):
         raise UserError(
             f"{path} holds contours and no grid. Put the series that they were drawn on in its "
             "folder, or in a folder beside it."

@@ -65,7 +65,7 @@ class Geometry:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Geometry":
         other = saved["other"] and cls.from_json(saved["other"])
-        return cls(**saved | {"affine": np.array(saved["affine"]), "other": other})
+        return cls(np.array(saved["affine"]), saved["placed"], other, saved["sform_code"])
 
     def describe(self, what: str) -> str:
         if what == "spacing":

@@ -37,7 +37,8 @@ def read_image(path: Path, dims: int | None = None) -> Scan:
     values = values.astype(depth, copy=False)
     if depth == "float32" and not np.isfinite([values.min(), values.max()]).all():
         raise UserError(f"{path} holds NaN or infinite values. Replace them with numbers.")
-    return Scan(np.require(values, requirements="CW" if values.ndim == 3 else "W"), geometry)
+    values = np.ascontiguousarray(values) if values.ndim == 3 else values
+    return Scan(np.require(values, requirements="W"), geometry)
 
 
 def label_extension(source: Path, dims: int) -> str:

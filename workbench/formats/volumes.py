@@ -59,7 +59,8 @@ def write_volume(path: Path, values: np.ndarray, geometry: Geometry | None) -> N
 
 def read_segments(path: Path, layers: int | None = None) -> tuple[tuple[Segment, ...], Grid | None]:
     """3D Slicer's segments, and the grid of the image that they were drawn on."""
-    header, segments = _nrrd_header(path), []
+    header = _nrrd_header(path)
+    segments: list[Segment] = []
     try:
         while name := header.get(f"Segment{len(segments)}_Name"):
             # Before version 4.11, each segment had a layer to itself.
