@@ -88,6 +88,14 @@ def test_a_channel_for_each_region(tmp_path):
     assert frame["value"][7] == pytest.approx(dice(truth == 2, chances[..., 1] > 0.5))
 
 
+def test_sigmoids_are_not_taken_for_a_softmax(tmp_path):
+    truth = np.dstack([TRUTH] * 2).astype("u1")
+    chances = np.stack([0.9 * truth, 0.01 * truth], -1).astype("f4")
+    paths = save_volume(tmp_path / "r.nii", truth), save_volume(tmp_path / "p.nii", chances)
+    assert "2 channels" in refusal(score(*paths))
+    assert values(score(*paths, "--labels", "1=a,2=b"))["a"] == 1
+
+
 def test_an_npz_on_other_axes_is_refused(tmp_path):
     truth = np.dstack([disc(12, 12, 8)] * 2).astype("u1")
     paths = save_volume(tmp_path / "r.nii", truth), save_volume(tmp_path / "p.nii", truth)

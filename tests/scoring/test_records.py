@@ -9,7 +9,7 @@ import pytest
 from mask_files import GUESS, TRUTH, dice, disc, refusal, save, save_volume, score, values
 from support import cli, write_arm
 
-from workbench.formats.masks import read_mask
+from workbench.formats.rasters import read_raster
 from workbench.metrics.structures import score_structures
 from workbench.scoring import replay, sources
 from workbench.scoring.case_files import FilePair
@@ -43,7 +43,9 @@ def test_a_record_holds_what_was_printed(record, store):
     assert values(record("net", "--seed", 0), "case") == values(stored(store), "case")
     (run,) = Store(store).arm("net").runs
     assert (run.seed, run.info.arm.kind, run.info.collapsed) == (0, "scored", False)
-    assert np.array_equal(read_mask(run.folder / "artifacts/masks/test/a.png").values, GUESS * 255)
+    assert np.array_equal(
+        read_raster(run.folder / "artifacts/masks/test/a.png").values, GUESS * 255
+    )
     assert cli("verify", store).status == 0
 
 

@@ -105,7 +105,8 @@ def _choose_cut(
     dataset: Dataset, arrivals: Iterator[tuple[Case, Prediction]], folder: Path
 ) -> tuple[float, list[tuple[Case, Prediction]]]:
     """Take predictions until the validation cases are in. They wait on disk, not in memory."""
-    curves, early, wanted = [], [], len(dataset.split("val"))
+    early: list[tuple[Case, Prediction]] = []
+    curves, wanted = [], len(dataset.split("val"))
     for case, prediction in arrivals:
         path = folder / f"{len(early)}.npy"
         np.save(path, planes := prediction.class_probabilities())

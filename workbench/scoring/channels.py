@@ -23,7 +23,7 @@ class Channels:
             held = list(range(size))
         elif size == len(classes) + 1:
             held = [0, *classes]
-        if not held or labels.background:
+        if not held or labels.background or (0 in held and self._lacks_background()):
             raise UserError(
                 f"{raster.source} has {count(size, 'channel')}, and the references hold "
                 f"{some(labels.structures.values())}. Give a channel for the background, 0, and "
@@ -34,6 +34,11 @@ class Channels:
     def _adds_up(self) -> bool:
         """Whether it is a softmax, which has the background among its channels."""
         return all(np.allclose(part.sum(-1), 1, atol=0.01) for part in self.raster.values)
+
+    def _lacks_background(self) -> bool:
+        """Whether these are sigmoids of structures alone, so that most pixels belong to none."""
+        sample = self.raster.values[::4, ::4]
+        return bool(sample.min() >= 0 and np.median(sample.sum(-1)) < 0.5)
 
     def likeliest(self) -> np.ndarray:
         values = self.raster.values

@@ -27,7 +27,7 @@ Side = dict[str, Named]  # by its name, whatever the spelling
 def by_structure(cases: list[FilePair], declared: Labels, how: Pairing) -> list[FilePair]:
     """A pair for each structure of each case, where some files name their structures."""
     paths = {path for files in cases for path in (files.reference, files.prediction) if path}
-    named = {path: side for path in sorted(paths) if (side := _named_in(path))}
+    named = {path: found for path in sorted(paths) if (found := _named_in(path))}
     if not named or cases[0].structure is not None:
         return cases
     names = {key: each.name for side in named.values() for key, each in side.items()}

@@ -36,16 +36,16 @@ def fold_folders(given: Sequence[Path]) -> dict[str, Path]:
 
 def in_folds(cases: Sequence[FilePair], folds: Mapping[str, Path]) -> list[FilePair]:
     """Each case in the fold that predicted it."""
-    fold_of = {folder: name for name, folder in folds.items()}
     if lacking := [files.case for files in cases if not files.prediction]:
         raise UserError(
             f"No fold predicts {some(lacking, 3)}, so there is no fold to count them against. "
             "Pass --only-predicted in place of --partial."
         )
     return [
-        replace(files, split="cv", fold=fold_of[files.prediction.parent])
+        replace(files, split="cv", fold=name)
         for files in cases
-        if files.prediction
+        for name, folder in folds.items()
+        if files.prediction and folder in files.prediction.parents
     ]
 
 

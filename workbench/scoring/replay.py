@@ -71,7 +71,7 @@ class Replay:
                 masks = masks[0] * ~truth.ignored, masks[1] * ~truth.ignored
             image = reference.of_dataset.read_image() if reference.of_dataset else None
             facts = truth.labels, truth.spacing, truth.geometry, truth.ignored
-            yield CaseArrays(image, *masks, *facts)
+            yield CaseArrays(image, masks[0], masks[1], *facts)
 
 
 @dataclass(frozen=True, eq=False)
