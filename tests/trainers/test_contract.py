@@ -62,7 +62,7 @@ def test_it_predicts_every_case_outside_train(run, dataset):
 
 
 def test_it_is_given_no_held_out_mask(arm, dataset, tmp_path, monkeypatch):
-    dataset = load_dataset(replace(dataset.spec, folds=3, train_cases=2)).of_fold("1")
+    dataset = load_dataset(replace(dataset.spec, folds=2, val_cases=12)).of_fold("1")
 
     def stop(self, task):
         raise Interrupted(task)
