@@ -444,3 +444,8 @@ def test_files_with_other_columns_join(tmp_path, store):
         ("dice", "Leeds", None, 4),
         ("hd95", "Oslo", "2", None),
     ]
+
+
+def test_a_name_typed_in_another_case_is_the_same_name(store, bring):
+    bring("arm,case,structure,dice\nunet,a,liver,.9\nUNET,b,Liver,.8\nunet,c,liver,.7\n")
+    assert set(rows_of(store, "arm", "structure")) == {("unet", "liver")}

@@ -128,7 +128,8 @@ def _describe(runs: "list[ImportedRun]") -> str:
     if folds := dict.fromkeys(run.fold for run in runs if run.fold):
         facts.append(f"fold {some(folds, 10)}")
     cases: dict[str, set[str]] = defaultdict(set)
-    structures, metrics = {}, {}
+    structures: dict[str, None] = {}
+    metrics: dict[str, None] = {}
     for run in runs:
         scores = run.scores(["case", "structure"])
         for split, names in cases_of(scores).items():

@@ -16,7 +16,7 @@ def categorical(column: pd.Series) -> pd.Series:
 
 
 def from_codes(codes: np.ndarray, names: Any) -> pd.Categorical:
-    return pd.Categorical.from_codes(codes, pd.Index(list(names), dtype=object))  # type: ignore[arg-type]
+    return pd.Categorical.from_codes(codes, pd.Index(list(names), dtype=object))
 
 
 def constant(value: object, index: pd.Index) -> pd.Series:

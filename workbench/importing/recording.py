@@ -70,7 +70,7 @@ def _write(run: ImportedRun, draft: Path, arm: ArmInfo, versions: dict[str, str]
 
 
 def _refuse_unlike(runs: Sequence[ImportedRun], held: Sequence[Run]) -> None:
-    label, seeds = runs[0].arm, {run.seed for run in [*runs, *held]}
+    label, seeds = runs[0].arm, {run.seed for run in runs} | {run.seed for run in held}
     if runs[0].deterministic and len(seeds) > 1:
         raise UserError(
             f"{label} is declared deterministic, but has the seeds {some(sorted(seeds))}. "

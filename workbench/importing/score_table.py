@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from workbench.data.subjects import NO_SUBJECT, case_attributes
-from workbench.formats.tables import MISSING, folded, read_splits
+from workbench.formats.tables import MISSING, folded, one_spelling, read_splits
 from workbench.importing import numbers
 from workbench.importing.columns import categorical, constant, from_codes, mapped, where
 from workbench.importing.layouts import COUNTS, NOT_SCORED, ROLES, TableOptions, read_layout
@@ -23,8 +23,8 @@ from workbench.metrics.formula import DIRECTIONS
 from workbench.scoring.outside import default_seed
 from workbench.store.record import CASE_FOLD, MODEL_GRID, SOURCE_GRID
 
-FRACTIONS = ("dice", "iou", "precision", "recall", "cldice", "nsd")
-FRACTIONS += ("balanced_accuracy", "roc_auc", "average_precision")
+FRACTIONS = {"dice", "iou", "precision", "recall", "cldice", "nsd"}
+FRACTIONS |= {"balanced_accuracy", "roc_auc", "average_precision"}
 STATUSES = ["ok", "missed", "absent", "undefined"]
 OK, MISSED, ABSENT, UNDEFINED = range(4)
 CHOICES = {
@@ -116,6 +116,9 @@ def _with_given(
             f"{path} has no column arm. Name the method with --arm NAME, or the column that "
             "does with --column arm=HEADING."
         )
+    if "definition" not in table:  # typed by people: UNET is unet. Our own tables are exact.
+        for name in table.columns.intersection(["arm", "structure"]):
+            table[name] = one_spelling(table[name])
     if "split" in table:
         table["split"] = categorical(read_splits(table["split"], path))
     if into and "seed" not in table:
