@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from made_runs import write_folds
 from mask_files import refusal
 from scipy import stats
 from support import cli, write_arm
@@ -148,7 +149,7 @@ def test_a_collapsed_network_scores_nothing_but_has_entered(tmp_path):
     tables = leaderboard(tmp_path).tables
     assert tables["winners"].cells()[1] == ["vessel", "*0.800", "0.000"]
     assert list(tables["margins"].frame["verdict"]) == ["needs seeds"]
-    assert "One seed of loss=cce" in tables["ranking"].notes[-1]
+    assert "One run of loss=cce" in tables["ranking"].notes[-1]
 
 
 def test_a_distance_ranks_downwards_with_no_margins_of_its_own(tmp_path):
@@ -303,3 +304,12 @@ def test_an_unstable_arm_wins_nothing_and_ranks_last(tmp_path):
     assert (last["participant"], last["best_rank"]) == ("loss=focal", 2)
     assert last["remark"].startswith("unstable (1 of 4")
     assert not tables["margins"].frame["survives"].any()
+
+
+def test_one_lucky_fold_does_not_settle_a_rank(tmp_path):
+    folds, level = np.arange(100) % 5, np.linspace(0.7, 0.9, 100)
+    write_folds(tmp_path, "loss=dice", [level], folds)
+    write_folds(tmp_path, "loss=focal", [level - 0.002 + 0.05 * (folds == 0)], folds)
+    ranking = leaderboard(tmp_path).tables["ranking"].frame
+    assert list(ranking["value"]) == pytest.approx([0.808, 0.8])
+    assert ranking["first_share"][0] == pytest.approx(1 - 0.8**5, abs=0.05)

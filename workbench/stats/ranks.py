@@ -54,13 +54,15 @@ def rank_arms(
     draws: int = DRAWS,
     weights: Sequence[np.ndarray] | None = None,
     last: Sequence[bool] | None = None,
+    folds: np.ndarray | None = None,
 ) -> Ranking:
     """Rank arrays of seeds by items, where an item is one unit's score in one cell.
 
     `cells` and `units` number each item's cell and its case or subject, from 0. Cells weigh
     alike, and `weights`, shaped as `arms`, say how much an item counts within its cell. The arms
     marked in `last` come after all others. The bootstrap draws units, the same for all arms and
-    cells, and each arm's seeds.
+    cells, and each arm's seeds. If `folds` numbers each unit's fold, it draws the folds too, since
+    each was scored by a training of its own.
     """
     random = np.random.default_rng(0)
     size, shares = units.max() + 1, weights or [np.ones_like(arm) for arm in arms]
@@ -81,8 +83,11 @@ def rank_arms(
         )
         return np.divide(sums, totals).mean(axis=1)
 
+    def drawn(number: int) -> np.ndarray:
+        return np.bincount(random.integers(number, size=number), minlength=number)
+
     def sample() -> np.ndarray:
-        uses = np.bincount(random.integers(size, size=size), minlength=size)
+        uses = drawn(size) * (1 if folds is None else drawn(folds.max() + 1)[folds])
         if all(len(arm) == 1 for arm in arms):
             return overall(*observed, uses)
         return overall(*table([random.choice(len(arm), len(arm)) for arm in arms]), uses)

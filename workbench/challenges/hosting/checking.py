@@ -17,12 +17,13 @@ from workbench.challenges.hosting.folder import Challenge
 from workbench.challenges.hosting.unpacking import mask_files, private_copy
 from workbench.data.labels import WHITES, Labels
 from workbench.data.pairing import list_files, match_names, name_files, named_by_stem
-from workbench.formats.extensions import NIFTI, extension, stem
+from workbench.formats.extensions import NIFTI, extension, is_tiff, stem
 from workbench.formats.geometry import spell_sides
 from workbench.formats.grey_levels import present_values
 from workbench.formats.masks import whole_numbers
 from workbench.formats.pictures import page_count
 from workbench.formats.rasters import Raster, read_raster
+from workbench.formats.tiffs import open_tiff
 from workbench.messages import UserError, count, some
 from workbench.scoring.aligning import align
 from workbench.scoring.anatomy3 import structure_files
@@ -127,7 +128,10 @@ def _draws_something(reference: Raster, file: Path, labels: Labels | None) -> bo
 def _read_bounded(file: Path, voxels: int) -> Raster:
     """Never inflate much more than the case's own voxels."""
     try:
-        if extension(file) in PICTURES:
+        if is_tiff(file):
+            with open_tiff(file) as tiff:
+                fits = math.prod(tiff.shape) <= 4 * voxels + HEADER_BYTES  # with colour and alpha
+        elif extension(file) in PICTURES:
             with Image.open(file, formats=sorted(set(PICTURES.values()))) as picture:
                 fits = math.prod(picture.size) * page_count(picture) <= voxels + HEADER_BYTES
         elif extension(file).endswith(".gz"):

@@ -42,16 +42,16 @@ class CellScores:
         return self.subsets[cell].units + (empty.units if empty and self.penalised else [])
 
     def items(self, arm: Arm, cell: int, by_case: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        """Scores and their weights, seeds by units. A false alarm is one more missed case.
+        """Scores and their weights, runs by units. A false alarm is one more missed case.
 
         A rightly empty prediction weighs nothing, or predicting nothing at all would score well.
         `by_case` is for ranking within each case, where it beats a false alarm.
         """
         panel, empty = self.panel, self.empty[cell]
-        scores = np.atleast_2d(panel.matrix(arm, self.subsets[cell]))
+        scores = np.vstack(panel.scores(arm, self.subsets[cell]).values)
         if not (empty and self.penalised):
             return scores, np.ones_like(scores)
-        alarms = np.atleast_2d(panel.alarms[0].matrix(arm, empty))
+        alarms = np.vstack(panel.alarms[0].scores(arm, empty).values)
         if by_case:
             entered = self.entered[panel.names[arm.id]].iloc[cell]
             added = -panel.direction * alarms if entered else np.full_like(alarms, np.nan)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from workbench.analysis.panel import FALSE_ALARMS
+from workbench.analysis.panel import FALSE_ALARMS, Panel
 from workbench.challenges.leaderboard.cell_scores import CellScores
 from workbench.challenges.leaderboard.cell_tables import number, share
 from workbench.challenges.leaderboard.means import Rules
@@ -38,8 +38,35 @@ def rank_overall(scores: CellScores, method: str = "mean-then-rank") -> Overall:
     cells = np.repeat(each, [len(scores.units(cell)) for cell in each])
     units, names = pd.factorize(np.array([unit for cell in each for unit in scores.units(cell)]))
     last = [arm in panel.unstable for arm in panel.arms]
-    ranking = rank_arms(arms, cells, units, panel.direction, rank_first, weights=weights, last=last)
+    ranking = rank_arms(
+        arms,
+        cells,
+        units,
+        panel.direction,
+        rank_first,
+        weights=weights,
+        last=last,
+        folds=_folds(panel, names),
+    )
     return Overall(scores, rank_first, ranking, len(names))
+
+
+def _folds(panel: Panel, units: np.ndarray) -> np.ndarray | None:
+    """Each unit's fold, where an arm has no other seed to show its training's noise."""
+    for arm in panel.arms:
+        folds = {
+            unit: fold
+            for each in (*(own for own in panel.alarms[:1] if arm in own.arms), panel)
+            if (held_out := each.layouts[arm.id].held_out) is not None and len(held_out) == 1
+            for unit, fold in zip(
+                np.take(each.everything.units, each.everything.unit_of_row),
+                held_out[0],
+                strict=True,
+            )
+        }
+        if folds:
+            return pd.factorize(np.array([folds.get(unit, "") for unit in units]))[0]
+    return None
 
 
 def ranking_table(overall: Overall, rules: Rules) -> Table:
@@ -87,14 +114,14 @@ def ranking_table(overall: Overall, rules: Rules) -> Table:
         notes.append("The ranks rest on one case or subject, so they have no range.")
     else:
         drawn = f"{panel.unit}s"
-        drawn += ", and of each arm's seeds" * any(len(arm.seeds) > 1 for arm in panel.arms)
+        drawn += ", and of each arm's runs" * any(len(arm.runs) > 1 for arm in panel.arms)
         notes.append(
             f"The range holds 95% of the ranks in {len(ranking.draws):,} bootstrap samples of the "
             f"{drawn}. First: the share of samples in which it comes first."
         )
-    if lone := [a for a in panel.arms if len(a.seeds) == 1 and not a.info.deterministic]:
+    if lone := panel.with_one_run:
         notes.append(
-            f"One seed of {some(panel.names[arm.id] for arm in lone)}, so the ranges leave out its "
+            f"One run of {some(panel.names[arm.id] for arm in lone)}, so the ranges leave out its "
             "seed noise. An entry that has none is recorded with --deterministic."
         )
     columns = [
