@@ -86,7 +86,7 @@ def test_structures_with_a_file_each_share_a_picture():
         for name, (truth, guess) in rows.items()
     ]
     view = case_view(parts)
-    assert named(view, "errors") == ["right", "wrong structure", "missed", "false alarm", None]
+    assert named(view, "errors") == ["right", "wrong structure", "missed", "extra", None]
     assert named(view, "prediction") == ["liver", "vein", "vein", "vein", None]
 
 
@@ -96,7 +96,7 @@ def test_regions_are_judged_as_they_are_scored_and_ignored_pixels_are_marked():
     ignored = np.array([[0, 0, 0, 0, 1, 0]], bool)
     view = case_view([CaseArrays(None, truth, guess, labels, ignored=ignored)])
     assert named(view, "reference")[:4] == ["whole", "core", "core", "whole"]
-    assert named(view, "errors")[:4] == ["right", "right", "missed", "false alarm"]
+    assert named(view, "errors")[:4] == ["right", "right", "missed", "extra"]
     assert "ignored" in view.errors and view.pictures["errors"][0, 4:].any(axis=1).tolist() == [
         1,
         0,

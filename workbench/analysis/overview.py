@@ -60,7 +60,7 @@ def cost_table(panel: Panel) -> Table | None:
             "arm": panel.names[arm.id],
             "runs": len(seconds),
             "steps": _span(f"{n:,}" for n in _facts(arm, "steps")),
-            "weights kept from step": _span(f"{n:,}" for n in _facts(arm, "kept_step")),
+            "kept step": _span(f"{n:,}" for n in _facts(arm, "kept_step")),
             "one run": duration(sum(seconds) / len(seconds)),
             "all runs": duration(sum(seconds)),
             "ended at": ", ".join(
@@ -74,9 +74,15 @@ def cost_table(panel: Panel) -> Table | None:
     ]
     if not rows:
         return None
-    numeric = ("runs", "steps", "weights kept from step", "one run", "all runs")
-    columns = [Column(key, key, "" if key in numeric else None) for key in rows[0]]
-    notes = [f"The runs took {duration(sum(map(sum, times.values())))} in all."]
+    numeric = ("runs", "steps", "kept step", "one run", "all runs")
+    columns = [
+        Column(key, key, "" if key in numeric else None)
+        for key in rows[0]
+        if any(row[key] for row in rows)
+    ]
+    notes = [
+        f"The runs took {duration(sum(map(sum, times.values())))} in all. The weights that were scored are those of the kept step."
+    ]
     if outside := [panel.names[arm.id] for arm, seconds in times.items() if not seconds]:
         notes.append(f"Made elsewhere, at an unknown cost: {some(outside, 12)}.")
     return Table(pd.DataFrame(rows), "What the training took", columns, notes)
@@ -151,10 +157,18 @@ def arm_differences(arms: Sequence[Arm], names: Mapping[str, str]) -> dict[str, 
 
 
 def _settings(arm: Arm) -> dict[str, str]:
-    """With the threshold, which is chosen when scoring and is part of the method."""
-    given = {key: term(key, value) for key, value in arm.settings.items() if value is not None}
-    cuts = sorted(run.info.threshold for run in arm.runs if run.info.threshold is not None)
-    return given | ({"threshold": f"threshold={_span(f'{cut:g}' for cut in cuts)}"} if cuts else {})
+    """As `key=value`, with what was planned for an `auto`, which may differ between folds."""
+    plans = [run.info.training.plan for run in arm.runs if run.info.training] or [{}]
+
+    def spelt(key: str, value: object) -> str:
+        values = (term("", plan.get(key, value))[1:] for plan in plans)
+        return f"{key}={' or '.join(dict.fromkeys(values))}"
+
+    return {
+        key: spelt(key, value)
+        for key, value in arm.settings.items()
+        if value is not None and not str(value).startswith("workbench.")
+    }
 
 
 def _short(commit: str) -> str:

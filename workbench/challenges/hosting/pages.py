@@ -125,13 +125,16 @@ def _mean_frame(scores: Sequence[CellScores]) -> pd.DataFrame:
 
 
 def _cell_tables(entries: Entries, scores: Sequence[CellScores]) -> list[Table]:
-    first, columns = scores[0].panel, _columns(["participant"], scores)
-    return [
-        Table(
-            rows.sort_values(first.metric, ascending=first.direction < 0), cell_name(cell), columns
+    first, tables = scores[0].panel, []
+    for cell, rows in _mean_frame(scores).groupby(entries.keys, sort=False):
+        alarms = FALSE_ALARMS in rows and bool(rows[FALSE_ALARMS].count())
+        rows = rows.sort_values(first.metric, ascending=first.direction < 0)
+        notes = [f"Of these means, that of {first.metric} counts false alarms as misses."]
+        notes *= alarms and scores[0].penalised
+        tables.append(
+            Table(rows, cell_name(cell), _columns(["participant"], scores, alarms), notes)
         )
-        for cell, rows in _mean_frame(scores).groupby(entries.keys, sort=False)
-    ]
+    return tables
 
 
 def _case_tables(entries: Entries, scores: Sequence[CellScores]) -> list[Table]:

@@ -38,7 +38,7 @@ def cell_tables(
 ) -> dict[str, Table]:
     won = rules.winners(means)
     legend = [rules.describe(means)]
-    legend += [f"{NOT_ENTERED}: nothing delivered."] * (not means.entered.all(axis=None))
+    legend += ["A dash means that nothing was delivered."] * (not means.entered.all(axis=None))
     tables: dict[str, Table] = {"winners": _cell_table(means, won, f"Mean {means.heading}", legend)}
     if alarms:
         notes = [
@@ -52,7 +52,7 @@ def cell_tables(
         names = "; ".join(map(cell_name, differ.index[differ]))
         notes = [
             f"* wins on {means.metric}.",
-            f"Lower is better. Where no winner has the lowest distance: {names or 'nowhere'}.",
+            "Lower is better." + f" No winner has the lowest distance in: {names}." * bool(names),
         ]
         tables["distances"] = _cell_table(
             distances, won, f"Mean {distances.heading}", notes, differ

@@ -1,11 +1,14 @@
 """Whether each win and tie survives the paired interval."""
 
 import math
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
 
-from workbench.analysis.compare import COLUMNS, paired_frame
+from workbench.analysis.columns import spelt
+from workbench.analysis.compare import COLUMNS
+from workbench.analysis.judging import paired_frame
 from workbench.analysis.panel import FALSE_ALARMS
 from workbench.challenges.leaderboard.cell_scores import CellScores
 from workbench.challenges.leaderboard.means import Rules
@@ -24,23 +27,28 @@ def margin_table(scores: CellScores, rules: Rules) -> Table | None:
     frames = [_margins(scores, cell, won[cell], rules) for cell in cells]
     if not (frames := [frame for frame in frames if len(frame)]):
         return None
-    keys = [*scores.entered.index.names, "best", "participant", "outcome"]
-    frame = pd.concat(frames, ignore_index=True)[[*keys, *FACTS]]
-    keys += ["metric"] * (frame["metric"].nunique() > 1)
+    cell = list(map(str, scores.entered.index.names))
+    frame = pd.concat(frames, ignore_index=True)[[*cell, "best", "participant", "outcome", *FACTS]]
+    several = frame["metric"].nunique() > 1
     words = {True: "yes", False: "no"}
     columns = [
-        *(Column(key, "against" if key == "participant" else key) for key in keys),
+        *(Column(key, key, group=itemgetter(key)) for key in cell),
+        Column("best", "best", group=itemgetter("best")),
+        Column("participant", "against"),
+        Column("outcome", "outcome"),
+        *[Column("metric", "metric", lambda row: spelt(row["metric"]), text=True)] * several,
         *(COLUMNS[key] for key in ("difference", "interval", "verdict")),
         Column("survives", "survives", lambda row: words.get(row["survives"], "")),
     ]
     tested = frame.dropna(subset="survives").groupby("outcome")["survives"]
     tally = [f"{int(each.sum())} of {count(len(each), str(outcome))}" for outcome, each in tested]
     notes = [
-        "The verdict is on the best entry. A win survives if that is better, significantly at 5% "
+        "Each row sets the best entry, which is named first, against another. A win survives if "
+        "the best is better, significantly at 5% and "
         "adjusted for all pairs of entries. A tie survives if the whole interval lies within "
         f"+-{rules.tie:g}. 'no' beside unresolved means that these cases cannot tell."
     ]
-    if "metric" in keys:
+    if several:
         notes.append(
             f"Here {scores.panel.metric} and false alarms are tested apart. Better on one and "
             "worse on the other is mixed, and does not survive."

@@ -20,7 +20,8 @@ def stability_figure(overall: Overall) -> Figure:
     order = np.argsort(ranking.ranks, kind="stable")
     rows, shares = np.arange(len(order)), ranking.shares[order]
     width = float(np.clip(1.4 + 0.2 * len(rows), COLUMN, WIDEST))
-    names = [style.wrap(name, 1.2) for name in overall.scores.entered.columns[order]]
+    unstable, entries = overall.scores.means.unstable, overall.scores.entered.columns[order]
+    names = [style.wrap(style.with_remark(name, unstable.get(name)), 1.2) for name in entries]
     row = max(ROW, *(style.text_height(name) + 0.06 for name in names))
     figure = Figure((width, 0.85 + row * len(rows)), layout="constrained")
     axes = figure.subplots()

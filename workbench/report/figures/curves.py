@@ -13,9 +13,10 @@ from workbench.analysis.cautions import still_improving
 from workbench.analysis.compare import baseline_first
 from workbench.analysis.differences import Arms
 from workbench.analysis.overview import counts_epochs
+from workbench.analysis.runs import instability
 from workbench.messages import UserError
 from workbench.report.figures import style
-from workbench.report.figures.style import SMALL, Look, text_height, wrap
+from workbench.report.figures.style import SMALL, Look, text_height, with_remark, wrap
 from workbench.store.arms import Arm
 from workbench.store.store import Store
 
@@ -39,7 +40,7 @@ def plot(
     columns = min(len(trained), int(width / PANEL))
     rows = ceil(len(trained) / columns)
     across = (width - LEFT - RIGHT - GAP * (columns - 1)) / columns
-    titles = [wrap(names[arm.id], across, SMALL) for arm in trained]
+    titles = [wrap(with_remark(names[arm.id], instability(arm)), across, SMALL) for arm in trained]
     tall, above = min(0.7 * across, 1.8), max(map(text_height, titles)) + 0.2
     height = BELOW + rows * (tall + above) - 0.1
     figure = Figure((width, height))

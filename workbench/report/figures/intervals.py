@@ -16,7 +16,7 @@ from workbench.report.figures import style
 from workbench.report.figures.style import SMALL, text_height, text_width, wrap
 
 EDGE, GAP, ROW, HEAD = 0.05, 0.09, 0.29, 0.2  # inches
-NAME_SHARE, REMARK_SHARE = 0.37, 0.2  # of the width, at most
+NAME_SHARE, REMARK_SHARE = 0.37, 0.26  # of the width, at most
 MINUS = "\N{MINUS SIGN}"
 ENDS = {1: ("worse", "better"), -1: ("better", "worse"), 0: ("lower", "higher")}
 MOST_ROWS = 150

@@ -20,7 +20,7 @@ SWAPPED = MISSED | EXTRA
 ERRORS = {
     RIGHT: ("right", "#c8c8c8"),
     MISSED: ("missed", style.SKY),
-    EXTRA: ("false alarm", style.VERMILION),
+    EXTRA: ("extra", style.VERMILION),
     SWAPPED: ("wrong structure", "#F0E442"),
 }
 IGNORED = "ignored", "#6a3d9a"

@@ -124,6 +124,10 @@ def text_height(text: str) -> float:
     return LINE * (text.count("\n") + 1)
 
 
+def with_remark(name: str, instability: str | None) -> str:
+    return f"{name} (unstable: {instability})" if instability else name
+
+
 def colour_of(row: Row) -> str:
     return VERDICTS.get(row["verdict"], SLATE)
 

@@ -15,13 +15,14 @@ SPREAD = 0.2  # inches
 
 def plot(comparison: Comparison, width: float) -> Figure:
     _, *arms = zip(*comparison.subsets.values(), strict=True)
-    if not arms:
+    if len(comparison.panel.arms) < 2:
         raise UserError("The subsets figure needs a finished arm beside the baseline. Add one.")
     blocks = [
         Block(
             own[0].row["arm"], [Entry(f"{e.row['subset']} (n = {len(e.by_case)})", e) for e in own]
         )
         for own in arms
+        if len(own[0].by_case)
     ]
     return interval_plot(comparison, blocks, width, f"one {comparison.panel.unit}", _add_cases)
 

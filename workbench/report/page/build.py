@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from workbench.analysis import overview
+from workbench.analysis.columns import spelt
 from workbench.analysis.compare import COLUMNS, baseline_first, view_cautions
 from workbench.analysis.differences import Arms, Comparison, comparison_of
 from workbench.analysis.panel import attribute_names, load_panel
@@ -108,16 +109,17 @@ def _verdict_tables(overall: Comparison) -> list[Table]:
     columns = [shown.pop("arm"), shown.pop("verdict")]
     columns += [shown.pop(key) for key in ("difference", "interval")]
     columns += [column for key, column in shown.items() if key != "metric"]
-    labels = next(column for column in table.unshown if column.key == "metric")
+    base = overall.rows[0]["arm"]
+    names: dict[object, str] = {each.metric: spelt(each.metric) for each in overall.panel.alarms}
     return [
         replace(
             table,
             frame=rows,
-            title=f"{labels.show(rows.iloc[0].to_dict())}, paired against {rows['arm'].iloc[0]}",
+            title=f"Differences in {names.get(metric, metric)} from {base}",
             columns=columns,
             notes=[],
         )
-        for _, rows in table.frame.groupby("metric", sort=False)
+        for metric, rows in table.frame.groupby("metric", sort=False)
     ]
 
 

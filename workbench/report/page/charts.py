@@ -30,7 +30,7 @@ class Chart:
 
 
 def forest_chart(comparison: Comparison) -> Chart | None:
-    if not 1 < len(comparison.panel.arms) <= MOST_ROWS:
+    if not 1 < len(comparison.rows) <= MOST_ROWS:
         return None
     caption = (
         "A filled diamond is an arm that differs from the baseline, or is equivalent to it. A "

@@ -37,7 +37,8 @@ class SharedStore(Store):
         redaction = Redaction(pseudonyms)
 
         def shared(run: Run) -> Run:
-            return Run(run.folder, replace(run.info, fold=redaction.fold(run.fold)))
+            fold, training = redaction.fold(run.fold), redaction.training(run.info.training)
+            return Run(run.folder, replace(run.info, fold=fold, training=training))
 
         self.versions = [
             Arm(

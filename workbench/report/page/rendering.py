@@ -36,11 +36,15 @@ def render(template: str, **parts: Any) -> str:
 
 
 def breakable(text: str) -> Markup:
-    """Let a long word break after its punctuation, and never inside a number."""
+    """Let a long word break after its punctuation, and never inside a number or a date."""
 
     def whole(piece: str) -> Markup:
         unbroken = Markup('<span class="whole">{}</span>')
-        return unbroken.format(piece) if re.search(r"\de[-+]\d", piece) else escape(piece)
+        return (
+            unbroken.format(piece)
+            if re.search(r"^[\d-]{10}\W?$|\de[-+]\d", piece)
+            else escape(piece)
+        )
 
     def word(letters: str) -> Markup:
         pieces = _PIECE.findall(letters) if len(letters) > LONGEST_WORD else [letters]
@@ -66,6 +70,6 @@ def metric_meaning(name: str, direction: int, definition: str) -> str:
     if not (metric := find_metric(name)):
         return way
     if tolerance := dict(metric.arguments).get("tolerance"):
-        tolerance = f"{tolerance:g} {unit or 'in an unstated unit'}"
-        return f"{metric.formula.summary}, from 0 to 1. The tolerance is {tolerance}. {way}"
+        stated = f"The tolerance{f', in {unit},' * bool(unit)} is {tolerance:g}."
+        return f"{metric.formula.summary}, from 0 to 1. {stated} {way}"
     return metric.formula.summary + (f", in {unit}" if unit else "") + f". {way}"

@@ -8,7 +8,7 @@ from typing import Any
 from workbench.analysis.cautions import threshold_cautions
 from workbench.analysis.compare import baseline_first, compare
 from workbench.analysis.panel import attribute_names, canonical
-from workbench.analysis.runs import default_split, split_scores
+from workbench.analysis.runs import default_split, instability, split_scores
 from workbench.files import value_digest
 from workbench.messages import UserError, some
 from workbench.report import figures
@@ -45,7 +45,7 @@ def _numbers(kind: str, store: Store, options: dict[str, Any]) -> object:
     if kind == "curves":
         trainings = [run.info.training for arm in view for run in arm.runs]
         ends = [(each.kept_step, each.steps, each.stop_reason) for each in trainings if each]
-        return frame_digest(store.history(view)), ends
+        return frame_digest(store.history(view)), ends, *filter(None, map(instability, view))
     if kind == "cases":
         view = store.select(options.get("arms") or view[:1])
         view = baseline_first(store, options["baseline"], view) if "baseline" in options else view
