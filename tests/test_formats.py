@@ -32,8 +32,9 @@ LINES = [
     "cases masks --pooled",
     "cases masks --worst 2",
     "score truth entry0 --jobs 1",
-    "plan study --effect 0.01 --arms loss=cce_dice loss=dice",
+    "plan study --detect 0.01",
     "metrics",
+    "verify damaged",
     "leaderboard masks",
     "leaderboard masks --ranking rank-then-mean --rules anatomy3",
     "read anatomy3",
@@ -51,7 +52,7 @@ def printed(tmp_path_factory):
         with pytest.MonkeyPatch.context() as patch:
             patch.chdir(folder)
             result = cli(*arguments)
-        assert result.status == 0, result.err
+        assert result.status == (arguments[0] == "verify"), result.err
         return result.out
 
     write_studies(folder / "study")
@@ -62,6 +63,8 @@ def printed(tmp_path_factory):
     for n, arm in enumerate(["plain", AWKWARD]):
         record = "--into", "masks", "--arm", arm, "--deterministic"
         run("score", "truth", f"entry{n}", "--metrics", "dice,hd95", "--jobs", 1, *record)
+    damaged = shutil.copytree(folder / "masks", folder / "damaged")
+    next(damaged.glob("*/*/scores.parquet")).write_bytes(b"")
     run("challenge", "init", "contest", "--references", "truth", "--metrics", "dice,nsd")
     with h5py.File(folder / "mine.h5", "w") as file:
         labels = file.create_dataset("submission", (233,) * 3, np.uint8, chunks=True, fillvalue=1)

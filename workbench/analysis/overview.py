@@ -80,9 +80,8 @@ def cost_table(panel: Panel) -> Table | None:
         for key in rows[0]
         if any(row[key] for row in rows)
     ]
-    notes = [
-        f"The runs took {duration(sum(map(sum, times.values())))} in all. The weights that were scored are those of the kept step."
-    ]
+    notes = [f"The runs took {duration(sum(map(sum, times.values())))} in all."]
+    notes.append("The weights that were scored are those of the kept step.")
     if outside := [panel.names[arm.id] for arm, seconds in times.items() if not seconds]:
         notes.append(f"Made elsewhere, at an unknown cost: {some(outside, 12)}.")
     return Table(pd.DataFrame(rows), "What the training took", columns, notes)

@@ -43,13 +43,6 @@ def read_channels(path: Path) -> tuple[np.ndarray, Geometry]:
     return values, geometry
 
 
-def read_volume(path: Path) -> tuple[np.ndarray, Geometry | None]:
-    from workbench.formats.rasters import read_raster
-
-    raster = read_raster(path)
-    return raster.values, raster.geometry
-
-
 def write_volume(path: Path, values: np.ndarray, geometry: Geometry | None) -> None:
     """In the format that the extension names."""
     geometry = geometry or Geometry(np.eye(4))

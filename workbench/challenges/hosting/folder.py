@@ -13,8 +13,9 @@ from workbench.challenges.leaderboard.means import Rules
 from workbench.data.labels import Labels
 from workbench.data.pairing import list_files, name_files
 from workbench.files import read_json, write_json
-from workbench.formats.extensions import ITK, extension, stem
-from workbench.formats.volumes import read_volume, write_volume
+from workbench.formats.extensions import DICOM, ITK, extension, stem
+from workbench.formats.rasters import read_raster
+from workbench.formats.volumes import write_volume
 from workbench.messages import UserError
 from workbench.metrics.catalogue import Metric, parse_metrics
 from workbench.scoring.anatomy3 import is_anatomy3, structure_files
@@ -153,7 +154,9 @@ def _reference_cases(folder: Path, annotator: str | None) -> list[FilePair]:
 
 
 def _copy_reference(file: Path, folder: Path) -> None:
-    if extension(file) in ITK:  # its voxels may lie in another file
-        write_volume(folder / f"{stem(file)}.nii.gz", *read_volume(file))
+    # The voxels may lie in other files, and DICOM names the patient.
+    if extension(file) in (*ITK, DICOM) or file.is_dir():
+        raster = read_raster(file)
+        write_volume(folder / f"{stem(file)}.nii.gz", raster.values, raster.geometry)
     else:
         shutil.copyfile(file, folder / file.name)

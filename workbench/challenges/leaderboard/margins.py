@@ -16,7 +16,7 @@ from workbench.messages import count
 from workbench.stats.ranks import SLACK
 from workbench.tables.table import Column, Table
 
-FACTS = ["difference", "low", "high", "p", "q", "verdict", "survives", "remark", "metric"]
+FACTS = ["difference", "low", "high", "p", "q", "verdict", "survives", "remark", "metric", "reason"]
 DOUBTFUL = ["worse", "mixed", "unstable"]
 
 
@@ -53,6 +53,7 @@ def margin_table(scores: CellScores, rules: Rules) -> Table | None:
             f"Here {scores.panel.metric} and false alarms are tested apart. Better on one and "
             "worse on the other is mixed, and does not survive."
         )
+    notes += [f"Some rows have no interval: {why}." for why in frame["reason"].dropna().unique()]
     notes += [f"Surviving: {' and '.join(tally)}."] * bool(tally)
     return Table(frame, "Wins and ties against the paired interval", columns, notes)
 

@@ -112,7 +112,8 @@ def _add_key(figure: Figure, colours: dict[str, str], y: float, width: float) ->
     if not colours:
         return y
     names = [wrap(name, width - 0.4, SMALL) for name in colours]
-    columns = max(1, int((width - 2 * EDGE) / (text_width("\n".join(names), SMALL) + 0.22)))
+    widths, room = [text_width(name, SMALL) + 0.22 for name in names], width - 2 * EDGE
+    columns = len(names) if sum(widths) <= room else max(1, int(room / max(widths)))
     figure.legend(
         [Patch(color=colour) for colour in colours.values()],
         names,

@@ -50,7 +50,8 @@ def example_view(replay: Replay, panel: Panel, example: Example) -> CaseView:
     for run in runs:  # an outside arm's test cases stand in for cv
         split = panel.split if (panel.split, example.case) in replay.open(run).cases else "test"
         parts.append(replay.arrays(run, example.case, split))
-    return case_view(*parts, structures=panel.rows["structure"].unique().tolist())
+    names = panel.rows["structure"].unique()
+    return case_view(*parts, structures=sorted(names, key=lambda n: n.zfill(9) * n.isdigit()))
 
 
 def case_view(

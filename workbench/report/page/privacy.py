@@ -37,8 +37,9 @@ class SharedStore(Store):
         redaction = Redaction(pseudonyms)
 
         def shared(run: Run) -> Run:
+            arm = redaction.arm(run.info.arm)
             fold, training = redaction.fold(run.fold), redaction.training(run.info.training)
-            return Run(run.folder, replace(run.info, fold=fold, training=training))
+            return Run(run.folder, replace(run.info, arm=arm, fold=fold, training=training))
 
         self.versions = [
             Arm(

@@ -109,7 +109,7 @@ class Records:
 
 
 def _has(table: Table, *verdicts: str) -> bool:
-    return "verdict" in table.frame and table.frame["verdict"].isin(verdicts).any()
+    return "verdict" in table.frame and bool(table.frame["verdict"].isin(verdicts).any())
 
 
 def frame_digest(frame: pd.DataFrame) -> str:
