@@ -46,14 +46,6 @@ def named_by_stem(files: Iterable[Path]) -> dict[str, Path]:
     return _by_name((stem(path), path) for path in files)
 
 
-def pair_files(first: Path, second: Path) -> dict[str, tuple[Path, Path]]:
-    """Each case's file in both folders. A file without a partner is an error."""
-    firsts, seconds = match_names(name_files(first), name_files(second))
-    refuse_orphans(firsts, seconds, second)
-    refuse_orphans(seconds, firsts, first)
-    return {name: (firsts[name], seconds[name]) for name in sorted(firsts)}
-
-
 def match_names(
     first: Mapping[str, Path], second: Mapping[str, Path]
 ) -> tuple[dict[str, Path], dict[str, Path]]:

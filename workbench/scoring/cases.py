@@ -5,24 +5,23 @@ and one class of several otherwise. So each case is first scored as if it stood 
 for which that was wrong are scored again.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 import numpy as np
 
-from workbench.data.labels import Labels, infer_labels, is_among
+from workbench.data.labels import Labels, infer_labels
 from workbench.formats.geometry import Geometry
 from workbench.messages import UserError
-from workbench.scoring import mixups
 from workbench.scoring.aligning import read_pair
 from workbench.scoring.case_files import FilePair
 from workbench.scoring.loading import Loaded, load
-from workbench.scoring.pairs import ScoredPair, ScoreOptions, Truth, structure_names
+from workbench.scoring.mixups import mixup_hints
+from workbench.scoring.pairs import ScoredPair, ScoreOptions, Truth
 from workbench.scoring.rows import Rows, case_rows
 from workbench.scoring.thresholds import DEFAULT, best_cut, dice_by_cut
-from workbench.scoring.whole_set import Cases, check_set, probability_scales, set_notes
+from workbench.scoring.whole_set import check_set, probability_scales, set_notes
 from workbench.scoring.workers import job_count, map_cases
 
 Keep = Callable[[str, np.ndarray, Labels, Geometry | None], None]
@@ -85,7 +84,7 @@ def score_cases(
     if faint := probability_scales(settled, options):
         settled = settle(faint)
     check_set(settled, options)
-    return Scored(settled, set_notes(settled, options) + mixup_hints(settled, scorer.load))
+    return Scored(settled, set_notes(settled, options) + mixup_hints(settled, scorer.masks))
 
 
 def choose_threshold(validation: Sequence[FilePair], options: ScoreOptions) -> float:
@@ -113,40 +112,10 @@ def choose_threshold(validation: Sequence[FilePair], options: ScoreOptions) -> f
     return best_cut(map_cases(curve, cases, options.jobs))
 
 
-def mixup_hints(cases: Cases, read: Callable[[FilePair], Loaded]) -> list[str]:
-    """Look again at the case with most false pixels, where some structures score next to 0."""
-    by_name = defaultdict(list)
-    for files, pair in cases:
-        names = structure_names(pair.labels, pair.structures)
-        for each in pair.structures:
-            by_name[names[each.label]].append((files, pair, each))
-    poor = {n: found for n, found in by_name.items() if mixups.is_poor([s for *_, s in found])}
-    faults = [(s.fp, f.case) for found in poor.values() for f, _, s in found if s.fn]
-    if not faults:
-        return []
-    _, case = max(faults)
-    shown = [
-        (name, *each) for name, found in poor.items() for each in found if each[0].case == case
-    ]
-    masks: dict[str, mixups.Masks] = {}
-    arrays: dict[str, tuple[Truth, np.ndarray]] = {}
-    for name, files, pair, each in sorted(shown, key=lambda s: -s[3].fp)[: mixups.MOST_STRUCTURES]:
-        if files.key not in arrays:
-            loaded = read(files)
-            drawn = loaded.decode(pair.labels, pair.decoding.scale)[0]
-            arrays = {files.key: (loaded.truth(pair.labels), drawn)}
-        truth, drawn = arrays[files.key]
-        counted = True if truth.ignored is None else ~truth.ignored
-        members = each.label if isinstance(each.label, tuple) else (each.label,)
-        marked, painted = (is_among(values, members) & counted for values in (truth.values, drawn))
-        masks[name] = mixups.Masks(marked, painted, (drawn == 0) & counted)
-    hint = mixups.explanation(masks)
-    return [f"A mix-up? In {case}, {hint}"] if hint else []
-
-
 class _Scorer:
     def __init__(self, cases: Sequence[FilePair], options: ScoreOptions, keep: Keep | None) -> None:
-        self.options, self.keep = options, keep
+        self.options, self.keep, self.lone = options, keep, len(cases) == 1
+        self.scored: tuple[Loaded, np.ndarray] | None = None  # of a lone case, to spare a reading
         read = partial(
             read_pair,
             colours=options.colours,
@@ -176,6 +145,14 @@ class _Scorer:
 
     def score(self, loaded: Loaded, labels: Labels, scale: int | None = None) -> ScoredPair:
         pair, drawn = loaded.score(labels, scale)
+        if self.lone:
+            self.scored = loaded, drawn
         if self.keep:
             self.keep(loaded.files.key, drawn, labels, loaded.reference.geometry)
         return pair
+
+    def masks(self, files: FilePair, pair: ScoredPair) -> tuple[Truth, np.ndarray]:
+        if self.scored:
+            return self.scored[0].truth(pair.labels), self.scored[1]
+        loaded = self.load(files)
+        return loaded.truth(pair.labels), loaded.decode(pair.labels, pair.decoding.scale)[0]

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from workbench.data.labels import Labels, Structure
+from workbench.formats.geometry import spell_sides
 from workbench.formats.grey_levels import full_scale
 from workbench.formats.rasters import Raster
 from workbench.messages import UserError, count, some
@@ -16,6 +17,13 @@ class Channels:
     def __init__(self, raster: Raster, labels: Labels) -> None:
         self.raster, self.labels = raster, labels
         size, classes = raster.values.shape[-1], list(labels.names)
+        high = 0 if raster.values.dtype.kind == "f" else int(raster.values.max())
+        if high > 1 and high * size < full_scale(high) // 2:  # too faint for probabilities
+            raise UserError(
+                f"{raster.source} has the shape {spell_sides(raster.values.shape)}, and its "
+                f"channels hold labels up to {high}. Save one label map, or each class's "
+                "probabilities."
+            )
         held: list[Structure] = []
         if size == len(labels.structures) and not self._adds_up():
             held = list(labels.structures)  # sigmoids, without the background

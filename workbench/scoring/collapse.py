@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import pandas as pd
 
 from workbench.store.record import SOURCE_GRID
@@ -13,8 +14,9 @@ def is_collapsed(rows: pd.DataFrame, pixels: int | None = None) -> bool:
     """Whether a run's scores show next to no overlap, or nine tenths of the background marked."""
     own, columns = rows["grid"] == SOURCE_GRID, ["tp", "fp", "fn"]
     if not (own.any() and all(key in rows and rows.loc[own, key].notna().all() for key in columns)):
-        overlaps = rows.loc[own & rows["metric"].isin(["dice", "iou"]), "value"].dropna()
-        return bool(len(overlaps) and overlaps.mean() < NO_OVERLAP)
+        metric, values = rows["metric"], rows["value"].to_numpy(float)
+        chosen = (own & ((metric == "dice") | (metric == "iou"))).to_numpy() & ~np.isnan(values)
+        return bool(chosen.any() and values.mean(where=chosen) < NO_OVERLAP)
     places = ["split", "case", "structure"]
     counts = rows.loc[own, [*places, *columns]].drop_duplicates(places)[columns]
     tp, fp, fn = counts.sum()

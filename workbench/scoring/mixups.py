@@ -1,60 +1,89 @@
 """Hints for a score near zero that a slip would explain: swapped labels, a negative, a mirror."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from workbench.metrics.bits import Bits
+from workbench.data.labels import is_among
 from workbench.metrics.structures import StructureScores
+from workbench.scoring.case_files import FilePair
+from workbench.scoring.pairs import ScoredPair, Truth, structure_names
+from workbench.scoring.whole_set import Cases
 
 POOR = 0.25
 GOOD = 0.6
-MOST_STRUCTURES = 8  # looked at in a case
+MOST_PARTNERS = 8
+MOST_POINTS = 50_000  # of a structure; enough for two decimals
+
+Read = Callable[[FilePair, ScoredPair], tuple[Truth, np.ndarray]]
 
 
-class Masks(NamedTuple):
-    reference: np.ndarray
-    prediction: np.ndarray
-    background: np.ndarray  # of the prediction
+class Found(NamedTuple):
+    name: str
+    files: FilePair
+    pair: ScoredPair
+    scores: StructureScores
+
+    def marks(self, values: np.ndarray) -> np.ndarray:
+        label = self.scores.label
+        return is_among(values, label if isinstance(label, tuple) else (label,))
 
 
-def is_poor(scores: Sequence[StructureScores]) -> bool:
-    """Whether a structure is drawn, but hardly ever where the references have it."""
-    tp, fp, fn = (sum(getattr(each, key) for each in scores) for key in ("tp", "fp", "fn"))
+def mixup_hints(cases: Cases, read: Read) -> list[str]:
+    """Look again at the worst case of the structures that are drawn, but in the wrong place."""
+    by_name = defaultdict(list)
+    for files, pair in cases:
+        names = structure_names(pair.labels, pair.structures)
+        for each in pair.structures:
+            by_name[names[each.label]].append(Found(names[each.label], files, pair, each))
+    poor = [each for found in by_name.values() if _is_poor(found) for each in found]
+    if not (wrong := [each for each in poor if each.scores.fn]):
+        return []
+    worst = max(wrong, key=lambda each: min(each.scores.fn, each.scores.fp))
+    partners = [each for each in poor if each.files.case == worst.files.case and each is not worst]
+    partners.sort(key=lambda each: abs(each.scores.fp - worst.scores.fn))
+    best, slip = max(_slips(worst, partners[:MOST_PARTNERS], read))
+    if best < GOOD:
+        return []
+    tp, fp, fn = worst.scores.tp, worst.scores.fp, worst.scores.fn
+    return [
+        f"A mix-up? In {worst.files.case}, structure {worst.name} has a Dice of "
+        f"{2 * tp / (2 * tp + fp + fn):.2f}, and would have {best:.2f} if it {slip}"
+    ]
+
+
+def _is_poor(found: Sequence[Found]) -> bool:
+    tp, fp, fn = (sum(getattr(each.scores, key) for each in found) for key in ("tp", "fp", "fn"))
     return fp > 0 and 2 * tp < POOR * (2 * tp + fp + fn)
 
 
-def explanation(masks: Mapping[str, Masks]) -> str | None:
-    """`masks` has a case's poor structures by name. The largest is tried."""
-    name, (truth, drawn, background) = max(
-        masks.items(), key=lambda item: np.count_nonzero(item[1][0])
-    )
-    if not truth.any():
-        return None
-    slips: dict[str, Callable[[], np.ndarray]] = {
-        f"if it swapped labels with {other}. Check the numbering": partial(np.asarray, theirs)
-        for other, (_, theirs, _) in masks.items()
-        if other != name and theirs.shape == truth.shape
-    }
-    slips["if it swapped places with the background. Is one mask inverted"] = lambda: background
-    names = ("top to bottom", "left to right") if truth.ndim == 2 else [f"along {n}" for n in "xyz"]
-    for axes in [*((axis,) for axis in range(truth.ndim)), (0, 1)][: 2 * truth.ndim - 1]:
-        way = " and ".join(names[axis] for axis in axes)
-        slips[f"if it were mirrored {way}. Check the orientation"] = partial(np.flip, drawn, axes)
-    if truth.shape == truth.shape[::-1]:
-        slips["if it were transposed. Check the order of the axes"] = drawn.transpose
-    wanted = Bits.pack(truth)
+def _slips(worst: Found, partners: Sequence[Found], read: Read) -> Iterator[tuple[float, str]]:
+    """The Dice that each slip would give, from what is predicted at the reference's pixels."""
+    truth, drawn = read(worst.files, worst.pair)
+    marked = worst.marks(truth.values)
+    if truth.ignored is not None:
+        marked, drawn = marked & ~truth.ignored, drawn * ~truth.ignored
+    places = np.flatnonzero(marked.ravel(order := "F" if marked.flags.f_contiguous else "C"))
+    step = len(places) // MOST_POINTS + 1
+    points = np.unravel_index(places[::step], marked.shape, order)  # type: ignore[arg-type]
 
-    def dice(mask: np.ndarray) -> float:
-        packed = Bits.pack(mask)
-        return 2 * (wanted & packed).count / (wanted.count + packed.count)
+    def dice(hits: np.ndarray, size: int) -> float:
+        return min(2 * hits.mean() * len(places) / (len(places) + size), 1)
 
-    best, slip = max((dice(mended()), slip) for slip, mended in slips.items())
-    if best < GOOD:
-        return None
-    end = "?" if slip.endswith("inverted") else "."
-    return (
-        f"structure {name} has a Dice of {dice(drawn):.2f}, and would have {best:.2f} {slip}{end}"
-    )
+    for other in partners:
+        theirs = drawn if other.files is worst.files else read(other.files, other.pair)[1]
+        if theirs.shape == drawn.shape:
+            found = dice(other.marks(theirs[points]), other.scores.tp + other.scores.fp)
+            yield found, f"swapped labels with {other.name}. Check the numbering."
+    found = dice(drawn[points] == 0, worst.pair.extent.voxels - int(np.count_nonzero(drawn)))
+    yield found, "swapped places with the background. Is one mask inverted?"
+    size = worst.scores.tp + worst.scores.fp
+    ways = ("top to bottom", "left to right") if drawn.ndim == 2 else [f"along {n}" for n in "xyz"]
+    for axes in [*((axis,) for axis in range(drawn.ndim)), (0, 1)][: 2 * drawn.ndim - 1]:
+        way = " and ".join(ways[axis] for axis in axes)
+        found = dice(worst.marks(np.flip(drawn, axes)[points]), size)
+        yield found, f"were mirrored {way}. Check the orientation."
+    if drawn.shape == drawn.T.shape:
+        yield dice(worst.marks(drawn.T[points]), size), "were transposed. Check the axes' order."

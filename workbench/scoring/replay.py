@@ -40,7 +40,7 @@ class Replay:
 
     def __init__(self, store: Store, data: "Path | Dataset | None" = None) -> None:
         self.store, self.data = store, data
-        self._references: dict[str, list[Reference]] = {}
+        self._references: dict[object, list[Reference]] = {}
         self._runs: dict[Path, KeptRun] = {}
 
     def open(self, run: Run) -> "KeptRun":
@@ -51,9 +51,9 @@ class Replay:
         """Those of the run's cases. Runs on the same data get the very same objects."""
         if kept.obstacle or not kept.sources:
             raise UserError(f"{kept.name}: {kept.obstacle}.")
-        if (text := kept.sources.model_dump_json()) not in self._references:
-            self._references[text] = list(kept.sources.find(self.data))
-        found = [each for each in self._references[text] if (each.split, each.case) in kept.cases]
+        if (key := (kept.sources.model_dump_json(), frozenset(kept.cases))) not in self._references:
+            self._references[key] = list(kept.sources.find(self.data, kept.cases))
+        found = [each for each in self._references[key] if (each.split, each.case) in kept.cases]
         if lost := kept.cases.keys() - {(each.split, each.case) for each in found}:
             raise _changed(kept, *min(lost), "is no longer in the data")
         return found

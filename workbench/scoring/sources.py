@@ -1,7 +1,7 @@
 """A record's sources.json: where its references lie and how they were read."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -117,13 +117,22 @@ class Sources(BaseModel, frozen=True, defer_build=True):
     def save(self, folder: Path) -> None:
         write_json(folder / SOURCES_FILE, self.model_dump(mode="json", exclude_unset=True))
 
-    def find(self, data: "Path | Dataset | None" = None) -> Iterator[Reference]:
-        """`data` is where the references lie now, or the data set where it is already loaded."""
+    def find(
+        self, data: "Path | Dataset | None" = None, cases: Collection[tuple[str, str]] = ()
+    ) -> Iterator[Reference]:
+        """`data` is where the references lie now, or the data set where it is already loaded.
+
+        `cases` has the splits and names that the record scored, which no later draw may change.
+        """
         place = data if isinstance(data, Path) else None
         if self.data:
             from workbench.data.dataset import Dataset, load_dataset
 
-            whole = data if isinstance(data, Dataset) else load_dataset(self.data.moved_to(place))
+            whole = (
+                data
+                if isinstance(data, Dataset)
+                else load_dataset(self.data.moved_to(place), cases)
+            )
             dataset = whole.of_fold(self.data.fold)
             yield from (_of_case(case, dataset) for case in dataset.cases if case.split != "train")
         shared = Labels(self.names, self.binary, dict(self.regions), self.ignore, self.background)
