@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from format1.make_fixture import SWEEP
 from support import cli
 from sweep.tiny import DATA, records, start, sweep
 
@@ -93,3 +94,13 @@ def test_replacing_a_file_that_a_setting_names_trains_again(store, own, tmp_path
     assert "0 to train" in sweep(store, *command).err
     weight.write_text("2")
     assert "a file that a setting names" in sweep(store, *command, "dry_run=true").err
+
+
+def test_a_released_arm_keeps_its_draw_when_the_rule_of_drawing_changes(tmp_path):
+    shutil.copytree(Path(__file__).parents[1] / "format1/fixture", tmp_path, dirs_exist_ok=True)
+    for path in list(Path("pictures/val").glob("*/*")):  # so that today's draw is another
+        path.rename(Path("pictures/train", path.parent.name, path.name))
+    shutil.rmtree("pictures/val", ignore_errors=True)
+    result = cli(*SWEEP.split(), "train.lr=0.02", "seed=1,2,3", "reuse=settings")
+    assert "Keeping the stored runs' draw" in result.err and "2 recorded, 1 to train" in result.err
+    assert result.status == 0 and Store("trained").baseline.seeds == [1, 2, 3]

@@ -72,7 +72,7 @@ class ArmBuilder:
         return [each for each, identity in self.recorded.items() if value_digest(identity) == own]
 
     def build(self, composed: Composed) -> SweptArm:
-        dataset = self.datasets.load(DataSpec.from_config(composed.config["data"]))
+        dataset = self._dataset(DataSpec.from_config(composed.config["data"]))
         data, composed = dataset.training_digest, self._with_budget(composed)
         first = for_trainers(dataset.of_fold(next(iter(dataset.folds), None)))
         settings = builtin.resolve(
@@ -92,6 +92,20 @@ class ArmBuilder:
             arguments.append(f"budget={budget}")
         info = replace(info, arguments=arguments, folds=dataset.folds)
         return SweptArm(info, dataset, code, composed)
+
+    def _dataset(self, spec: DataSpec) -> Dataset:
+        """With reuse=settings, an earlier release's draw stands, unless it parted a subject."""
+        today = self.datasets.load(spec)
+        arms = {arm.info.data_digest: arm for arm in self.recorded}
+        if self.reuse == "code" or today.training_digest in arms:
+            return today
+        for arm in arms.values():
+            if arm.runs[0].info.format == 1 and _asks_for_the_same(arm, spec):
+                then = self.datasets.as_drawn_for(arm, arm.runs[0].parts()[0], spec)
+                if then and _may_stand_for(then, today):
+                    self.datasets.note_once("Keeping the stored runs' draw of the cases.")
+                    return then
+        return today
 
     def _with_budget(self, composed: Composed) -> Composed:
         """The budget as a setting by its short name. It has changed if it is not the store's."""
@@ -177,6 +191,18 @@ class ArmBuilder:
                 f"which have {_old_defaults(stored.info, arm.composed) or 'other settings'}. "
                 "reuse=settings would continue those."
             )
+
+
+def _asks_for_the_same(arm: Arm, spec: DataSpec) -> bool:
+    keys = "train_cases", "val_cases", "balance"
+    return all(arm.settings.get(f"data.{key}") == getattr(spec, key) for key in keys)
+
+
+def _may_stand_for(then: Dataset, today: Dataset) -> bool:
+    sides = {(case.attributes.get("subject"), case.split) for case in then.cases}
+    subjects = [subject for subject, _ in sides if subject]
+    as_many = len(then.split("test")) == len(today.split("test"))
+    return as_many and len(subjects) == len(set(subjects))
 
 
 def _old_defaults(stored: ArmInfo, today: Composed) -> str:

@@ -20,6 +20,7 @@ from workbench.store.layout import find_record
 from workbench.store.record import Run, describe_run
 from workbench.trainers.builtin import card_count
 from workbench.trainers.identity import Code
+from workbench.trainers.recorded_data import Scored
 from workbench.trainers.running import RunSpec, evaluation_of, predict_and_record, train_and_record
 
 MOST_STARTS = 3
@@ -41,6 +42,7 @@ class Job(RunSpec):
     code_digest: str
     sweep: str
     trained: bool = False  # its weights are kept, and only a new set of cases is to be scored
+    scored: Scored = ()  # its cases outside train, for where they are not today's draw
     retry: bool = False  # though it has raised an error before
     import_path: list[str] = field(default_factory=lambda: list(sys.path))
 
@@ -190,6 +192,8 @@ def _unchanged_dataset(job: Job) -> Dataset:
         )
     dataset = load_dataset(job.data)
     planned = job.arm.data_digest, job.evaluation
+    if dataset.training_digest != job.arm.data_digest and job.scored:
+        dataset = load_dataset(job.data, job.scored)
     if (dataset.training_digest, evaluation_of(dataset, job.threshold)) != planned:
         raise CannotStartError("its data is not what the sweep started with. Repeat the sweep")
     return dataset.of_fold(job.fold)

@@ -21,6 +21,7 @@ from workbench.sweep.baseline import choose_baseline
 from workbench.sweep.composing import MOST_RUNS, Composed, Composer, SweptStudy, refuse_huge
 from workbench.sweep.job import Job, is_scored
 from workbench.sweep.options import AUTO, Options
+from workbench.trainers.recorded_data import scored_cases
 from workbench.trainers.running import evaluation_of
 
 OWN_LAYOUTS = ("folder", "csv", "nnunet")
@@ -147,6 +148,7 @@ def _missing_runs(
     for arm in arms:
         known = stored.get(arm.info.id, Arm(arm.info))
         evaluation = evaluation_of(arm.dataset, options.threshold)
+        scored = scored_cases(arm.dataset) if options.reuse == "settings" else ()
         recorded = {(run.seed, run.fold): run for run in known.runs}
         unscored = [key for key, run in recorded.items() if not is_scored(run, evaluation)]
         if not all(recorded[key].has_weights for key in unscored):
@@ -175,6 +177,7 @@ def _missing_runs(
                 code_digest=arm.code.digest,
                 sweep=sweep,
                 trained=run is not None,
+                scored=scored,
                 retry=options.retry,
             ).with_resumed_threads()
 

@@ -14,7 +14,7 @@ from workbench.sweep.local import launch_locally
 from workbench.sweep.progress import Progress
 from workbench.tables.table import Table
 from workbench.trainers.identity import Code
-from workbench.trainers.recorded_data import asked_threshold
+from workbench.trainers.recorded_data import asked_threshold, scored_cases
 from workbench.trainers.retraining import Repeat, find_repeats, repeats_table
 from workbench.trainers.running import evaluation_of
 
@@ -52,4 +52,5 @@ def _job(repeat: Repeat, scratch: Path, device: str) -> Job:
         threshold=threshold,
         code_digest=Code.of(run.info.arm).digest,
         sweep="retrain",
+        scored=scored_cases(dataset),
     )

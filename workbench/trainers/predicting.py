@@ -45,8 +45,8 @@ class Ensemble:
             raise UserError(
                 f"{paths[0]} is {image.ndim - 1}-D, and the arm is trained in {inputs.dims}-D."
             )
-        if inputs.spacing and not geometry:
-            geometry = spaced(inputs.spacing, inputs.dims, paths[0])
+        if inputs.spacing:
+            geometry = spaced(inputs.spacing, inputs.dims, paths[0], geometry)
         if inputs.spaced and not geometry:
             raise UserError(
                 f"{paths[0]} gives no voxel size, and the arm works in millimetres. "

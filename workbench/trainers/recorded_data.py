@@ -24,6 +24,14 @@ DIGEST_LENGTH = 64
 SPLITS_FILE = "splits_final.json"  # an export does not say which file listed its folds
 
 
+Scored = tuple[tuple[str, str], ...]  # the split and name of each case outside train
+
+
+def scored_cases(dataset: Dataset) -> Scored:
+    """What lets a worker load the same cases, however they were drawn."""
+    return tuple((case.split, case.name) for case in dataset.split("val", "test"))
+
+
 def has_pseudonyms(part: Part) -> bool:
     """An export that hides names also cuts its digests short, under a key that is not kept."""
     return len(part.info.evaluation) < DIGEST_LENGTH
@@ -40,14 +48,25 @@ class Datasets:
         self.loaded: dict[str, Dataset] = {}
         self.note_once = cache(note)
 
-    def load(self, spec: DataSpec) -> Dataset:
-        if repr(spec) not in self.loaded:
-            dataset = self.loaded[repr(spec)] = load_dataset(spec)
+    def load(self, spec: DataSpec, scored: Scored = ()) -> Dataset:
+        if (key := repr((spec, scored))) not in self.loaded:
+            dataset = self.loaded[key] = load_dataset(spec, scored)
             attributes = {name for case in dataset.cases for name in case.attributes}
             refuse_reserved(attributes, spec.manifest)
             for line in dataset.notes:
                 self.note_once(line)
-        return self.loaded[repr(spec)]
+        return self.loaded[key]
+
+    def as_drawn_for(self, arm: Arm, part: Part, spec: DataSpec) -> Dataset | None:
+        """The data as an earlier release drew it for this arm, if all its cases are still there."""
+        if spec.folds or has_pseudonyms(part):
+            return None
+        rows = part.scores().select(["split", "case"]).to_pylist()
+        try:
+            dataset = self.load(spec, tuple(sorted({(r["split"], r["case"]) for r in rows})))
+        except UserError:
+            return None
+        return dataset if _was_trained_on(arm, dataset) else None
 
 
 class DataFinder:
@@ -60,6 +79,8 @@ class DataFinder:
         """The data, and the part of the record that was scored on its cases."""
         current = run.parts(self.evaluation)[0]
         dataset = self._load(arm, current)
+        if not _was_trained_on(arm, dataset):
+            dataset = self.datasets.as_drawn_for(arm, current, dataset.spec) or dataset
         where = dataset.spec.manifest or dataset.spec.root or "the generated data"
         remedy = "Name the data as it was then with --data."
         if not _was_trained_on(arm, dataset):
