@@ -1,6 +1,6 @@
 """How often equal arms get a verdict: `python benchmarks/false_verdicts.py [TRIALS]`.
 
-For each design it prints the worst rate over many mixes of noise. It takes about two minutes.
+For each design it prints the worst rate over many mixes of noise. It takes a few minutes.
 """
 
 import sys
@@ -22,6 +22,7 @@ class Design:
     on_test: bool = False  # each fold's run scores every case
     shared: bool = True  # the arms draw the same random numbers
     other: str = "alike"  # the second arm: alike, deterministic, "no folds" or "other folds"
+    cases: int = 30
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,16 @@ class Noise:
 DESIGNS = {
     "2 shared seeds": Design(2),
     "3 shared seeds": Design(3),
+    "3 shared seeds, 200 cases": Design(3, cases=200),
     "5 shared seeds": Design(5),
     "2 unrelated seeds": Design(2, shared=False),
     "3 unrelated seeds": Design(3, shared=False),
+    "3 unrelated seeds, 200 cases": Design(3, shared=False, cases=200),
     "5 unrelated seeds": Design(5, shared=False),
     "3 seeds against a deterministic arm": Design(3, shared=False, other="deterministic"),
     "5 folds": Design(1, FIVE),
     "3 seeds of 5 folds": Design(3, FIVE),
+    "2 unrelated seeds of 5 folds": Design(2, FIVE, shared=False),
     "3 unrelated seeds of 5 folds": Design(3, FIVE, shared=False),
     "3 sites of 24, 4 and 2 cases": Design(1, (24, 4, 2)),
     "4 sites of 15, 8, 4 and 3 cases": Design(1, (15, 8, 4, 3)),
@@ -57,6 +61,7 @@ DESIGNS = {
     "5 folds against a deterministic arm": Design(1, FIVE, other="deterministic"),
     "5 folds against 3 seeds without folds": Design(1, FIVE, other="no folds"),
     "5 folds on a test split": Design(1, FIVE, on_test=True),
+    "2 folds on a test split": Design(1, (15, 15), on_test=True),
     "3 folds on a test split": Design(1, (10,) * 3, on_test=True),
     "3 seeds of 5 folds on a test split": Design(3, FIVE, on_test=True),
 }
@@ -71,8 +76,8 @@ def mixes(design):
     return [Noise(*size, *others) for size, others in product(sizes, rest)]
 
 
-def false_verdict_rate(design, noise, trials, cases=30):
-    rng = np.random.default_rng(0)
+def false_verdict_rate(design, noise, trials):
+    rng, cases = np.random.default_rng(0), design.cases
 
     def draw(*shape):
         shape = (trials, *shape)

@@ -8,6 +8,7 @@ from support import cli, write_arm
 
 from workbench.analysis.commands import seed_commands, sweep_command
 from workbench.analysis.readers import published_store
+from workbench.stats.noise import Scores, combined, noise_terms
 from workbench.stats.paired import paired
 from workbench.stats.power import Design, Side, detectable, power
 from workbench.stats.verdicts import adjust, verdict
@@ -62,6 +63,35 @@ def test_power_is_within_ten_points_of_a_simulation(regime, target):
     difference = detectable(design, target)
     assert power(design, difference) == pytest.approx(target, abs=0.005)
     assert simulated_power(design, difference, 300) == pytest.approx(target, abs=0.1)
+
+
+@pytest.mark.parametrize("layout", ["shared seeds", "cv", "folds on test"])
+@pytest.mark.parametrize("of_run", [0.001, 0.01])
+def test_the_power_of_paired_runs_is_that_of_a_simulation(layout, of_run):
+    rng, trials, held_out = np.random.default_rng(0), 2000, np.arange(30) % 5
+    seeds, folds = (3, 1) if layout == "shared seeds" else (2, 5)
+    runs = rng.normal(0, of_run, (trials, seeds, folds, 1))
+    if layout == "cv":
+        runs = runs[:, :, None, held_out, 0]
+    gaps = (
+        runs + rng.normal(0, 0.01, (*runs.shape[:3], 30)) + rng.normal(0, 0.01, (trials, 1, 1, 30))
+    )
+    laid_out = {"held_out": np.tile(held_out, (seeds, 1))} if layout == "cv" else {}
+    laid_out |= {"folds": tuple("abcde")} if layout == "folds on test" else {}
+    arm, base = (Scores(each, streams="shared", **laid_out) for each in (gaps, 0 * gaps))
+    variance, freedom = combined(noise_terms([(1, arm), (-1, base)]))
+
+    side = Side(seeds, of_run**2 / folds, 1e-4 / gaps.shape[2], fold_freedom=folds - 1)
+    design = Design(side, Side(1), 1e-4, 30, paired=True, cross_validated=layout == "cv")
+    found = detectable(design, 0.8) + arm.by_unit.mean(axis=-1)
+    hits = found > scipy_stats.t.ppf(0.975, freedom) * variance**0.5
+    assert hits.mean() == pytest.approx(0.8, abs=0.04)
+
+
+def test_no_plan_asks_for_more_than_fifty_seeds(tmp_path):
+    pilot(tmp_path, Design(*sides(3, 0.01, 0.0001), 0, 40), [0])
+    result = cli("plan", tmp_path, "--detect", 0.001)
+    assert "Even 50 seeds will not do" in result.out and "workbench sweep" not in result.out
 
 
 def test_two_deterministic_arms_have_the_power_of_a_paired_t_test():

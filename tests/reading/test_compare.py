@@ -104,7 +104,7 @@ def test_absent_structures_leave_every_arm_and_missed_ones_stay(tmp_path):
     assert row(table, "base")["mean"] == pytest.approx((0.8 + 0.6 + 0.7) / 3)
     assert row(table, "other")["difference"] == pytest.approx(-0.3 / 3)
     assert row(table, "other", "structure=cup")["cases"] == 2
-    assert "dice has no value on 1 reference mask" in notes(table)
+    assert "dice leaves out 1 empty reference" in notes(table)
     assert "over all runs: other has 1. They count in the means" in notes(table)
 
 
@@ -148,7 +148,7 @@ def test_a_plain_comparison_has_no_cautions(tmp_path):
     two_arms(tmp_path, base=GROUPS)
     assert compare(tmp_path, by="flagged").notes == [
         "Verdicts allow for the noise of seeds and cases, and need q < 0.05. "
-        "q is the p value, adjusted for 1 test."
+        "With one test, q is its p value."
     ]
 
 

@@ -142,7 +142,7 @@ def test_folds_that_split_a_subject_are_pointed_out(tmp_path):
 
 def test_a_plan_counts_each_fold_as_a_run(tmp_path):
     two_arms(tmp_path)
-    result = cli("plan", tmp_path, "--detect", 0.004, "--format", "csv")
+    result = cli("plan", tmp_path, "--detect", 0.0055, "--format", "csv")
     seeds = result.frame["planned_seeds"][0]
     assert 1 < seeds <= 10 and list(result.frame["runs"]) == [5 * (seeds - 1)] * 2
     assert "folds=5" in result.err

@@ -1,4 +1,7 @@
 import json
+import runpy
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -6,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from workbench import UserError, paired
+from workbench import UserError, paired, verdicts
 from workbench.stats.paired import own_pair
 from workbench.stats.verdicts import adjust, verdict
 
@@ -19,25 +22,51 @@ def test_paired_matches_the_reference(reference, name):
     assert found == pytest.approx(case["expected"], rel=1e-9, abs=1e-12)
 
 
-def false_verdict_rate(noisier, trials=4000, seeds=3, cases=30):
-    """Two arms that are equal on average, with noise from seeds, cases and both at once."""
+SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "false_verdicts.py"))
+DESIGNS, Noise = SIMULATION["DESIGNS"], SIMULATION["Noise"]
+HARD = [Noise(5, 1), Noise(3, 0.1, 10, -0.9), Noise(20, 0.1, 10, 0.9, heavy=True)]
+
+
+@pytest.mark.parametrize("name", [name for name in DESIGNS if not name.startswith("2")])
+def test_equal_arms_seldom_get_a_verdict(name):
+    design = replace(DESIGNS[name], cases=30)
+    mixes = HARD if design.shared and design.other == "alike" else HARD[:1]
+    worst = max(SIMULATION["false_verdict_rate"](design, noise, 4000) for noise in mixes)
+    assert 0 < worst <= (0.065 if design.shared or design.folds else 0.08)
+
+
+def test_shared_seeds_give_the_paired_t_test_on_seed_means():
+    arm, baseline = np.array([0.70, 0.74, 0.79]), np.array([0.69, 0.72, 0.775])
+    ease = np.linspace(0, 0.1, 5)
+    result = paired(arm[:, None] + ease, baseline[:, None] + ease, shared_seeds=True)
+    assert result.p == pytest.approx(stats.ttest_rel(arm, baseline).pvalue)
+
+
+def test_shared_seeds_find_a_gain_that_common_noise_hides():
     rng = np.random.default_rng(0)
+    base = 0.8 + rng.normal(0, 0.01, (3, 1)) + rng.normal(0, 0.01, (3, 40))
+    arms = {"new": base + rng.normal(0.002, 0.001, (3, 40)), "base": base, "fixed": base[0] - 0.1}
+    table = verdicts(arms, baseline="base", shared_seeds=True)
+    assert list(table) == ["arm", "difference", "low", "high", "p", "q", "verdict"]
+    assert list(table["verdict"]) == ["better", "worse"]
+    assert table["q"].to_numpy() == pytest.approx(stats.false_discovery_control(table["p"]))
+    assert list(verdicts(arms, "base", higher_is_better=False)["verdict"]) == [
+        "unresolved",
+        "better",
+    ]
 
-    def arm(ease, seed_noise):
-        of_seeds, of_cases = rng.normal(0, seed_noise, (seeds, 1)), rng.normal(0, 0.005, cases)
-        return ease + of_seeds + of_cases + rng.normal(0, 0.005, (seeds, cases))
 
-    false = 0
-    for _ in range(trials):
-        ease = rng.normal(0.8, 0.05, cases)
-        result = paired(arm(ease, 0.003 * noisier), arm(ease, 0.003))
-        false += verdict(result, adjust([result.p])[0], 1) != "unresolved"
-    return false / trials
-
-
-@pytest.mark.parametrize("noisier", [1, 10])
-def test_equal_arms_seldom_get_a_verdict(noisier):
-    assert 0.02 < false_verdict_rate(noisier) <= 0.08
+@pytest.mark.parametrize(
+    ("keywords", "said"),
+    [
+        ({"baseline": "c"}, "no arm 'c'"),
+        ({"shared_seeds": True}, "b against a: The arm has 2 seeds and the baseline 3"),
+        ({"bounds": (0, 0.5)}, "outside the bounds"),
+    ],
+)
+def test_verdicts_names_a_mistake(keywords, said):
+    with pytest.raises(UserError, match=said):
+        verdicts({"a": np.ones((3, 4)), "b": np.ones((2, 4))}, **keywords)
 
 
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=20))

@@ -63,6 +63,9 @@ def test_false_alarms_reach_subsets_and_pooled_scores(tmp_path):
     summary = cases(tmp_path, pooled=True).frame
     assert list(summary["pooled"]) == pytest.approx([1600 / 1900, 1600 / 9400])
     assert list(summary["false_alarms"]) == [0, 15]
+    healthy = cases(tmp_path, pooled=True, by="ill").frame.query("subset == 'ill=no'")
+    assert list(healthy["false_alarms"]) == [0, 15] and healthy["mean"].isna().all()
+    assert len(cases(tmp_path, worst=1, by="ill").frame) == 2
 
 
 @pytest.mark.parametrize("shift", [0.05, 0.0, -0.05])

@@ -139,7 +139,7 @@ def _per_case(scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def _worst_first(per_case: pd.DataFrame, directions: dict[str, int]) -> pd.DataFrame:
-    badness = per_case["value"] * per_case["metric"].map(lambda name: directions[name] or 1)
+    badness = per_case["value"] * [directions[name] or 1 for name in per_case["metric"]]
     return per_case.loc[badness.sort_values(kind="stable").index]
 
 
@@ -183,7 +183,7 @@ def summarise(
             "pooled: from the pixels of all cases together, so large structures weigh more and "
             "false alarms count."
         )
-    if frame["mean"].isna().any():
+    if (frame["mean"].isna() & (frame["cases"] > 0)).any():
         notes.append("A blank row: the metric is undefined on some of the arm's cases.")
     return Table(frame, title, plain_columns(frame, [k for k in frame if k not in hidden]), notes)
 
@@ -192,6 +192,9 @@ def _summary(scores: pd.DataFrame, directions: dict[str, int], pooled: bool) -> 
     keys = ["arm", "metric"]
     per_case = _per_case(scores)
     frame = per_case.groupby(keys, sort=False)["value"].agg(cases="size", sd="std", median="median")
+    # A group whose references are all empty has no mean, but it has false alarms.
+    frame = frame.reindex(pd.MultiIndex.from_frame(scores[keys].drop_duplicates()))
+    frame["cases"] = frame["cases"].fillna(0).astype(int)
     if "subject" in scores:
         per_case["subject"] = per_case["case"].map(scores.groupby("case")["subject"].first())
     frame["mean"] = unit_means(per_case, keys)

@@ -193,6 +193,15 @@ def difference_cautions(frame: pd.DataFrame) -> list[str]:
             f"Only two seeds for {some(two['arm'].unique())}, which gives false verdicts more "
             "often. Train a third."
         )
+    if len(
+        two := overall[
+            (overall["folds"] == 2) & (overall["split"] == "test") & overall["p"].notna()
+        ]
+    ):
+        notes.append(
+            f"Only two folds for {some(two['arm'].unique())}, which gives false verdicts more "
+            "often. Use five."
+        )
     unexplained = frame[(frame["verdict"] == "unresolved") & frame["reason"].notna()]
     for reason, rows in unexplained.groupby("reason"):
         where = rows["arm"] + rows["subset"].map(lambda name: "" if name == ALL else f" on {name}")

@@ -74,10 +74,10 @@ def baseline_first(
             f"The baseline, {store.names([base, *view])[base.id]}, has no finished run. "
             "`workbench list` says why; or choose another with --baseline."
         )
-    if not arms and (split := default_split(store, [base, *view], split)) != "test":
+    if not arms and (read := default_split(store, [base, *view], split)) != "test":
         # Arms that were never meant to have these cases need not block the rest.
-        expected = [a for a in view if a.trainer and (a.folds or split == "val")]
-        view = [a for a in view if a in expected or len(split_scores(store, [a], None, split))]
+        expected = [a for a in view if a.trainer and (a.folds or read == "val")]
+        view = [a for a in view if a in expected or len(split_scores(store, [a], None, read))]
     return [base, *(arm for arm in view if arm is not base)]
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from workbench.analysis.columns import plain_subset, spelt
 from workbench.analysis.judging import UNSTABLE_RIVAL
 from workbench.analysis.panel import FALSE_PIXELS, Panel
-from workbench.messages import count, some
+from workbench.messages import some
 
 MEANINGS = {
     "unresolved": "these runs cannot tell, which does not mean that the arms are equal.",
@@ -61,10 +61,10 @@ def _test(panels: Sequence[Panel], frame: pd.DataFrame, with_q: bool) -> list[st
     sources += ["seeds"] * any(each.seeds > 1 and not each.deterministic for each in scores)
     noise = " and ".join(filter(None, [", ".join(sources), f"{panels[0].unit}s"]))
     text = f"Verdicts allow for the noise of {noise}, and need {'q' if with_q else 'p'} < 0.05"
-    if with_q:
-        text += f". q is the p value, adjusted for {count(tests, 'test')}."
+    if tests > 1:
+        text += ". q is the p value" * with_q + f" after adjusting for {tests} tests."
     else:
-        text += f" after adjusting for {tests} tests." if tests > 1 else "."
+        text += "." + " With one test, q is its p value." * with_q
     if lower := [spelt(panel.metric) for panel in panels if panel.direction < 0]:
         text += f" Lower is better for {some(lower, 12)}."
     return [text]

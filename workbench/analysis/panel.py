@@ -339,10 +339,9 @@ def _empty_mask_notes(panel: Panel, scores: pd.DataFrame) -> list[str]:
     notes = []
     absent = scores[scores["status"] == "absent"]
     if len(absent):
-        notes.append(
-            f"{panel.metric} has no value on {count(absent['row'].nunique(), 'reference mask')}, "
-            "empty or too small, which its rows leave out for every arm."
-        )
+        kind = "empty or thin" if (absent["tp"] + absent["fn"] > 0).any() else "empty"
+        left_out = count(absent["row"].nunique(), f"{kind} reference")
+        notes.append(f"{panel.metric} leaves out {left_out}, on which it has no value.")
     if unknown := some(absent.loc[absent["fp"].isna(), "arm"].unique()):
         notes.append(
             f"False alarms there are unknown for {unknown}, and count for nothing in the verdicts. "

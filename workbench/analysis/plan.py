@@ -120,8 +120,7 @@ class SampleSize:
             limit = stats.power(design.with_seeds(10**6), self.difference)
             row |= {"most_seeds": most, "seeds_can_help": limit >= self.power}
             row["detectable_at_most"] = stats.detectable(design.with_seeds(most), self.power)
-        if not need and (seeds := stats.seeds_beside_more_cases(design, *goal)):
-            seeds = max(seeds, self.seeds or 0)
+            seeds = max(stats.seeds_beside_more_cases(design, *goal) or most, self.seeds or 0)
             if cases := stats.cases_needed(design.with_seeds(seeds), *goal):
                 row |= {"cases_needed": cases, "with_seeds": seeds}
         return row

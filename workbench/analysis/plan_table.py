@@ -27,7 +27,7 @@ def plan_table(plan: SampleSize) -> Table:
     where = "" if plan.subset.name == ALL else f" with {plan.subset.name}"
     title = (
         f"{plan.power:.0%} power for {plan.difference:g} in {panel.metric} against "
-        f"{rows[0]['arm']}: {units}{where}, {count(plan.family, 'comparison')}"
+        f"{rows[0]['arm']}: {units}{where}, {count(plan.family, 'test')}"
     )
     columns = [column for column in COLUMNS if plan.seeds or column.key not in WITH_MORE_SEEDS]
     if frame["cases_needed"].notna().any():
@@ -79,7 +79,8 @@ def _assumed(plan: SampleSize) -> str:
             "With only a baseline, a new arm is taken to be as noisy and to gain alike on "
             f"every {plan.panel.unit}, so this is a rough guide. Plan again once it has seeds."
         )
-    if any(each.arm.fold_freedom and each.arm.seeds == 1 for each in plan.designs.values()):
+    one_seed = any(each.arm.fold_freedom and each.arm.seeds == 1 for each in plan.designs.values())
+    if one_seed and plan.seeds != 1:
         return (
             "One seed cannot show how much of the gap between folds more seeds would remove. "
             "The plan assumes all of it, so plan again after a second seed."

@@ -60,7 +60,8 @@ def wide_table(
     known = _columns(panel, beside, subsets)
     if unknown := [key for key in columns if key not in known]:
         raise UserError(f"There is no column {some(unknown)}. Choose from {some(known, 40)}.")
-    shown = [known[key] for key in ("label", *columns) if _has_data(frame, known[key])]
+    keys = [each for key in columns for each in (key, "folds")[: 1 + (key == "seeds")]]
+    shown = [known[key] for key in dict.fromkeys(["label", *keys]) if _has_data(frame, known[key])]
     explain = partial(legend, [panel], stacked, None, pairs[0][0] is pairs[0][1])
     notes = explain([column.key for column in shown])
     sizes = (f"{prefix}, {part['cases'].iloc[0]} cases" for prefix, part in parts.items())
