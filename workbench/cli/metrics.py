@@ -4,7 +4,7 @@ from workbench.cli.options import Format
 DIRECTIONS = {1: "higher", -1: "lower", 0: ""}
 NOTES = [
     "`if missed` is the score of an empty prediction; diagonal means the image's. "
-    "`if absent` says whether a case counts when its reference lacks the structure.",
+    "An empty reference gives no score, except for the counts, the volumes and {}.",
     "Parameters are shown with their defaults. Change one like this: 'nsd(tolerance=2)'. "
     "A file with no spacing gives pixels, not mm.",
     "The symbols are VISCERAL's and work as names. `visceral` names every metric that has one.",
@@ -32,11 +32,12 @@ def command(format: options.FormatOption = Format.table) -> None:
             "better": DIRECTIONS[formula.direction],
             "unit": formula.units,
             "if_missed": formula.missed,
-            "if_absent": "counts" if formula.counts_empty else "",
             "symbol": formula.symbol,
             "meaning": formula.summary,
         }
         for formula in formulas()
     )
     columns = [Column(key, key.replace("_", " ")) for key in frame.columns.drop("meaning")]
-    options.show(Table(frame, "Metrics", columns, NOTES), format)
+    counting = ", ".join(each.name for each in formulas() if each.counts_empty and each.direction)
+    notes = [NOTES[0].format(counting), *NOTES[1:]]
+    options.show(Table(frame, "Metrics", columns, notes), format)
