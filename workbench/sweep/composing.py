@@ -251,7 +251,7 @@ def _refuse_long_range(override: Override) -> None:
     if isinstance(span := override.value(), RangeSweep):
         if not span.step:
             raise UserError(f"{override.input_line}: a range's step cannot be 0.")
-        values = min((span.stop - span.start) / span.step, 1e18)
+        values = min(((span.stop or 0) - (span.start or 0)) / span.step, 1e18)
         refuse_huge(values, MOST_RUNS, f"values of {override.key_or_group}")
 
 
