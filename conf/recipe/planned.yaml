@@ -1,5 +1,8 @@
 # @package data.recipe
 # Each `auto` is planned from a run's training cases, for the budget.
+defaults:
+  - override /model@_global_.model: linknet
+
 budget: ${budget}
 filters: auto
 blocks: auto

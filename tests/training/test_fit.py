@@ -91,7 +91,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(make_arm, any_data, tmp_path, rec
         *("optimiser=adamw", "optimiser=sgd", "optimiser=muon", "train.schedule=poly"),
         *("train.warmup=0.9", "train.batch_dice=true", "train.head_bias=prior", "augment=none"),
         *("augment.turns=true", "augment.rotation=30", "augment.scale=0.3", "augment.gamma=1"),
-        *("augment.noise=0.5", "augment.blur=2", "train.normalise=field_of_view"),
+        *("augment.noise=0.5", "augment.blur=2"),
     ],
 )
 def test_each_setting_changes_the_training(make_arm, dataset, tmp_path, change):

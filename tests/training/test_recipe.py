@@ -34,7 +34,6 @@ def test_large_photographs_shrink_as_far_as_their_thinnest_structure_allows(plan
     thin, thick = (plan(photographs(tmp_path / str(w), 1500, w)) for w in (4, 20))
     assert thin["grid.spacing"] == pytest.approx(5 / 3, abs=0.25)
     assert thick["grid.spacing"] == pytest.approx(1500 / 512, abs=0.1)
-    assert thin["train.normalise"] == "field_of_view"
     assert thin["train.max_steps"] >= 1000  # however few the images
 
 

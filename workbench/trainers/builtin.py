@@ -75,7 +75,7 @@ class BuiltinModel:
         self.note_once = cache(note)
 
     def prepare(self, image: np.ndarray, source: object) -> np.ndarray:
-        any_depth = self.segmenter.settings.train.normalise in ("standardise", "field_of_view")
+        any_depth = self.segmenter.settings.train.normalise == "standardise"
         return self.segmenter.trained.pixels.convert(image, source, any_depth, self.note_once)
 
     def predict(

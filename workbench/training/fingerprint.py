@@ -3,7 +3,7 @@
 import json
 import math
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from itertools import combinations
 from pathlib import Path
 
@@ -14,7 +14,6 @@ from workbench.data.cache import cached
 from workbench.data.dataset import IGNORED, Case, Dataset
 from workbench.files import read_json, value_digest
 from workbench.training.grids import Orientation
-from workbench.training.normalisation import is_lit
 from workbench.training.settings import BEHAVIOUR_VERSION
 
 MOST_CASES = 200  # more would not change a median
@@ -34,8 +33,6 @@ class CaseFacts:
     centres: list[list[float]]  # by class, likewise
     has_air: list[bool]  # by channel
     foreground: list[list[float]]  # some of its pixels
-    lit: float  # the share of pixels within the field of view
-    lit_foreground: float  # the share that are both that and foreground
 
     @classmethod
     def of(cls, case: Case, classes: int) -> "CaseFacts":
@@ -44,7 +41,9 @@ class CaseFacts:
         def write(draft: Path) -> None:
             draft.write_text(json.dumps(asdict(cls._measure(case, classes, orientation))))
 
-        key = value_digest([vars(orientation), BEHAVIOUR_VERSION])[:16]
+        key = value_digest(
+            [vars(orientation), [each.name for each in fields(cls)], BEHAVIOUR_VERSION]
+        )[:16]
         return cls(**read_json(cached(f"{case.array_key}-{key}-facts.json", write)))
 
     @classmethod
@@ -64,7 +63,6 @@ class CaseFacts:
         places = np.unravel_index(rng.integers(source.size, size=SAMPLE), source.shape)
         marked = (source != 0) & (source != IGNORED)
         pixels, inside = image[places], np.flatnonzero(marked)
-        lit = is_lit(pixels)
         inside = rng.choice(inside, KEPT_SAMPLE) if len(inside) else inside
         return cls(
             shape=list(labels.shape),
@@ -74,8 +72,6 @@ class CaseFacts:
             centres=centres.tolist(),
             has_air=(np.percentile(pixels, 0.1, axis=0) < AIR).tolist(),
             foreground=image[np.unravel_index(inside, source.shape)].astype(float).tolist(),
-            lit=float(lit.mean()),
-            lit_foreground=float((lit & marked[places]).mean()),
         )
 
 
@@ -144,12 +140,3 @@ class Fingerprint:
         return [
             round(float(each), 1) for each in (low, high, values.clip(low, high).mean(), spread)
         ]
-
-    @property
-    def has_dark_surround(self) -> bool:
-        """As a fundus photograph or a stripped brain has. In fluorescence, dark is background."""
-        lit, both, background = np.array(
-            [(case.lit, case.lit_foreground, case.shares[0]) for case in self.cases]
-        ).T
-        within = both.sum() > 0.95 * (1 - background).sum()
-        return bool(within and np.median(lit) < 0.9 and both.sum() < lit.sum() / 3)

@@ -31,7 +31,7 @@ EFFORTS = {
     ("quick", 2): Effort(8, 3, 64**2, 2**16, 1400, 512**2),
     ("standard", 2): Effort(16, 4, 128**2, 2**17, 2000, 1024**2),
     ("full", 2): Effort(32, 5, 256**2, 2**20, 8000, 2048**2),
-    ("quick", 3): Effort(8, 3, 50_000, 100_000, 700, 400_000),
+    ("quick", 3): Effort(8, 3, 50_000, 100_000, 600, 400_000),
     ("standard", 3): Effort(16, 4, 100_000, 200_000, 1500, 128**3),
     ("full", 3): Effort(32, 5, 128**3, 2 * 128**3, 8000, 320**3),
 }
@@ -180,9 +180,7 @@ class _Planner:
         return self.facts.channels_with_air
 
     def normalise(self) -> str:
-        if any(self.ct_channels):
-            return "ct"
-        return "field_of_view" if self.facts.has_dark_surround else "standardise"
+        return "ct" if any(self.ct_channels) else "standardise"
 
     def ct_levels(self) -> Any:
         if self.flat["train.normalise"] != "ct":

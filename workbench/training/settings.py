@@ -81,7 +81,7 @@ class TrainSettings(Settings):
     epoch_steps: Count | None
     validate_every: Count | None
     patience: Count | None
-    normalise: Literal["scale", "standardise", "field_of_view", "ct"]
+    normalise: Literal["scale", "standardise", "ct"]
     flips: bool | list[Literal["x", "y", "z"]]
     jitter: Share = 0.0
     budget: Literal["quick", "standard", "full"] | None = None  # what `auto` is planned for
