@@ -310,6 +310,7 @@ def test_init_refuses_what_would_fail_later(contest, tmp_path):
 
     assert "already holds" in again(contest)
     assert "no better or worse" in again(tmp_path / "new", "--metrics", "tp")
+    assert "needs probabilities" in again(tmp_path / "new", "--metrics", "dice,roc_auc")
     assert "missed case" in again(tmp_path / "new", "--metrics", "mahalanobis")
     (tmp_path / "truth/scan_a.nii.gz").write_bytes(b"broken")
     assert "scan_a" in again(tmp_path / "new") and not (tmp_path / "new").exists()

@@ -106,7 +106,7 @@ class Table:
     def to_text(self) -> str:
         grid, columns = Grid(self.cells(), self._numeric), self.columns
         places = [n for n, column in enumerate(columns) if column.group or column.key == "subset"]
-        if 0 < len(places) < len(columns) and not grid.fits():  # headings between the rows
+        if 0 < len(places) < len(columns) and grid.is_cramped():  # headings between the rows
             sections = [", ".join(row[place] for place in places) for row in grid.cells[1:]]
             grid = replace(grid, sections=sections).without(places)
             columns = [column for place, column in enumerate(columns) if place not in places]

@@ -38,6 +38,13 @@ class Grid:
             wants[max(slack)[-1]] -= 1
         return wants
 
+    def is_cramped(self) -> bool:
+        """It is too wide, or a cell below the headings would wrap."""
+        columns = zip(self.widths(2), *self.cells[1:], strict=True)
+        return not self.fits() or any(
+            len(cell) > room for room, *cells in columns for cell in cells
+        )
+
     def fits(self, gap: int = 2) -> bool:
         return _span(self.widths(gap), gap) <= WIDTH
 

@@ -119,6 +119,8 @@ def create_challenge(
         raise UserError(f"{path} already holds something. Give a new or empty folder.")
     if metrics[0].formula.missed == "undefined":
         raise UserError(f"{metrics[0]} has no value on a missed case. Put another metric first.")
+    if soft := [metric for metric in metrics if metric.formula.needs_probabilities]:
+        raise UserError(f"Entries are masks, and {soft[0]} needs probabilities. Leave it out.")
     cases = _reference_cases(references, annotator)
     _, pair = score_cases(cases, ScoreOptions(parse_metrics("dice"), Labels(dict(names)))).cases[0]
     terms = Terms(

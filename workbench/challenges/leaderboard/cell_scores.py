@@ -48,10 +48,10 @@ class CellScores:
         `by_case` is for ranking within each case, where it beats a false alarm.
         """
         panel, empty = self.panel, self.empty[cell]
-        scores = np.vstack(panel.scores(arm, self.subsets[cell]).values)
+        scores = np.concatenate(panel.scores(arm, self.subsets[cell]).values)
         if not (empty and self.penalised):
             return scores, np.ones_like(scores)
-        alarms = np.vstack(panel.alarms[0].scores(arm, empty).values)
+        alarms = np.concatenate(panel.alarms[0].scores(arm, empty).values)
         if by_case:
             entered = self.entered[panel.names[arm.id]].iloc[cell]
             added = -panel.direction * alarms if entered else np.full_like(alarms, np.nan)

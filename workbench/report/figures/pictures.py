@@ -57,6 +57,7 @@ def example_view(replay: Replay, panel: Panel, example: Example) -> CaseView:
 def case_view(
     parts: Iterable[CaseArrays],
     baseline: Iterable[CaseArrays] | None = None,
+    *,
     structures: Sequence[str] = (),
 ) -> CaseView:
     """With a baseline, its errors stand in for the prediction. `structures` fixes the colours."""
@@ -140,7 +141,7 @@ def _slice(
     place = int(np.lexsort(counts)[-1])
 
     def plane(volume: np.ndarray) -> np.ndarray:
-        slab = np.flip(volume.take([place], axis), flipped).transpose(np.argsort(along))
+        slab = np.flip(volume.take([place], axis), tuple(flipped)).transpose(np.argsort(along))
         return slab.squeeze(along[axis]).T  # the first axis runs across the page
 
     planes = {key: plane(volume) for key, volume in volumes.items()}
