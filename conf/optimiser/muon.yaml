@@ -1,3 +1,3 @@
 _target_: workbench.training.optimisers.Muon
 momentum: 0.9
-weight_decay: 0.0
+weight_decay: 0.05

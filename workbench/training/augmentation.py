@@ -69,7 +69,9 @@ class Augmenter:
 
     def turns(self, step: int, count: int) -> np.ndarray | None:
         """Which patches swap x and y. With flips, that gives every quarter turn."""
-        square = self.patch[-1] == self.patch[-2] and np.isclose(*self.spacing[-2:], rtol=0.1)
+        square = (
+            self.patch[-1] == self.patch[-2] and 0.9 < self.spacing[-1] / self.spacing[-2] < 1.1
+        )
         if not (self.settings.turns and square):
             return None
         return Stream.TURNS.at(self.seed, step).random(count) < 0.5

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.grad import conv2d_weight
 
 LARGE = 2**18  # values in one sample's features; below this, oneDNN's kernels stay in cache
 STRIP = 2**12  # pixels that one matrix product sums over
@@ -67,7 +68,7 @@ def _weight_gradient_by_slices(features: Tensor, gradient: Tensor) -> Tensor:
     for inputs, outputs in zip(features.transpose(1, 2), gradient.transpose(1, 2), strict=True):
         for shift in (-1, 0, 1) if depth > 1 else (0,):
             low, high = max(0, -shift), depth - max(0, shift)
-            sums[shift + 1] += nn.grad.conv2d_weight(
+            sums[shift + 1] += conv2d_weight(
                 inputs[low + shift : high + shift], plane, outputs[low:high], padding=1
             )
     return sums.movedim(0, 2)

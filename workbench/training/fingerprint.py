@@ -57,7 +57,7 @@ class CaseFacts:
                 mask = np.pad(labels[box] == index, 1)
                 sizes[index], thickness[index] = mask.sum(), _thickness(mask, spacing)
                 centres[index] = [(side.start + side.stop) / 2 for side in box] * spacing
-        counted = np.count_nonzero(source != IGNORED)
+        counted = int(np.count_nonzero(source != IGNORED))
         sizes[0] = counted - sizes.sum()
         rng = np.random.default_rng(0)
         places = np.unravel_index(rng.integers(source.size, size=SAMPLE), source.shape)

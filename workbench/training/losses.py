@@ -193,7 +193,7 @@ def generalized_dice(
 
 
 REGION_LOSSES: dict[str, Callable[..., Tensor]] = {
-    loss.__name__: loss  # type: ignore[misc]
+    loss.__name__: loss
     for loss in (
         *(cce, dice, cce_dice, focal, iou, tversky),
         *(focal_tversky, combo, lovasz, generalized_dice),

@@ -1,5 +1,6 @@
 """Whole cases through a network, and back to their source grid."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
@@ -105,7 +106,7 @@ class Validation:
         marked = (case for case in dataset.split("val") if case.is_marked)
         self.cases = [PreparedCase(case, settings, dataset.classes) for case in marked]
         self.structures, self.settings, self.machine = dataset.structure_classes, settings, machine
-        size = sum(case.image().nbytes + np.prod(case.grid.source_shape) for case in self.cases)
+        size = sum(case.image().nbytes + math.prod(case.grid.source_shape) for case in self.cases)
         self.resident = list(map(self._load, self.cases)) if machine.has_room(size) else None
 
     def _load(self, prepared: PreparedCase) -> tuple[Tensor, ModelInput]:

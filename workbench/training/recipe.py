@@ -41,8 +41,9 @@ LARGEST_BATCH = {2: 32, 3: 8}
 PATCHES_A_WINDOW = {2: 4, 3: 1.5}  # along each axis
 # How often each pixel is seen before augmenting pays: until then it only slows learning.
 PASSES = {"none": 0, "flips": 10, "standard": 60}
-RATES = {"muon": 0.02, "sgd": 0.05, "adam": 0.005, "adamw": 0.005}
+RATES = {"muon": 0.04, "sgd": 0.05, "adam": 0.005, "adamw": 0.005}
 OTHER_RATE = 0.001
+SLOWER = {"standard": 2, "full": 4}  # a longer run takes smaller steps
 VALIDATION_SHARE = 0.1  # of the training's work
 PIXELS_A_THREAD = 2**17  # of a batch: below this, runs side by side beat threads within one
 MOST_THREADS = 8
@@ -80,7 +81,7 @@ class _Planner:
             "train.batch_size": self.batch_size,
             "train.max_steps": lambda: None if self.flat["train.max_epochs"] else self.effort.steps,
             "train.validate_every": self.validate_every,
-            "train.lr": lambda: RATES.get(self.flat["optimiser"], OTHER_RATE),
+            "train.lr": self.rate,
             "train.normalise": self.normalise,
             "train.ct_levels": self.ct_levels,
             "augment": self.augment,
@@ -88,7 +89,7 @@ class _Planner:
             "train.jitter": lambda: self.preset("train", "jitter"),
             "augment.turns": self.turns,
             **{
-                f"augment.{key}": lambda key=key: self.preset("augment", key)  # type: ignore[misc]
+                f"augment.{key}": lambda key=key: self.preset("augment", key)
                 for key in ("rotation", "scale", "gamma", "noise", "blur")
             },
         }
@@ -139,7 +140,7 @@ class _Planner:
             reach = _solve(lambda mm: np.prod(np.minimum(extent, mm) / steps), self.effort.patch)
             sides = np.minimum(extent, reach) / steps
         whole = np.maximum(sides.round(), 1).astype(int).tolist()
-        levels = plan_levels(self.blocks(whole), whole, steps)
+        levels = plan_levels(self.blocks(whole), whole, steps.tolist())
         stride = np.prod([level.stride for level in levels], axis=0)
         return _setting(np.maximum((sides / stride).round(), 1).astype(int) * stride)
 
@@ -178,6 +179,11 @@ class _Planner:
         if (named := self.dataset.ct_channels) is not None:
             return named
         return self.facts.channels_with_air
+
+    def rate(self) -> float:
+        if (quick := RATES.get(self.flat["optimiser"])) is None:
+            return OTHER_RATE
+        return quick / SLOWER.get(self.flat["train.budget"], 1)
 
     def normalise(self) -> str:
         return "ct" if any(self.ct_channels) else "standardise"

@@ -147,10 +147,10 @@ def _fitted(saved: Tensor, own: Tensor) -> Tensor:
     # It starts out seeing single slices, across its shortest axis.
     sides = own.shape[2:]
     across = 2 + sides.index(min(sides))
-    plane = [side for axis, side in enumerate(sides, 2) if axis != across]
-    gain = saved[0, 0].numel() / (plane[0] * plane[1])
+    height, width = [side for axis, side in enumerate(sides, 2) if axis != across]
+    gain = saved[0, 0].numel() / (height * width)
     fitted = torch.zeros_like(own)
     fitted.select(across, min(sides) // 2).copy_(
-        nn.functional.adaptive_avg_pool2d(saved, plane) * gain
+        nn.functional.adaptive_avg_pool2d(saved, (height, width)) * gain
     )
     return fitted

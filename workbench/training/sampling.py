@@ -77,10 +77,10 @@ class Sampler:
         return Drawn(patches, self.flips[row], self.jitter[row])
 
     def _tile(self, number: int) -> Patch:
-        index = np.searchsorted(self.first_tiles, number, "right") - 1
+        index = int(np.searchsorted(self.first_tiles, number, "right")) - 1
         case = self.cases[index]
         counts = case.grid.tile_counts(self.patch.tolist())
-        return Patch(case, np.unravel_index(number - self.first_tiles[index], counts) * self.patch)
+        return Patch(case, self.patch * np.unravel_index(number - self.first_tiles[index], counts))
 
     def _random_patch(self, index: int, chances: np.ndarray) -> Patch:
         case, place = self.cases[index], chances[2:]

@@ -151,8 +151,8 @@ class Network(nn.Module):
                 f"The model gives {len(output)} outputs. Say which is its prediction: "
                 "put `main_output: 0` in its YAML for the first, or `main_output: -1` for the last."
             )
-        others = [each for n, each in enumerate(output) if n != main % len(output)]  # type: ignore[operator]
-        return [output[main], *others]  # type: ignore[index]
+        others = [each for n, each in enumerate(output) if n != main % len(output)]
+        return [output[main], *others]
 
 
 class Loss(nn.Module):
@@ -195,7 +195,7 @@ class Loss(nn.Module):
         total, weights = 0, 0.0
         for logits in outputs:
             steps = [-(-a // b) for a, b in zip(labels.shape[1:], logits.shape[2:], strict=True)]
-            picked = (..., *(slice(None, None, step) for step in steps))
+            picked: Any = (..., *(slice(None, None, step) for step in steps))
             maps = None if distances is None else distances[picked]
             kept = tuple(map(slice, labels[picked].shape[1:]))
             total += self(logits[:, :, *kept], labels[picked], maps) / max(steps)
