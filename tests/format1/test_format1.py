@@ -17,6 +17,7 @@ from format1.make_fixture import BASELINE, FIXTURE, SWEEP, TABLES, WORK
 from PIL import Image
 from support import cli
 
+from workbench.analysis.panel import SHARES
 from workbench.store.store import Store
 
 RENAMED = {r"^auc\b": "balanced_accuracy"}
@@ -44,9 +45,12 @@ def run(command):
 def assert_as_released(command, name):
     ours = pd.read_csv(io.StringIO(run(f"{command} --format csv").out))
     released = pd.read_csv(f"expected/{name}.csv").replace(RENAMED, regex=True)
-    if "paired_by" in ours:  # runs that share a seed are now paired, and failed arms are listed
+    if "paired_by" in ours:  # an arm with no surviving run now has a row
         ours = ours[ours["seeds"] > 0].reset_index(drop=True)
-        released = released.drop(columns=["low", "high", "p", "q", "verdict"])
+        is_share, ends = released["metric"].isin(SHARES), ["low", "high"]
+        released.loc[is_share, ends] = released.loc[is_share, ends].clip(-1, 1)  # as ours keep to
+        unstable = ours["remark"].astype(str).str.contains("failed|collapsed")
+        released.loc[unstable & (released["verdict"] == "unresolved"), "verdict"] = "unstable"
     if name == "leaderboard":  # its margins now name their metric
         released["metric"] = released["metric"].fillna("dice")
     pd.testing.assert_frame_equal(ours[released.columns], released, rtol=1e-9, check_dtype=False)

@@ -54,7 +54,7 @@ def manifest(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
     if arm and arm["kind"] == "imported":  # its `auc` may be either, and so keeps that name
         stored["directions"] = {"auc": 1} | stored.get("directions", {})
     if training := stored.get("training"):
-        training |= {"source_digest": training["code_digest"], "streams": f"{BUILT_IN}-1"}
+        training["source_digest"] = training["code_digest"]
     if failure := stored.get("failure"):
         stored["blame"] = "run" if failure.startswith("Diverged") else None
     return stored | {"format": 1}
