@@ -1,6 +1,7 @@
 """3-D training against MONAI and nnU-Net: a step, a sliding-window case, and time to Dice 0.87.
 
 Usage: volumes.py PYTHON_WITH_NNUNET HIPPOCAMPUS_FOLDER [speed] [dice]
+OMP_NUM_THREADS sets every side's threads.
 """
 
 import json
@@ -35,8 +36,8 @@ def main(nnunet_python: str, root: str, *tasks: str) -> None:
             return side(sys.executable, "monai_volumes", task, str(listing))
 
         if "speed" in tasks or not tasks:
-            peers = monai("speed"), side(nnunet_python, "nnunet_volumes")
             print("| one network | workbench | MONAI | nnU-Net |\n|:--|--:|--:|--:|")
+            peers = monai("speed"), side(nnunet_python, "nnunet_volumes")
             for precision in ["float32", *["bf16"] * torch.cpu._is_avx512_bf16_supported()]:
                 own = ours("speed", f"train.precision={precision}")
                 for key, work in WORK.items():

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from statistics import median
 
-STEPS = 6
-WARM_UP = 1
+STEPS = 9
+WARM_UP = 3
 
 
 def seconds(work: Callable[[], object]) -> float:

@@ -60,7 +60,7 @@ def test_the_weight_gradient_is_torchs_at_any_size(samples, inputs, outputs, hei
     features = torch.randn(samples, inputs, height, width).double().requires_grad_()
     weight = torch.randn(outputs, inputs, 3, 3).double().requires_grad_()
     plain = torch.nn.functional.conv2d(features, weight, padding=1)
-    fast, upstream = convolution.Convolution.apply(features, weight), torch.randn_like(plain)
+    fast, upstream = convolution.LargeConvolution.apply(features, weight), torch.randn_like(plain)
     found, expected = (torch.autograd.grad(y, (features, weight), upstream) for y in (fast, plain))
     torch.testing.assert_close(found, expected)
 
@@ -75,7 +75,9 @@ SHAPES = {
 
 @pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
 @pytest.mark.parametrize("name", VARIANTS)
-def test_reordered_sums_give_torchs_own_values_and_gradients(name, shape):
+def test_reordered_sums_give_torchs_own_values_and_gradients(name, shape, monkeypatch):
+    monkeypatch.setattr(convolution, "LARGE_VOLUME", 0)
+
     def outcome(reordered):
         torch.manual_seed(0)
         settings = {"filters": 4, "blocks": 2, "down": "stride", "deep_supervision": True}

@@ -1,15 +1,18 @@
 """Convolutions by faster ways to the same sums, for a CPU and channels-last features."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.grad import conv2d_weight
+
+from workbench.training.winograd import Winograd
 
 LARGE = 2**18  # values in one sample's features; below this, oneDNN's kernels stay in cache
 STRIP = 2**12  # pixels that one matrix product sums over
-NARROW = 16  # channels up to which oneDNN's 3-D weight gradient is slower than its 2-D one
+LARGE_VOLUME = 40_000  # values, likewise; below this, mixing slices costs more than it saves
+MOST_THREADS = 2  # that mixing runs on one
 
 
 def is_plain_cpu(features: Tensor) -> bool:
@@ -28,15 +31,26 @@ def convolve(conv: Any, parts: Sequence[Tensor], apart: bool) -> Tensor:
         return conv(torch.cat(list(parts), dim=1) if len(parts) > 1 else first)
     # Part by part: joining costs a copy, and doubles what the slowest kernels must hold.
     weights = conv.weight.split([part.shape[1] for part in parts], dim=1)
-    if large or (usual and dims == 3 and first.shape[1] <= NARROW):
-        total, *rest = map(Convolution.apply, parts, weights)
+    few_threads = torch.get_num_threads() <= MOST_THREADS
+    if large:
+        total, *rest = map(LargeConvolution.apply, parts, weights)
+    elif usual and dims == 3 and first[0].numel() >= LARGE_VOLUME and few_threads:
+        total, *rest = map(Winograd.apply, parts, weights)
     else:
         biases = [conv.bias, *[None] * (len(parts) - 1)]
-        total, *rest = map(conv._conv_forward, parts, weights, biases)
+        total, *rest = map(partial(_by_onednn, conv), parts, weights, biases)
     for each in rest:
         total += each
     # torch cannot tell the layout of a single input channel, and so may choose the slow one.
     return total.movedim(1, -1).contiguous().movedim(-1, 1)
+
+
+def _by_onednn(conv: Any, features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """For a batch of one, torch would choose a kernel of its own that is five times slower."""
+    if features.dtype != torch.float32 or not torch.backends.mkldnn.is_available():
+        return conv._conv_forward(features, weight, bias)
+    shape = conv.padding, conv.stride, conv.dilation, conv.groups
+    return torch.mkldnn_convolution(features, weight, bias, *shape)
 
 
 def pointwise(conv: Any, features: Tensor) -> Tensor:
@@ -45,33 +59,17 @@ def pointwise(conv: Any, features: Tensor) -> Tensor:
     return nn.functional.linear(rows, conv.weight.flatten(1), conv.bias).movedim(-1, 1)
 
 
-class Convolution(torch.autograd.Function):
-    """With 3 taps along each axis, and padded to keep the size."""
-
+class LargeConvolution(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, features: Tensor, weight: Tensor) -> Tensor:
         context.save_for_backward(features, weight)
-        return getattr(torch, f"conv{weight.ndim - 2}d")(features, weight, padding=1)
+        return nn.functional.conv2d(features, weight, padding=1)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         features, weight = context.saved_tensors
-        transposed = getattr(torch, f"conv_transpose{weight.ndim - 2}d")
-        of_weight = _weight_gradient if weight.ndim == 4 else _weight_gradient_by_slices
-        return transposed(gradient, weight, padding=1), of_weight(features, gradient)
-
-
-def _weight_gradient_by_slices(features: Tensor, gradient: Tensor) -> Tensor:
-    """Each of a kernel's three planes is a 2-D kernel, for which a volume is a batch of slices."""
-    plane, depth = (gradient.shape[1], features.shape[1], 3, 3), features.shape[2]
-    sums = features.new_zeros(3, *plane)
-    for inputs, outputs in zip(features.transpose(1, 2), gradient.transpose(1, 2), strict=True):
-        for shift in (-1, 0, 1) if depth > 1 else (0,):
-            low, high = max(0, -shift), depth - max(0, shift)
-            sums[shift + 1] += conv2d_weight(
-                inputs[low + shift : high + shift], plane, outputs[low:high], padding=1
-            )
-    return sums.movedim(0, 2)
+        of_features = nn.functional.conv_transpose2d(gradient, weight, padding=1)
+        return of_features, _weight_gradient(features, gradient)
 
 
 def _weight_gradient(features: Tensor, gradient: Tensor) -> Tensor:

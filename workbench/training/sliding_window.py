@@ -56,7 +56,11 @@ def through_windows(
         image = padded
     shares = [_shares(each, blend, image.device) for each in windows]
     boxes = list(product(*([slice(n, n + each.side) for n in each.starts] for each in windows)))
-    batch = max(1, pixels_at_once // math.prod(each.side for each in windows))
+    # In 3-D, torch has only a slow kernel for a single small window.
+    size = math.prod(each.side for each in windows)
+    batch = max(
+        2 if len(windows) == 3 and size < 16 * pixels_at_once else 1, pixels_at_once // size
+    )
     whole = None
     for first in range(0, len(boxes), batch):
         some = boxes[first : first + batch]
