@@ -36,7 +36,7 @@ constraints:
 	touch $@
 
 .venv/.dev: .venv/.base
-	$(BIN)/python $(INSTALL) --editable ".[dev,ray,slurm,monai,dicom,hub]"
+	$(BIN)/python $(INSTALL) --editable ".[dev,ray,slurm,monai,dicom,hub,tensorboard,mlflow,wandb]"
 	touch $@
 
 .venv-peer/.installed:

@@ -39,7 +39,7 @@ def time_to_dice(dataset, overrides) -> None:
     arm = build_arm(dataset, overrides)
     validation, spent = Validation(dataset, arm.settings, arm.machine), 0.0
     for case in arm.batches.sampler.cases:  # MONAI's cache is full before it starts, too
-        case.foreground(), case.normalisation, case.darkest
+        case.foreground(), case.normalisation, case.padding
     for step in range(arm.budget.steps):
         spent += seconds(lambda step=step: arm.training_step(step))
         if (step + 1) % VALIDATE_EVERY == 0 and (

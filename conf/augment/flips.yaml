@@ -1,2 +1,9 @@
 # @package _global_
-augment: {turns: false, rotation: 0.0, scale: 0.0, gamma: 0.0, noise: 0.0, blur: 0.0, share: 0.25}
+augment:
+  turns: ${data.recipe.turns}
+  rotation: 0.0
+  scale: 0.0
+  gamma: 0.0
+  noise: 0.0
+  blur: 0.0
+  share: 0.25

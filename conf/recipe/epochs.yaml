@@ -26,6 +26,7 @@ foreground: 0.0
 normalise: standardise
 ct_levels: null
 flips: true
+turns: false
 jitter: 0.0
 batch_dice: false
 head_bias: zero

@@ -25,6 +25,7 @@ foreground: 0.33
 normalise: auto
 ct_levels: auto
 flips: auto
+turns: auto
 jitter: auto
 batch_dice: true
 head_bias: prior

@@ -1,3 +1,4 @@
+import nibabel
 import numpy as np
 import pytest
 import torch
@@ -76,3 +77,13 @@ def test_blur_is_gaussian(make_arm):
     blurred = augmenter._blur(images, torch.full((1, 1, 1, 1), -0.5), 0)
     expected = ndimage.gaussian_filter(images, (0, 1, 1, 0), mode="nearest")
     np.testing.assert_allclose(blurred, expected, atol=1e-5)
+
+
+def test_each_channel_of_a_scan_is_padded_on_its_own_scale(make_arm, write_volumes):
+    def with_pet(volume, _, kind):
+        ct = np.asarray(volume.dataobj, np.float32)
+        both = np.stack([ct - 1000, ct / 100], -1)
+        return nibabel.Nifti1Image(both, volume.affine) if kind == "images" else volume
+
+    arm = make_arm("train.sampling=random", data=write_volumes(store=with_pet))
+    assert arm.batches.at(0).images.abs().max() < 10

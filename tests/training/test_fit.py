@@ -67,7 +67,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(make_arm, any_data, tmp_path, rec
         partial(make_arm, "data=folder", f"recipe={recipe}", "grid.size=16", data=any_data),
     )
 
-    def interrupt(step, _):
+    def interrupt(step, *_):
         if step == 4:
             raise InterruptedError
 

@@ -48,7 +48,7 @@ def test_a_run_learns_and_resumes_exactly(flat, any_data, tmp_path, setting):
     settings = flat("data=folder", "augment=standard", *overrides)
 
     def train(name, stop=None):
-        def report(step, _):
+        def report(step, *_):
             if step == stop:
                 raise InterruptedError
 

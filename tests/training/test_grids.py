@@ -26,7 +26,9 @@ def test_windows_put_together_again_are_the_image(shape, size, share, window, on
     grid = grid_of("tiled", size, overlap=int(share * size), window=window)
     image = torch.rand(*shape, 2, generator=torch.Generator().manual_seed(0))
     windows = place_windows(shape, grid, [4] * len(shape), on_tiles)
-    whole = through_windows(lambda each: each.movedim(-1, 1), image, windows, "gaussian", 500)
+    whole = through_windows(
+        lambda each: each.movedim(-1, 1), image, torch.zeros(2), windows, "gaussian", 500
+    )
     torch.testing.assert_close(whole.movedim(0, -1), image)
 
 
@@ -43,7 +45,9 @@ def test_blending_favours_the_window_whose_centre_is_nearer():
     def numbers(blend):
         windows = [Windows(8, [0]), Windows(8, [0, 4])]
         numbered = torch.arange(2.0).view(2, 1, 1, 1).expand(2, 1, 8, 8)
-        whole = through_windows(lambda _: numbered, torch.zeros(8, 12, 1), windows, blend, 128)
+        whole = through_windows(
+            lambda _: numbered, torch.zeros(8, 12, 1), None, windows, blend, 128
+        )
         return whole[0, 0, 4:8]
 
     assert numbers("mean").tolist() == [0.5] * 4

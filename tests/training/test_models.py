@@ -77,6 +77,7 @@ SHAPES = {
 @pytest.mark.parametrize("name", VARIANTS)
 def test_reordered_sums_give_torchs_own_values_and_gradients(name, shape, monkeypatch):
     monkeypatch.setattr(convolution, "LARGE_VOLUME", 0)
+    monkeypatch.setattr(convolution, "WIDE", 0)
 
     def outcome(reordered):
         torch.manual_seed(0)

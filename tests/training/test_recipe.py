@@ -9,6 +9,7 @@ from workbench.messages import UserError
 from workbench.training import api, recipe
 from workbench.training.levels import plan_levels
 from workbench.training.prepared import PreparedCase
+from workbench.training.settings import without_neutral
 
 
 @pytest.fixture
@@ -100,3 +101,9 @@ def test_volumes_stored_any_way_are_learnt_and_return_to_their_grid(
         labels, truth = made.labels(), case.read_reference()
         np.testing.assert_array_equal(made.probabilities().argmax(0), labels)
         assert ((labels == truth) & (truth > 0)).sum() / ((labels > 0) | (truth > 0)).sum() > 0.6
+
+
+def test_a_key_of_somebody_elses_model_is_never_taken_for_neutral(flat):
+    ours = flat()
+    theirs = ours | {"model._target_": "mine.Net"}
+    assert "model.deep_supervision" in without_neutral(theirs).keys() - without_neutral(ours).keys()

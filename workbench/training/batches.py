@@ -88,6 +88,6 @@ class Batches:
         shape = len(patches), *(self.patch + 2 * margin).tolist(), first.shape[-1]
         boxes = self.machine.staging(shape, first.dtype)
         for (case, corner), box in zip(patches, boxes.numpy(), strict=True):
-            cut_out(read(case), (corner - margin).tolist(), box, case.darkest if is_image else 0)
+            cut_out(read(case), (corner - margin).tolist(), box, case.padding if is_image else 0)
         boxes = self.machine.send(boxes)
         return boxes.float() if is_image else boxes

@@ -11,8 +11,8 @@ from workbench.training.winograd import Winograd
 
 LARGE = 2**18  # values in one sample's features; below this, oneDNN's kernels stay in cache
 STRIP = 2**12  # pixels that one matrix product sums over
-LARGE_VOLUME = 40_000  # values, likewise; below this, mixing slices costs more than it saves
-MOST_THREADS = 2  # that mixing runs on one
+# Winograd pays from these channels and values on, and its mixing of slices uses only one thread.
+WIDE, LARGE_VOLUME, MOST_THREADS = 16, 40_000, 2
 
 
 def is_plain_cpu(features: Tensor) -> bool:
@@ -31,16 +31,15 @@ def convolve(conv: Any, parts: Sequence[Tensor], apart: bool) -> Tensor:
         return conv(torch.cat(list(parts), dim=1) if len(parts) > 1 else first)
     # Part by part: joining costs a copy, and doubles what the slowest kernels must hold.
     weights = conv.weight.split([part.shape[1] for part in parts], dim=1)
-    few_threads = torch.get_num_threads() <= MOST_THREADS
+    wide = first.shape[1] >= WIDE and first[0].numel() >= LARGE_VOLUME
     if large:
         total, *rest = map(LargeConvolution.apply, parts, weights)
-    elif usual and dims == 3 and first[0].numel() >= LARGE_VOLUME and few_threads:
+    elif usual and dims == 3 and wide and torch.get_num_threads() <= MOST_THREADS:
         total, *rest = map(Winograd.apply, parts, weights)
     else:
         biases = [conv.bias, *[None] * (len(parts) - 1)]
         total, *rest = map(partial(_by_onednn, conv), parts, weights, biases)
-    for each in rest:
-        total += each
+    total = sum(rest, total)
     # torch cannot tell the layout of a single input channel, and so may choose the slow one.
     return total.movedim(1, -1).contiguous().movedim(-1, 1)
 

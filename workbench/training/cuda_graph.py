@@ -1,5 +1,6 @@
 """Replaying a whole training step on a card, without Python's cost for each of its kernels."""
 
+import gc
 from collections import deque
 from collections.abc import Callable
 
@@ -30,6 +31,7 @@ class GraphedStep:
             return loss
         if self.calls == PLAIN_STEPS + 1:
             self.batch = batch
+            gc.collect()  # an earlier graph that is freed in mid-capture would abort this one
             with torch.cuda.graph(self.graph, stream=self.stream):
                 self.loss = self.step(batch)
         for captured, new in zip(self.batch, batch, strict=True):

@@ -91,6 +91,8 @@ class Fingerprint:
     def of(cls, dataset: Dataset) -> "Fingerprint":
         cases = dataset.split("train")
         measured = sorted(cases, key=lambda case: case.image.digest)[:MOST_CASES]
+        if not any(case.is_marked for case in measured):
+            measured[-1] = next((case for case in cases if case.is_marked), measured[-1])
         with ThreadPoolExecutor(2) as pool:
             facts = list(pool.map(lambda case: CaseFacts.of(case, dataset.classes), measured))
         return cls(facts, len(cases))

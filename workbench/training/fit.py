@@ -53,7 +53,8 @@ class ValidateAndCheckpoint(pl.Callback):
         self.arm, self.validation = arm, validation
         self.checkpoint, self.report = checkpoint, report
         self.state = self._restore() if checkpoint.exists() else TrainingState()
-        self.state.loss_sum = self.state.loss_sum.to(arm.machine.device)
+        widest = torch.float32 if arm.machine.device.type == "mps" else torch.float64
+        self.state.loss_sum = self.state.loss_sum.to(arm.machine.device, widest)
         self.saved_at = self.reported_at = time.monotonic()
         self.on_sigterm = signal.getsignal(signal.SIGTERM)
 
@@ -106,7 +107,7 @@ class ValidateAndCheckpoint(pl.Callback):
             "arm": self.arm.state_dict(),
             "optimiser": self.arm.optimiser.state_dict(),
             "random": torch.get_rng_state(),
-            "random_on_cards": torch.cuda.get_rng_state_all(),
+            "random_on_cards": torch.cuda.get_rng_state_all() if self.arm.machine.is_cuda else [],
         }
         buffer = io.BytesIO()  # torch's own writer hides a full disk behind a RuntimeError
         torch.save(saved, buffer)
@@ -117,8 +118,12 @@ class ValidateAndCheckpoint(pl.Callback):
         saved = torch.load(self.checkpoint, map_location="cpu", weights_only=True)
         self.arm.load_state_dict(saved["arm"])
         self.arm.optimiser.load_state_dict(saved["optimiser"])
+        for group in self.arm.optimiser.param_groups:  # it may have begun on another device
+            if "capturable" in group:
+                group["capturable"] = self.arm.optimiser.defaults["capturable"]
         torch.set_rng_state(saved["random"])
-        torch.cuda.set_rng_state_all(saved["random_on_cards"][: torch.cuda.device_count()])
+        if self.arm.machine.is_cuda:
+            torch.cuda.set_rng_state_all(saved["random_on_cards"][: torch.cuda.device_count()])
         return TrainingState(**saved["course"])
 
 

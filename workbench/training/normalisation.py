@@ -24,3 +24,10 @@ def normalisation(image: np.ndarray, train: TrainSettings) -> np.ndarray:
             low, high, mean, sd = levels
             rows[:, channel] = mean, 1 / sd, low, high
     return rows.astype(np.float32)
+
+
+def darkest(image: np.ndarray) -> np.ndarray:
+    """What pads each channel. Once a faint image is standardised, black lies many SDs away."""
+    if image.dtype.kind == "f":  # a scan's channels have no common scale
+        return image.reshape(-1, image.shape[-1]).min(0)
+    return np.full(image.shape[-1], image.min())

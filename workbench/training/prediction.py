@@ -15,7 +15,7 @@ from workbench.training.batches import normalised
 from workbench.training.grids import WorkingGrid
 from workbench.training.machine import Machine
 from workbench.training.models import for_prediction
-from workbench.training.normalisation import normalisation
+from workbench.training.normalisation import darkest, normalisation
 from workbench.training.prepared import PreparedCase
 from workbench.training.settings import ArmSettings
 from workbench.training.sliding_window import place_windows, through_windows
@@ -29,6 +29,7 @@ PIXELS_AT_ONCE = {"cpu": 2**16, "cuda": 2**22, "mps": 2**20}
 class ModelInput:
     pixels: Tensor  # (*space, channel) on the working grid, in the file's own depth
     normalisation: Tensor
+    padding: Tensor
     grid: WorkingGrid
 
     @classmethod
@@ -38,7 +39,9 @@ class ModelInput:
         grid = WorkingGrid.of(image.shape[:-1], geometry, settings.grid)
         seen = grid.image(image)
         factors = normalisation(seen, settings.train)
-        return cls(machine.send(seen), machine.send(factors[None]), grid)
+        return cls(
+            machine.send(seen), machine.send(factors[None]), machine.send(darkest(seen)), grid
+        )
 
 
 class Predictor:
@@ -48,7 +51,7 @@ class Predictor:
         self.network = machine.place(for_prediction(network))
         self.settings, self.machine = settings, machine
         dims = len(network.stride)
-        axes = (settings.train.flipped_axes(dims) or range(dims)) if settings.grid.mirror else []
+        axes = settings.train.flipped_axes(dims) if settings.grid.mirror else []
         self.mirrors = [
             [axis + 2 for axis in chosen]
             for count in range(1, len(axes) + 1)
@@ -75,7 +78,9 @@ class Predictor:
         on_tiles = train.sampling == "tiles"
         windows = place_windows(image.grid.shape, grid, self.network.stride, on_tiles)
         at_once = PIXELS_AT_ONCE[self.machine.device.type]
-        return through_windows(of_windows, image.pixels.float(), windows, grid.blend, at_once)
+        return through_windows(
+            of_windows, image.pixels.float(), image.padding.float(), windows, grid.blend, at_once
+        )
 
 
 def enlarged(probabilities: Tensor, shape: tuple[int, ...]) -> Iterator[Tensor]:
@@ -111,7 +116,9 @@ class Validation:
 
     def _load(self, prepared: PreparedCase) -> tuple[Tensor, ModelInput]:
         send, grid = self.machine.send, prepared.grid
-        image = ModelInput(send(prepared.image()), send(prepared.normalisation[None]), grid)
+        image = ModelInput(
+            send(prepared.image()), send(prepared.normalisation[None]), send(prepared.padding), grid
+        )
         return send(grid.orientation.apply(prepared.case.read_classes())), image
 
     def dice(self, network: Network) -> float:

@@ -11,7 +11,7 @@ from workbench.data.dataset import Case
 from workbench.files import value_digest
 from workbench.training.distance_maps import signed_distances, within_tiles
 from workbench.training.grids import WorkingGrid
-from workbench.training.normalisation import normalisation
+from workbench.training.normalisation import darkest, normalisation
 from workbench.training.settings import BEHAVIOUR_VERSION, ArmSettings
 
 POINTS = 512  # of each structure, on which a patch may be centred
@@ -65,9 +65,8 @@ class PreparedCase:
         return self._array("levels", lambda: normalisation(self.image(), train), method).copy()
 
     @cached_property
-    def darkest(self) -> float:
-        """What pads it. Once a faint image is standardised, black lies hundreds of SDs away."""
-        return self._array("darkest", lambda: self.image().min()[None])[0]
+    def padding(self) -> np.ndarray:
+        return self._array("padding", lambda: darkest(self.image())).copy()
 
     def _array(self, name: str, make: Callable[[], np.ndarray], more: object = None) -> np.ndarray:
         if name not in self._paths:

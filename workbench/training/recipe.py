@@ -262,7 +262,7 @@ def describe(flat: Mapping[str, Any], dataset: Dataset) -> str:
     settings = ArmSettings.from_flat(flat)
     shape, train = network_shape(settings, dataset), settings.train
     patch, spacing = (
-        " x ".join(f"{n:.3g}" for n in each[::-1]) for each in (shape.patch, shape.spacing)
+        " x ".join(f"{n:.4g}" for n in each[::-1]) for each in (shape.patch, shape.spacing)
     )
     if any(case.geometry for case in dataset.split("train")):
         resolution = f"at {spacing} mm"

@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from workbench.files import value_digest
 from workbench.training.prepared import PreparedCase
@@ -95,7 +96,7 @@ class Sampler:
         return Patch(case, np.clip(np.floor(corner).astype(int), low, high))
 
 
-def cut_out(array: np.ndarray, corner: Sequence[int], into: np.ndarray, fill: float) -> None:
+def cut_out(array: np.ndarray, corner: Sequence[int], into: np.ndarray, fill: ArrayLike) -> None:
     """Copy a box that may overhang the array. Axes past the corner's are taken whole."""
     source, target = [], []
     for start, size, side in zip(corner, into.shape, array.shape, strict=False):
@@ -103,5 +104,5 @@ def cut_out(array: np.ndarray, corner: Sequence[int], into: np.ndarray, fill: fl
         target.append(slice(source[-1].start - start, source[-1].stop - start))
     part = array[tuple(source)]
     if part.shape != into.shape:
-        into.fill(fill)
+        into[...] = fill
     into[tuple(target)] = part

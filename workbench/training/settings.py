@@ -198,13 +198,18 @@ NEUTRAL = {
     "optimiser": "adam",
     "optimiser._target_": ADAM["_target_"],
     "augment": "flips",
-    "model.down": "pool",
-    "model.up_convs": 2,
-    "model.deep_supervision": False,
-    "loss.batch": False,
+}
+# By target, since anybody else's key of the same name may have another default.
+NEUTRAL_ARGUMENTS: dict[object, dict[str, Any]] = {
+    "workbench.training.models.UNet": {"down": "pool", "up_convs": 2, "deep_supervision": False},
+    "monai.losses.DiceFocalLoss": {"batch": False},
 }
 
 
 def without_neutral(flat: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that identify an arm: a key at the value that changes nothing is left out."""
-    return {key: value for key, value in flat.items() if value != NEUTRAL.get(key, ...)}
+    neutral = dict(NEUTRAL)
+    for name in "model", "loss":
+        arguments = NEUTRAL_ARGUMENTS.get(flat.get(f"{name}._target_"), {})
+        neutral |= {f"{name}.{key}": value for key, value in arguments.items()}
+    return {key: value for key, value in flat.items() if value != neutral.get(key, ...)}

@@ -40,6 +40,7 @@ def place_windows(
 def through_windows(
     function: Callable[[Tensor], Tensor],
     image: Tensor,
+    padding: Tensor,
     windows: Sequence[Windows],
     blend: str,
     pixels_at_once: int,
@@ -51,7 +52,7 @@ def through_windows(
     inside = tuple(map(slice, image.shape[:-1]))
     covered = tuple(each.starts[-1] + each.side for each in windows)
     if covered != image.shape[:-1]:
-        padded = image.min().repeat(*covered, image.shape[-1])  # as in training
+        padded = padding.repeat(*covered, 1)
         padded[inside] = image
         image = padded
     shares = [_shares(each, blend, image.device) for each in windows]

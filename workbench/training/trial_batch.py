@@ -21,6 +21,11 @@ SQUASHING = ("Softmax", "Sigmoid")  # among autograd's names
 
 def try_batch(settings: ArmSettings, dataset: Dataset, machine: Machine) -> list[str]:
     """Raise UserError unless the arm can take a step. Returns what its user should know."""
+    if settings.grid.mirror and not settings.train.flipped_axes(dataset.dims):
+        raise UserError(
+            "grid.mirror averages over the flips that training uses, and this arm uses none. "
+            "Add augment=flips."
+        )
     stage, shape = "model", network_shape(settings, dataset)
     try:
         torch.manual_seed(0)
