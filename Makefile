@@ -3,13 +3,17 @@ BIN := .venv/bin
 INSTALL := -m pip install --quiet --constraint constraints.txt
 DOCUMENTS := README.md docs/study.md
 
-.PHONY: run test lint paper bench constraints
+.PHONY: run test test-slow lint paper bench constraints
 
 run: .venv/.base  ## three losses at three seeds, on generated retinas
 	$(BIN)/python -m workbench.sweep loss=cce_dice,focal,focal_tversky
 
 test: .venv/.dev
-	$(BIN)/pytest -q --numprocesses 2 --dist loadscope
+	$(BIN)/pytest -q --numprocesses 2 --dist loadscope -m "not slow"
+
+test-slow: .venv/.dev .venv-nnunet/.installed  ## kills, Ray, SLURM, nnU-Net and the longer how-tos
+	WORKBENCH_NNUNET_PYTHON=$(CURDIR)/.venv-nnunet/bin/python \
+		$(BIN)/pytest -q --numprocesses 2 --dist worksteal -m slow
 
 lint: .venv/.dev
 	$(BIN)/ruff check
@@ -20,8 +24,10 @@ lint: .venv/.dev
 paper: .venv/.base  ## rewrite the docs' tables, figures and numbers from the published records
 	$(BIN)/workbench paper $(DOCUMENTS) $(FLAGS)
 
-bench: .venv/.dev .venv-peer/.installed  ## FIVES=FOLDER times real images, not generated ones
+# FIVES=FOLDER times real images, not generated ones. HIPPOCAMPUS=FOLDER adds training in 3-D.
+bench: .venv/.dev .venv-peer/.installed .venv-nnunet/.installed
 	$(BIN)/python benchmarks/training.py .venv-peer/bin/python $(FIVES)
+	$(if $(HIPPOCAMPUS),$(BIN)/python benchmarks/volumes.py .venv-nnunet/bin/python $(HIPPOCAMPUS))
 	$(BIN)/python benchmarks/sweeps.py $(FIVES)
 	for name in skeleton distances score_command compare_command xpress breadth; do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; done
@@ -42,4 +48,9 @@ constraints:
 .venv-peer/.installed:
 	$(PYTHON) -m venv .venv-peer
 	.venv-peer/bin/pip install --quiet $$(grep '^torch==' constraints.txt) pyplatypus==0.8.0a46
+	touch $@
+
+.venv-nnunet/.installed:
+	$(PYTHON) -m venv .venv-nnunet
+	.venv-nnunet/bin/pip install --quiet --no-compile $$(grep '^torch==' constraints.txt) nnunetv2==2.8.1
 	touch $@

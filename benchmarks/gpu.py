@@ -25,6 +25,7 @@ from workbench.training.losses import cce_dice
 from workbench.training.models import UNet
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+WAYS = "train.compile=false", "train.cuda_graph=true", "train.compile=true"
 WHOLE_ARM = (
     "data.size=2048 data.train_cases=148 data.val_cases=40 data.test_cases=4 model.filters=16 "
     "model.blocks=4 grid.size=512 train.batch_size=4 train.lr=0.001 train.schedule=constant "
@@ -81,7 +82,7 @@ def main() -> None:
         plain = plain_step(data, given.tile, given.steps)  # first, while torch has its defaults
         print(f"| {name} | time | ratio |\n|:--|--:|--:|")
         print(f"| a step of the plain loop | {plain * 1000:.1f} ms | |", flush=True)
-        for setting in "train.compile=false", "train.compile=true":
+        for setting in WAYS:
             arm = build_arm(load_dataset(data), ["data=fives", f"grid.size={given.tile}", setting])
             step = sum(step_times(arm, 2 * given.steps, Path(folder))[given.steps :]) / given.steps
             print(f"| a step, {setting} | {step * 1000:.1f} ms | {plain / step:.1f}x |", flush=True)
@@ -89,7 +90,7 @@ def main() -> None:
             sweep = [sys.executable, "-m", "workbench.sweep", *WHOLE_ARM.split()]
             sweep.append(f"records={folder}/records")
             subprocess.run([*sweep, "dry_run=true"], check=True, stdout=subprocess.DEVNULL)
-            for setting in "train.compile=false", "train.compile=true":
+            for setting in WAYS:
                 command = [*sweep, setting]
                 took = seconds(lambda c=command: subprocess.check_output(c))
                 print(f"| the whole arm, {setting} | {took / 60:.1f} min | |", flush=True)
