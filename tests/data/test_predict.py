@@ -3,9 +3,10 @@ import subprocess
 import sys
 
 import cv2
+import nibabel
 import numpy as np
 import pytest
-from mask_files import refusal, save
+from mask_files import refusal, save, save_volume
 from PIL import Image
 from support import cli, write_arm
 
@@ -42,6 +43,20 @@ def test_masks_equal_the_records_own(deep, tmp_path, arm):
     assert sorted(written) == CASES
     for case, mask in written.items():
         assert np.array_equal(mask, kept(deep, arm, case)) and set(np.unique(mask)) == {0, 255}
+
+
+def test_a_mask_lies_on_its_scan_although_data_spacing_replaced_the_header(tmp_path):
+    rng, mask = np.random.default_rng(0), np.pad(np.ones((4, 4, 4), np.uint8), 2)
+    for split in "train", "val", "test":
+        save_volume(tmp_path / split / "images/a.nii.gz", mask + rng.random(mask.shape, "f4"))
+        save_volume(tmp_path / split / "masks/a.nii.gz", mask)
+    data = "data=folder", f"data.root={tmp_path}", "data.spacing=[0.5,0.5,2]"
+    store, out = tmp_path / "store", tmp_path / "out"
+    assert cli("sweep", *data, "train.max_steps=2", "seed=1", f"records={store}").status == 0
+    assert (
+        cli("predict", store, "loss=cce_dice", tmp_path / "test/images", "--out", out).status == 0
+    )
+    assert np.array_equal(nibabel.load(out / "a.nii.gz").affine, np.eye(4))
 
 
 def test_an_own_model_predicts_its_labels_without_lightning_or_the_loss(own, tmp_path):

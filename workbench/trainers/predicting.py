@@ -39,32 +39,31 @@ class Ensemble:
         if self.threshold:
             note(f"Cutting probabilities at {self.threshold:.3g}, as the store's scores do.")
 
-    def read(self, paths: Sequence[Path]) -> tuple[np.ndarray, Geometry | None]:
-        inputs, (image, geometry) = self.inputs, read_channels(paths, self.inputs.dims)
+    def read(self, paths: Sequence[Path]) -> tuple[np.ndarray, Geometry | None, Geometry | None]:
+        """The image, the geometry that the arm sees, and the file's own, which its mask gets."""
+        inputs, (image, own) = self.inputs, read_channels(paths, self.inputs.dims)
         if image.ndim - 1 != inputs.dims:
             raise UserError(
                 f"{paths[0]} is {image.ndim - 1}-D, and the arm is trained in {inputs.dims}-D."
             )
-        if inputs.spacing:
-            geometry = spaced(inputs.spacing, inputs.dims, paths[0], geometry)
-        if inputs.spaced and not geometry:
+        seen = spaced(inputs.spacing, inputs.dims, paths[0], own) if inputs.spacing else own
+        if inputs.spaced and not seen:
             raise UserError(
                 f"{paths[0]} gives no voxel size, and the arm works in millimetres. "
                 "Save it with its spacing, as the training images were."
             )
-        return self.models[0].prepare(image, paths[0]), geometry
+        return self.models[0].prepare(image, paths[0]), seen if inputs.spaced else None, own
 
     def predict(
         self, image: np.ndarray, geometry: Geometry | None, with_probabilities: bool
     ) -> tuple[np.ndarray, np.ndarray | None]:
         first, *others = self.models
-        alone, seen = not (others or self.threshold), geometry if self.inputs.spaced else None
-        made = first.predict(image, seen, "")
+        alone, made = not (others or self.threshold), first.predict(image, geometry, "")
         labels, planes = made.labels, None
         if with_probabilities or not alone:
             planes = made.class_probabilities()
             for model in others:
-                planes += model.predict(image, seen, "").class_probabilities()
+                planes += model.predict(image, geometry, "").class_probabilities()
             planes /= len(self.models)
             if not alone:
                 classes = planes[1] > self.threshold if self.threshold else planes.argmax(0)
@@ -86,7 +85,7 @@ def predict(
     device: str = "auto",
 ) -> list[Path]:
     """Write a mask for each image. One that cannot be used is reported after the rest are done."""
-    runs = _chosen_runs(store, arm, seed, fold)
+    runs = chosen_runs(store, arm, seed, fold)
     sources = _sources(images, out, Inputs.read(runs[0].folder))
     _guard_files(sources, out, store, overwrite, probabilities)
     if refusals := _write_masks(Ensemble(store, runs, device), sources, probabilities):
@@ -97,7 +96,7 @@ def predict(
     return list(sources)
 
 
-def _chosen_runs(store: Store, name: str, seed: int | None, fold: str | None) -> list[Run]:
+def chosen_runs(store: Store, name: str, seed: int | None, fold: str | None) -> list[Run]:
     arm = store.arm(name)
     if not arm.trainer:
         raise UserError(f"'{name}' was {arm.info.kind}, so it has no weights. Name a trained arm.")
@@ -208,14 +207,14 @@ def _write_masks(ensemble: Ensemble, sources: Sources, probabilities: bool) -> l
             if following := next(upcoming, None):
                 reading = pool.submit(ensemble.read, following)
             try:
-                image, geometry = read.result()
+                image, seen, own = read.result()
             except UserError as error:
                 refusals.append(str(error))
                 continue
-            made = ensemble.predict(image, geometry, probabilities)
+            made = ensemble.predict(image, seen, probabilities)
             if writing:
                 writing.result()  # so that masks do not pile up, and a full disk stops the work
-            writing = pool.submit(write, mask, geometry, *made)
+            writing = pool.submit(write, mask, own, *made)
     if writing:
         writing.result()
     return refusals
