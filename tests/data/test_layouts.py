@@ -59,11 +59,14 @@ def test_a_folder_of_something_else_says_what_it_holds_and_needs(tmp_path):
 
 
 def test_two_folders_that_could_be_the_masks_are_not_guessed_between(tmp_path):
-    write_folder(tmp_path)
+    before = digests(load(write_folder(tmp_path)))
     shutil.copytree(tmp_path / "test/masks", tmp_path / "test/labels")
     assert "labels and masks, and either may be the references" in refused(tmp_path)
+    assert digests(load(tmp_path, masks="Masks")) == before
+    assert "has no folder drawn" in refused(tmp_path, masks="drawn")
     (tmp_path / "test/masks").rename(tmp_path / "test/fov")
     assert load(tmp_path).cases[-1].within
+    assert digests(load(tmp_path, within=False)) == before
 
 
 def test_a_place_without_its_layout_does_not_train_on_generated_data(tmp_path):

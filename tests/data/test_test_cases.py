@@ -112,3 +112,13 @@ def test_a_drawn_test_image_that_repeats_another_gives_way(tmp_path, split):
     after = load(manifest, test_cases=3)
     assert after.training_digest == before.training_digest
     assert names(after)["test"] == names(before)["test"][1:]
+
+
+def test_a_test_cases_name_moves_no_training_case(tmp_path):
+    train = [f"patient{n}_a" for n in range(10)]
+    apart, together = (
+        load(write_folder(tmp_path / other, cases={"train": train, "test": ["patient20_a", other]}))
+        for other in ("patient21_a", "patient20_b")
+    )
+    assert apart.training_digest == together.training_digest
+    assert {case.attributes["subject"] for case in together.split("test")} == {"patient20"}

@@ -20,6 +20,9 @@ SWEEP = (
     "sweep data=folder data.root=pictures records=trained model.filters=4 model.blocks=1 "
     "grid.size=16 train.batch_size=4 train.max_steps=40 train.validate_every=20 workers=1"
 )
+UNCLEAR = f"{SWEEP} train.lr=0.02 seed=1".replace(
+    "=pictures records=trained", "=unclear records=on_unclear"
+)
 BASELINE = "'loss=cce_dice train.lr=0.02'"
 METRICS = "--metrics dice,auc,hd95"
 
@@ -98,6 +101,27 @@ def write_records():
     workbench("challenge board challenge")
 
 
+def write_unclear():
+    """Data about which a later sweep asks, or which it reads otherwise, and a run on it."""
+    rng = np.random.default_rng(3)
+    for split, cases in ("train", ["1_a", "1_b", "2_a", "3_a"]), ("test", ["1_c", "4_a"]):
+        for case in cases:
+            disc = ball((24, 24), rng.uniform(10, 16, 2), 6)
+            mask = disc.astype(np.uint8)
+            mask[:4, :8] = 255
+            image = 60 + 70 * disc + mask * 0.6 + rng.normal(0, 10, mask.shape)
+            view = ball((24, 24), np.array([12, 12]), 9)
+            folders = {"images": image.clip(0, 255).astype(np.uint8), "masks": mask}
+            for folder, pixels in (folders | {"labels": disc, "fov": view}).items():
+                Image.fromarray(pixels).save(made(f"unclear/{split}/{folder}/patient{case}.png"))
+    workbench(UNCLEAR)
+    shutil.copytree(WORK / "on_unclear", WORK / "rescored_unclear")
+    workbench("rescore rescored_unclear --metrics hd")
+    table = workbench("cases rescored_unclear --metric hd --format csv")
+    made("expected/unclear.csv").write_text(table)
+    shutil.rmtree(WORK / "rescored_unclear")
+
+
 def write_expected():
     for name, command in TABLES.items():
         made(f"expected/{name}.csv").write_text(workbench(f"{command} --format csv"))
@@ -114,6 +138,7 @@ if __name__ == "__main__":
     write_volumes(np.random.default_rng(2))
     write_records()
     write_expected()
+    write_unclear()
     # A store's .gitignore would hide it from git, and a traceback names this machine's folders.
     left_out = shutil.ignore_patterns(".gitignore", ".local", "traceback.txt", "rescored")
     shutil.rmtree(FIXTURE, ignore_errors=True)

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from format1.make_fixture import BASELINE, FIXTURE, SWEEP, TABLES, WORK
+from format1.make_fixture import BASELINE, FIXTURE, SWEEP, TABLES, UNCLEAR, WORK
 from PIL import Image
 from support import cli
 
@@ -130,6 +130,17 @@ def test_rescoring_a_distance_with_spacing():
     hausdorff, hd95 = (Store("outside").scores(metric=metric) for metric in ("hd", "hd95"))
     assert set(hausdorff["reference_spacing"]) == set(hd95["reference_spacing"])
     assert (hausdorff["value"] >= hd95.query("arm == 'near'")["value"]).all()
+
+
+def test_data_that_a_sweep_would_now_ask_about_is_read_as_it_was():
+    run("rescore on_unclear --metrics hd --data unclear")
+    assert_as_released("cases on_unclear --metric hd", "unclear")
+
+
+def test_answering_as_it_was_read_reuses_the_run():
+    assert "data.masks=masks" in cli(*UNCLEAR.split()).err
+    answers = "data.masks=masks data.within=false data.subject=none data.structures={1:1,255:255}"
+    assert "1 recorded, 0 to train" in run(f"{UNCLEAR} {answers} reuse=settings").err
 
 
 def test_predicting():

@@ -8,7 +8,7 @@ def command(
         bool, Option("--clear", help="Remove everything that no running sweep uses.")
     ] = False,
 ) -> None:
-    """Show where decoded images and tiles are cached, and how much space they take.
+    """Show where decoded and resampled images are cached, and how much space they take.
 
     The next sweep rebuilds what it needs. WORKBENCH_CACHE names another place, and
     WORKBENCH_CACHE_GB another size limit.

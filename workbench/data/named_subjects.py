@@ -18,6 +18,10 @@ def with_named_subjects(
     subjects = {case.name: found for case in cases if (found := _subject(case.name))}
     if not 1 < len(set(subjects.values())) < len(subjects):
         return cases, []
+    pool = [subjects[c.name] for c in cases if c.split != "test" and c.name in subjects]
+    if len(set(pool)) == len(pool):  # draws follow subjects, and test cases must not move them
+        tested = {subjects.get(case.name) for case in cases if case.split == "test"}
+        subjects = {name: subject for name, subject in subjects.items() if subject in tested}
     name, subject = next(iter(subjects.items()))
     return [
         replace(case, attributes=case.attributes | {"subject": subjects[case.name]})

@@ -61,7 +61,7 @@ def _folds(given: object) -> object:
 
 
 def _listed(given: object) -> object:
-    return [given] if isinstance(given, int | float) else given
+    return [given] if isinstance(given, int | float | str) else given
 
 
 Spacing = Annotated[list[Annotated[Number, Field(gt=0)]], BeforeValidator(_listed)]
@@ -83,6 +83,8 @@ class DataSpec:
     balance: str | None = None  # an attribute whose values every draw and fold shares out
     size: Count | None = None  # of generated images
     ignore: Annotated[list[StrictInt], BeforeValidator(_listed)] | None = None
+    masks: Annotated[list[str], BeforeValidator(_listed), Field(min_length=1)] | None = None
+    within: bool | None = None  # False leaves the fields of view unread
     subject: str | None = None  # the column that names it, or "none"
     spacing: Spacing | None = None  # in mm along x, y and z, for files that give none
     folds: Annotated[int | str, BeforeValidator(_folds)] | None = None

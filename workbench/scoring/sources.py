@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from workbench.data.labels import Labels
 from workbench.data.spec import DataSpec
-from workbench.files import read_json, write_json
+from workbench.files import write_json
 from workbench.formats.extensions import is_series
 from workbench.messages import UserError
 from workbench.metrics.catalogue import parse_metrics
@@ -22,7 +22,7 @@ from workbench.scoring.case_files import FilePair, Part, mask_key
 from workbench.scoring.loading import Loaded, load, saved_beside
 from workbench.scoring.pairs import ScoreOptions, Spacing, Truth, left_out
 from workbench.scoring.whole_set import Cases
-from workbench.store.record import SOURCES_FILE
+from workbench.store.record import SOURCES_FILE, read_sources
 
 if TYPE_CHECKING:
     from workbench.data.dataset import Case, Dataset
@@ -81,7 +81,7 @@ class Sources(BaseModel, frozen=True, defer_build=True):
         """Those of a record or an addition. Imports and exports have none."""
         path = folder / SOURCES_FILE
         try:
-            return cls.model_validate(read_json(path)) if path.exists() else None
+            return cls.model_validate(read_sources(folder)) if path.exists() else None
         except ValueError as error:
             raise UserError(f"{path} is damaged. `workbench verify` checks the store.") from error
 

@@ -7,13 +7,22 @@ from typing import TYPE_CHECKING, Any
 from workbench.files import read_json
 from workbench.store.arms import GROUPS, Arm, key_of, term, unnamed_differences
 from workbench.store.manifests import BUILT_IN, UNKNOWN_PATH, RunInfo, StudyInfo
-from workbench.store.record import ADDITION_FILE, CASE_FOLD, SCORE_COLUMNS, SOURCES_FILE, Part
+from workbench.store.record import (
+    ADDITION_FILE,
+    CASE_FOLD,
+    SCORE_COLUMNS,
+    SCORES_FILE,
+    SOURCES_FILE,
+    Part,
+    read_parquet,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
 _LOSSES = "cce_dice cce dice focal iou tversky focal_tversky combo lovasz generalized_dice"
+_MASK_FOLDERS = ["masks", "mask", "labels", "label", "annotations", "ground truth", "gt"]
 _DOSE = "loss=boundary loss.surface_share="
 
 # Format 1 did not record studies. These are its shipped ones: the reader, and each label's line.
@@ -74,8 +83,20 @@ def _sources(folder: Path) -> dict[str, Any]:
         return {}
 
 
-def _arguments(arm: dict[str, Any], sources: dict[str, Any]) -> Iterator[str]:
-    settings, data = arm["settings"], sources.get("data", {})
+def sources(stored: Any, folder: Path) -> Any:
+    """Spells out how a trained run read its data, where today's sweep would ask or do otherwise."""
+    if not (isinstance(stored, dict) and "config_dir" in stored and stored.get("data")):
+        return stored
+    data, scores = stored["data"], read_parquet(folder / SCORES_FILE)
+    names = data.get("structures") or {n: n for n in scores["structure"].unique().to_pylist()}
+    names = {label: name for label, name in names.items() if label != "0"}
+    data["structures"] = None if names == {"1": "1"} else names
+    data["subject"] = None if "subject" in scores.column_names else "none"
+    return {"data": data | {"masks": _MASK_FOLDERS, "within": False}}
+
+
+def _arguments(arm: dict[str, Any], stored: dict[str, Any]) -> Iterator[str]:
+    settings, data = arm["settings"], stored.get("data", {})
     yield term("data", settings["data"])
     if not data and (layout := settings.get("data.layout", settings["data"])) != "synthetic":
         data = {"manifest" if layout == "csv" else "root": UNKNOWN_PATH}
@@ -88,7 +109,7 @@ def _arguments(arm: dict[str, Any], sources: dict[str, Any]) -> Iterator[str]:
     for key in arm["overrides"]:
         if key != "data":
             yield "++" * (key not in GROUPS) + term(key, settings.get(key))
-    if folder := sources.get("config_dir"):
+    if folder := stored.get("config_dir"):
         yield f"--config-dir={folder}"
 
 
@@ -141,8 +162,8 @@ def ask_for_subject(scores: "pd.DataFrame", store: Path) -> None:
 
 def _spacings(table: "pa.Table", part: Part) -> list[str | None]:
     """Each row's spacing, which only the record's sources.json held."""
-    sources = _sources(part.folder if isinstance(part.info, RunInfo) else part.folder.parent)
-    if not (spaced := [each for each in sources.get("references", []) if each["spacing"]]):
+    stored = _sources(part.folder if isinstance(part.info, RunInfo) else part.folder.parent)
+    if not (spaced := [each for each in stored.get("references", []) if each["spacing"]]):
         return [None] * len(table)
     from workbench.formats.geometry import spell_sides
 

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from workbench.files import read_json
 from workbench.messages import UserError
 from workbench.store.manifests import Addition, RunInfo, read_manifest
 
@@ -117,6 +118,13 @@ class Run:
 
 def describe_run(seed: int, fold: str | None) -> str:
     return f"seed {seed}" if fold is None else f"seed {seed}, fold {fold}"
+
+
+def read_sources(folder: Path) -> Any:
+    """The sources.json of a record or an addition, in today's format."""
+    from workbench.store import format1
+
+    return format1.sources(read_json(folder / SOURCES_FILE), folder)
 
 
 def read_parquet(path: Path, columns: list[str] | None = None) -> "pa.Table":

@@ -36,7 +36,9 @@ TEXT_KEYS = (
 ARM_GROUPS = ("data", "recipe", "model", "loss", "grid", "optimiser", "augment", "train")
 OPEN_GROUPS = ("model.", "loss.", "optimiser.")  # whose keys are the arguments of a `_target_`
 # Where the data lies, what it is called and how much of it is tested cannot change a training.
-NOT_SETTINGS = re.compile(r"data\.(name|root|manifest|recipe|structures|subject|test_cases)\b")
+NOT_SETTINGS = re.compile(
+    r"data\.(name|root|manifest|masks|within|recipe|structures|subject|test_cases)\b"
+)
 # Any other key of `data` is a setting only where it is given, so that a new key moves no id.
 ALWAYS_SETTINGS = ("data.colours", "data.train_cases", "data.val_cases", "data.balance")
 MOST_ARMS, MOST_RUNS = 1_000, 10_000

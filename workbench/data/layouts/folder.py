@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from pathlib import Path
+from shlex import quote
 
 from workbench.data.images import group_channels
 from workbench.data.pairing import list_files, match_names, name_files, refuse_orphans
@@ -32,37 +33,45 @@ def list_cases(spec: DataSpec) -> list[ListedCase]:
     from workbench.formats.tables import SPLITS
 
     root = spec.folder()
-    images, (masks, within) = find_entry(root, *IMAGE_FOLDERS), _mask_folders(root)
+    images, (masks, within) = find_entry(root, *IMAGE_FOLDERS), _mask_folders(root, spec)
     folders = {split: find_entry(root, *names) for split, names in SPLITS.items()}
-    drawn_by_hand = find_entry(folders["train"], *MANUAL_FOLDERS)
+    drawn_by_hand = not spec.masks and find_entry(folders["train"], *MANUAL_FOLDERS)
     splits: dict[str, list[ListedCase]] = {}
     for split, names in SPLITS.items():
         if folder := folders[split]:
             if not drawn_by_hand or find_entry(folder, *MANUAL_FOLDERS):  # or its truth is withheld
-                splits[split] = _folder_cases(split, folder)
+                splits[split] = _folder_cases(split, folder, spec)
         elif folder := find_entry(images, *names):  # images/train beside masks/train
             if not (partner := find_entry(masks, *names)):
                 raise UserError(f"{folder} has no masks. Put them in {root / 'masks' / split}.")
             view = within and (find_entry(within, *names) or within / split)
             splits[split] = pair_cases(split, folder, partner, view)
     if "train" not in splits and (images or not splits):
-        splits["train"] = _folder_cases("train", root)
+        splits["train"] = _folder_cases("train", root, spec)
     return [case for cases in splits.values() for case in cases]
 
 
-def _mask_folders(parent: Path) -> tuple[Path | None, Path | None]:
+def _mask_folders(parent: Path, spec: DataSpec) -> tuple[Path | None, Path | None]:
     """Those of the references, and of the fields of view."""
-    within = find_entry(parent, *WITHIN_FOLDERS)
-    if manual := find_entry(parent, *MANUAL_FOLDERS):
-        return manual, within or find_entry(parent, "masks", "mask")
+    manual, within = find_entry(parent, *MANUAL_FOLDERS), None
+    if spec.within is not False:
+        within = find_entry(parent, *WITHIN_FOLDERS)
+        within = within or (manual and find_entry(parent, "masks", "mask"))
+    if spec.masks:
+        return find_entry(parent, *map(str.lower, spec.masks)), within
+    return manual or _usual_masks(parent), within
+
+
+def _usual_masks(parent: Path) -> Path | None:
     found = [path for name in MASK_FOLDERS if (path := find_entry(parent, name))]
     filled = [path for path in found if any(map(extension, path.rglob("[!.]*")))]
     if len(filled) > 1:
         raise UserError(
             f"{parent} holds {' and '.join(sorted(path.name for path in filled))}, and either may "
-            "be the references. If one is the field of view, rename it `fov`. Otherwise keep one."
+            f"be the references. Say which, as in data.masks={quote(filled[0].name)}. If the other "
+            "is the field of view, rename it `fov`."
         )
-    return next(iter(filled + found), None), within
+    return next(iter(filled + found), None)
 
 
 def pair_cases(
@@ -97,12 +106,14 @@ def _paired(
     ]
 
 
-def _folder_cases(split: str, folder: Path) -> list[ListedCase]:
+def _folder_cases(split: str, folder: Path, spec: DataSpec) -> list[ListedCase]:
     """From a folder each of images and masks, or from x.png beside x_mask.png."""
-    images, (masks, within) = find_entry(folder, *IMAGE_FOLDERS), _mask_folders(folder)
+    images, (masks, within) = find_entry(folder, *IMAGE_FOLDERS), _mask_folders(folder, spec)
     if images and masks:
         return pair_cases(split, images, masks, within)
     files = name_files(folder) if list_files(folder) else {}
+    if spec.masks and images and not files:
+        raise UserError(f"data.masks: {folder} has no folder {some(spec.masks)}. Check the name.")
     marks = {name: found[1] for name in files if (found := MASK_NAME.fullmatch(name))}
     if not marks:
         held = some(sorted(p.name for p in folder.iterdir() if not p.name.startswith(".")))

@@ -20,7 +20,7 @@ def _paired(cases: list[ListedCase]) -> list[ListedCase]:
     for case in cases:
         if not (found := re.fullmatch(r"hippocampus_(\d+)", case.name)):
             raise UserError(
-                f"{case.image} is not named like hippocampus_001. Use data=nnunet for other data."
+                f"{case.image} is not named like hippocampus_NNN. Use data=nnunet for other data."
             )
         pairs.append((int(found[1]) + 1) // 2)
     return [

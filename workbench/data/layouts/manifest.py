@@ -24,19 +24,21 @@ def list_cases(spec: DataSpec) -> list[ListedCase]:
         )
     manifest = Path(spec.manifest)
     root = spec.folder() if spec.root else manifest.parent
-    table = respell(read_table(manifest, ["case", "mask"]), ["image", "split", "within"])
+    view = [] if spec.within is False else ["within"]
+    table = respell(read_table(manifest, ["case", "mask"]), ["image", "split", *view])
     if "split" not in table:
         _refuse_other_split_column(table, manifest)
         table["split"] = "train"
     channels = _image_columns(table, manifest, root)
-    own = ["case", *channels, "mask", "split", *{"within"}.intersection(table)]
+    paths = [*channels, "mask", *(name for name in view if name in table)]
+    own = ["case", *paths, "split"]
     attributes = row_attributes(table, own, manifest, spec)
     cases = []
     for line, row in table.to_dict("index").items():
         try:
             if blank := [column for column in own if not row[column] and column != "within"]:
                 raise UserError(f"{some(blank)} is blank. Fill it in, or remove the row.")
-            keys = [key for key in (*channels, "mask", "within") if row.get(key)]
+            keys = [key for key in paths if row[key]]
             files = {key: _path(root, row[key]) for key in keys}
             if lost := [path for path in files.values() if not path.exists()]:
                 raise UserError(f"there is no file {lost[0]}. Relative paths start at {root}.")
