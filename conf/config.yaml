@@ -24,6 +24,7 @@ threshold: null  # where one structure's probabilities are cut: a number, or val
 reuse: code      # `settings` also accepts runs that other code or other defaults made
 budget: auto     # quick, standard or full; default: the store's, else quick on a CPU, full on a card
 device: auto     # cpu, cuda or mps; default: a CUDA card where there is one
+logger: null     # tensorboard, csv, mlflow or wandb: also send each run's curves there
 retry: false     # also try the runs again that raised an error
 dry_run: false
 workers: null    # local runs at once; default: as many as the cores or cards hold

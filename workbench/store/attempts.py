@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 ATTEMPT_FILE = "attempt.json"
 TRACEBACK_FILE = "traceback.txt"
 CHECKPOINT_FILE = "checkpoint.pt"
-PROGRESS_FILE = "progress"
 
 
 @dataclass(frozen=True)

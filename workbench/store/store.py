@@ -15,9 +15,10 @@ from workbench.formats.tables import folded, one_spelling
 from workbench.messages import UserError, some
 from workbench.store import format1
 from workbench.store.arms import Arm, current_versions, find_arm, name_arms
-from workbench.store.attempts import Attempt, read_attempt
+from workbench.store.attempts import Attempt, attempt_folder, read_attempt
 from workbench.store.layout import STORE_FILE, STUDY_FILES, attempt_folders, record_folders
 from workbench.store.manifests import StoreInfo, StudyInfo, read_manifest, write_manifest
+from workbench.store.progress import read_live_history
 from workbench.store.record import (
     HISTORY_COLUMNS,
     HISTORY_FILE,
@@ -176,8 +177,11 @@ class Store:
         table = _joined(tables)
         return table.set_column(0, "arm", pa.repeat(pa.scalar(name), len(table)))
 
-    def history(self, arms: Sequence[Arm] | None = None) -> pd.DataFrame:
-        """Each run's history: arm, seed and fold, then the columns that its trainer kept."""
+    def history(self, arms: Sequence[Arm] | None = None, unfinished: bool = False) -> pd.DataFrame:
+        """Each run's history: arm, seed and fold, then the columns that its trainer kept.
+
+        With `unfinished`, also what runs with no record have reported, and a column `finished`.
+        """
         arms = self.arms if arms is None else arms
         names = self.names(arms)
         frames = [
@@ -188,9 +192,29 @@ class Store:
             for run in arm.runs
             if run.has_history
         ]
+        if unfinished:
+            frames = [frame.assign(finished=True) for frame in frames] + [
+                pd.DataFrame(rows).assign(
+                    arm=names[arm.id], seed=run.seed, fold=run.fold or "", finished=False
+                )
+                for arm in arms
+                for run in arm.unfinished
+                if (rows := self._reported(run))
+            ]
         frame = pd.concat(frames) if frames else pd.DataFrame()
-        usual = ["arm", "seed", "fold", *HISTORY_COLUMNS]
+        usual = ["arm", "seed", "fold", *HISTORY_COLUMNS, *["finished"] * unfinished]
         return frame.reindex(columns=list(dict.fromkeys([*usual, *frame.columns])))
+
+    def _reported(self, run: Attempt) -> list[dict[str, float]]:
+        return read_live_history(attempt_folder(self.path, run.arm, run.seed, run.fold))
+
+    def settings(self, arms: Sequence[Arm] | None = None) -> pd.DataFrame:
+        """A row for each arm: its name among these arms, its id, and a column for each setting."""
+        arms = self.arms if arms is None else arms
+        names = self.names(arms)
+        keys = sorted({key for arm in arms for key in arm.settings} - {"arm", "id"})
+        rows = [[names[arm.id], arm.id, *map(arm.setting, keys)] for arm in arms]
+        return pd.DataFrame(rows, columns=["arm", "id", *keys])
 
 
 def _in_order(run: Run | Attempt) -> tuple[int, int, str]:

@@ -15,11 +15,13 @@ from workbench.data.spec import DataSpec
 from workbench.messages import UserError, explain
 from workbench.store import attempts
 from workbench.store.arms import Arm
-from workbench.store.attempts import CHECKPOINT_FILE, PROGRESS_FILE, TRACEBACK_FILE, Attempt
+from workbench.store.attempts import CHECKPOINT_FILE, TRACEBACK_FILE, Attempt
 from workbench.store.layout import find_record
-from workbench.store.record import Run, describe_run
+from workbench.store.progress import History, ProgressWriter, RunProgress, read_progress
+from workbench.store.record import HISTORY_FILE, Run, describe_run, read_parquet
 from workbench.trainers.builtin import card_count
 from workbench.trainers.identity import Code
+from workbench.trainers.loggers import RunLog
 from workbench.trainers.recorded_data import Scored
 from workbench.trainers.running import RunSpec, evaluation_of, predict_and_record, train_and_record
 
@@ -44,6 +46,7 @@ class Job(RunSpec):
     trained: bool = False  # its weights are kept, and only a new set of cases is to be scored
     scored: Scored = ()  # its cases outside train, for where they are not today's draw
     retry: bool = False  # though it has raised an error before
+    logger: str | None = None
     import_path: list[str] = field(default_factory=lambda: list(sys.path))
 
     def __str__(self) -> str:
@@ -73,15 +76,8 @@ class Job(RunSpec):
         return (self.folder / CHECKPOINT_FILE).exists()
 
     @property
-    def progress(self) -> float:
-        """The share of its steps that it has taken."""
-        try:
-            return float((self.folder / PROGRESS_FILE).read_text())
-        except (OSError, ValueError):  # not started, or caught in mid-write
-            return 0.0
-
-    def report(self, step: int, steps: int) -> None:
-        (self.folder / PROGRESS_FILE).write_text(f"{step / steps:.4f}")
+    def progress(self) -> RunProgress:
+        return read_progress(self.folder)
 
     def with_resumed_threads(self) -> "Job":
         """CPU arithmetic depends on the thread count, so a run ends with the one it began with."""
@@ -177,7 +173,24 @@ def _attempt(job: Job) -> None:
     if run := job.record():
         predict_and_record(job, dataset, run)
     else:
-        train_and_record(job, dataset, job.folder, job.report)
+        _train(job, dataset)
+
+
+def _train(job: Job, dataset: Dataset) -> None:
+    write, log, run = ProgressWriter(job.folder), RunLog(job.logger, job, job.folder), None
+
+    def report(
+        step: int, steps: int | None = None, loss: float | None = None, history: History = ()
+    ) -> None:
+        write(step, steps, loss, history)
+        log.add(history)
+
+    try:
+        run = train_and_record(job, dataset, job.folder, report)
+        if job.logger and run.has_history:  # a trainer need not have reported its last rows
+            log.add(read_parquet(run.folder / HISTORY_FILE).to_pylist())
+    finally:
+        log.close(recorded=run is not None)
 
 
 def _unchanged_dataset(job: Job) -> Dataset:

@@ -27,6 +27,7 @@ class Options(Settings):
     threshold: float | Literal["val"] | None
     reuse: Literal["code", "settings"]
     device: Literal["auto", "cpu", "cuda", "mps"]
+    logger: Literal["tensorboard", "csv", "mlflow", "wandb"] | None
     retry: StrictBool
     dry_run: StrictBool
     workers: Count | None

@@ -179,6 +179,7 @@ def _missing_runs(
                 trained=run is not None,
                 scored=scored,
                 retry=options.retry,
+                logger=options.logger,
             ).with_resumed_threads()
 
 

@@ -55,7 +55,7 @@ def preview(plan: SweepPlan, launcher: Launcher) -> Table:
         wholes = {fold: _estimate(plan, arm, fold) for fold in arm.folds}
         for seed, fold in sorted(dict.fromkeys(wanted + due), key=lambda run: run[0]):
             job = jobs.get(key := (arm.info.id, seed, fold))
-            seconds = wholes[fold] * (1 - job.progress) if job and not job.trained else nan
+            seconds = wholes[fold] * (1 - job.progress.share) if job and not job.trained else nan
             state = "failed" if key in failed else _state(job)
             rows.append([arm.info.label, seed, fold, state, arm.cost(fold).steps, seconds])
     frame = pd.DataFrame(rows, columns=[column.key for column in COLUMNS])

@@ -1,46 +1,47 @@
 """Showing how far a sweep has come. It reads the store, so it works for any launcher."""
 
+import sys
 import threading
 import time
 from collections.abc import Sequence
 from typing import Self
 
-from rich.console import Console
-from rich.progress import BarColumn, TextColumn
-from rich.progress import Progress as Bar
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
 
-from workbench.messages import duration
+from workbench.messages import count, duration
 from workbench.sweep.job import Job
 
 POLL_SECONDS = 1
-LOG_SECONDS = 60  # between lines where there is no terminal to redraw
+LOG_SECONDS = 30  # between reports where there is no terminal to redraw
+MOST_SHOWN = 12  # runs
 
 
 class Progress:
     def __init__(self, jobs: Sequence[Job]) -> None:
         self.jobs = jobs
         self.outcomes: dict[tuple[str, int, str | None], str | None] = {}
-        self.console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
-        columns = BarColumn(), TextColumn("{task.description}")
-        self.bar = Bar(
-            *columns, console=self.console, transient=True, disable=not self.console.is_terminal
-        )
-        self.task = self.bar.add_task("", total=len(jobs))
+        # A notebook sets FORCE_COLOR, but cannot redraw.
+        self.console = Console(stderr=True, force_terminal=sys.stderr.isatty(), force_jupyter=False)
+        self.live = Live(console=self.console, auto_refresh=False, transient=True)
         self.started = self.logged = time.monotonic()
         self.done_at_start = self._done()
         self.lock, self.ended = threading.RLock(), threading.Event()
         self.poller = threading.Thread(target=self._poll, daemon=True)
 
     def __enter__(self) -> Self:
-        self.bar.start()
+        if self.console.is_terminal:
+            self.live.start()
         self.poller.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self.ended.set()
         self.poller.join()
-        if self.console.is_terminal:
-            self.bar.stop()
+        self.live.stop()
 
     @property
     def failures(self) -> list[tuple[Job, str]]:
@@ -67,12 +68,22 @@ class Progress:
     def _poll(self) -> None:
         while not self.ended.wait(max(POLL_SECONDS, len(self.jobs) / 50)):
             self.refresh()
-            self.bar.update(self.task, completed=self._done(), description=self._status())
-            if not self.console.is_terminal and time.monotonic() - self.logged > LOG_SECONDS:
-                self._log("working")
+            if self.console.is_terminal:
+                bar = Table.grid(padding=(0, 1))
+                bar.add_row(ProgressBar(len(self.jobs), self._done(), width=40), self._status())
+                self.live.update(Group(*map(Text, self._running()), bar), refresh=True)
+            elif time.monotonic() - self.logged > LOG_SECONDS:
+                for line in self._running() or ["waiting for a run to start"]:
+                    self._log(line)
+
+    def _running(self) -> list[str]:
+        jobs = [job for job in self.jobs if not self.has_finished(job) and job.is_claimed()]
+        lines = [f"{job}: {job.progress}" for job in jobs[:MOST_SHOWN]]
+        rest = len(jobs) - len(lines)
+        return [*lines, f"and {count(rest, 'more run')}"] if rest else lines
 
     def _done(self) -> float:
-        return sum(1 if self.has_finished(job) else 0.95 * job.progress for job in self.jobs)
+        return sum(1 if self.has_finished(job) else 0.95 * job.progress.share for job in self.jobs)
 
     def _status(self) -> str:
         status, done = f"{len(self.outcomes)}/{len(self.jobs)}", self._done()
@@ -83,4 +94,4 @@ class Progress:
 
     def _log(self, text: str) -> None:
         self.logged = time.monotonic()
-        self.console.print(f"[{self._status()}] {text}")
+        self.console.print(Text(f"[{self._status()}] {text}"), soft_wrap=True)

@@ -18,6 +18,7 @@ from workbench.sweep.launcher import Launcher
 from workbench.sweep.options import Options
 from workbench.sweep.planning import SweepPlan, plan_sweep
 from workbench.sweep.preview import describe_plans, preview
+from workbench.trainers.loggers import log_folder, require_logger
 from workbench.trainers.running import evaluation_of, predictor
 
 
@@ -28,6 +29,8 @@ def sweep(
     options: Options,
 ) -> int:
     """Returns the exit status."""
+    if options.logger:
+        require_logger(options.logger)
     launcher = Launcher(composer, composed[0].overrides, options)
     plan = plan_sweep(composer, composed, studies, options, launcher.has_cards)
     place = launcher.describe(plan.jobs) if plan.jobs else ""
@@ -40,6 +43,8 @@ def sweep(
     failures = list(plan.failed)
     if plan.jobs:
         note("\n".join([*describe_plans(plan), place]))
+        if options.logger:
+            note(f"The logger's own files go to {log_folder(options.records, options.logger)}.")
         failures += launcher.launch(plan.jobs)
     complete = _add_metrics(plan) if options.metrics else True
     try:
