@@ -16,6 +16,7 @@ _HOMES = {
     "measure": "scoring.measure",
     "paired": "stats.paired",
     "run_reader": "cli.read",
+    "run_sweep": "sweep.entry",
     "verdicts": "stats.verdicts",
 }
 __all__ = list(_HOMES)

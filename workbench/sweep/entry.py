@@ -1,18 +1,25 @@
-"""The sweep's command line, which is Hydra's."""
+"""The two ways into a sweep: its command line, which is Hydra's, and `run_sweep`."""
 
 import argparse
+import importlib
+import shlex
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import hydra
+from hydra.core.global_hydra import GlobalHydra
 
 from workbench.files import shipped
 from workbench.messages import UserError, note
 from workbench.sweep.composing import composing, quote_text
 from workbench.sweep.options import shared_options
+
+if TYPE_CHECKING:
+    from workbench.tables.table import Table
 
 # With these Hydra only prints, and does that best itself.
 INFORMING = ("--help", "-h", "--hydra-help", "--cfg", "-c", "--info", "-i", "--version")
@@ -20,34 +27,71 @@ COMPLETING = ("--shell-completion", "-sc")
 
 
 def main(arguments: list[str] | None = None) -> None:
-    arguments = [quote_text(each) for each in (sys.argv[1:] if arguments is None else arguments)]
-    arguments = [*_cluster_defaults(arguments), *arguments]
+    arguments = _for_hydra(sys.argv[1:] if arguments is None else arguments)
     if any(each.partition("=")[0] in INFORMING + COMPLETING for each in arguments):
         sys.argv[1:] = arguments
         hydra.main(str(shipped("conf")), "config", version_base="1.3")(lambda config: None)()
         return
-    parser = argparse.ArgumentParser("workbench sweep", add_help=False)
+    try:
+        with _stoppable():
+            sys.exit(_sweep(arguments, lambda table: print(table.to_text(), end="", flush=True)))
+    except KeyboardInterrupt as stop:
+        note("Stopped. The same command goes on from the last checkpoints.")
+        sys.exit(128 + (stop.args[0] if stop.args else signal.SIGINT))
+
+
+def run_sweep(arguments: Sequence[str] | str) -> "Table":
+    """Do what `workbench sweep` does with these arguments, and return its closing table.
+
+    The table names any run that failed. A mistake, or a sweep with no table, raises UserError.
+    """
+    words = shlex.split(arguments) if isinstance(arguments, str) else list(map(str, arguments))
+    tables: list[Table] = []
+    with _apart_from_caller():
+        _sweep(_for_hydra(words), tables.append)
+    if not tables:
+        raise UserError("The sweep has no table, since runs failed. Their causes are listed above.")
+    return tables[0]
+
+
+@contextmanager
+def _apart_from_caller() -> Iterator[None]:
+    """The caller may use Hydra too, and its next sweep may have other files of the same names."""
+    callers_hydra, import_path = GlobalHydra.instance().hydra, list(sys.path)
+    GlobalHydra.instance().clear()
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        GlobalHydra.instance().hydra, sys.path[:] = callers_hydra, import_path
+
+
+def _sweep(arguments: list[str], show: Callable[["Table"], None]) -> int:
+    parser = argparse.ArgumentParser("workbench sweep", add_help=False, exit_on_error=False)
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--config-dir", "-cd", type=Path)
     parser.add_argument("--multirun", "-m", "--run", "-r", action="store_true", help="implied")
-    given, unknown = parser.parse_known_intermixed_args(arguments)
+    try:
+        given, unknown = parser.parse_known_intermixed_args(arguments)
+    except argparse.ArgumentError as error:
+        raise UserError(f"{error}.") from error
     if unknown:
         raise UserError(
             f"A sweep has no option {unknown[0]}. Write settings as KEY=VALUE, such as "
             "dry_run=true or seed=1,2; `workbench sweep --help` lists them."
         )
     find_user_code(given.config_dir)
+    with composing(given.config_dir) as composer:
+        composed = [composer.arm(each) for each in composer.expand(given.overrides)]
+        options = shared_options(composed)
+        from workbench.sweep.running import sweep  # with pandas, which a typo need not wait for
 
-    try:
-        with _stoppable(), composing(given.config_dir) as composer:
-            composed = [composer.arm(each) for each in composer.expand(given.overrides)]
-            options = shared_options(composed)
-            from workbench.sweep.running import sweep  # with pandas, which a typo need not wait for
+        return sweep(composer, composed, composer.studies(given.overrides), options, show)
 
-            sys.exit(sweep(composer, composed, composer.studies(given.overrides), options))
-    except KeyboardInterrupt as stop:
-        note("Stopped. The same command goes on from the last checkpoints.")
-        sys.exit(128 + (stop.args[0] if stop.args else signal.SIGINT))
+
+def _for_hydra(arguments: list[str]) -> list[str]:
+    arguments = list(map(quote_text, arguments))
+    return [*_cluster_defaults(arguments), *arguments]
 
 
 def _cluster_defaults(arguments: list[str]) -> list[str]:

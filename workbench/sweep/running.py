@@ -1,8 +1,7 @@
 """A sweep from end to end: plan, check, launch, and summarise from the store."""
 
 import shlex
-import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from workbench.analysis.compare import compare
 from workbench.messages import UserError, count, note
@@ -18,6 +17,7 @@ from workbench.sweep.launcher import Launcher
 from workbench.sweep.options import Options
 from workbench.sweep.planning import SweepPlan, plan_sweep
 from workbench.sweep.preview import describe_plans, preview
+from workbench.tables.table import Table
 from workbench.trainers.loggers import log_folder, require_logger
 from workbench.trainers.running import evaluation_of, predictor
 
@@ -27,6 +27,7 @@ def sweep(
     composed: Sequence[Composed],
     studies: Sequence[SweptStudy],
     options: Options,
+    show: Callable[[Table], None],
 ) -> int:
     """Returns the exit status."""
     if options.logger:
@@ -37,7 +38,7 @@ def sweep(
     trials = [(arm.info, arm.dataset.of_fold(arm.folds[0])) for arm in plan.due]
     check_arms(trials, launcher.trial_device)
     if options.dry_run:
-        sys.stdout.write(preview(plan, launcher).to_text())
+        show(preview(plan, launcher))
         return 0
     _open_store(plan)
     failures = list(plan.failed)
@@ -48,7 +49,7 @@ def sweep(
         failures += launcher.launch(plan.jobs)
     complete = _add_metrics(plan) if options.metrics else True
     try:
-        _summarise(plan, failures)
+        show(_summary(plan, failures))
     except UserError as error:
         if not failures:
             raise
@@ -107,7 +108,7 @@ def _add_metrics(plan: SweepPlan) -> bool:
     return complete
 
 
-def _summarise(plan: SweepPlan, failures: Sequence[tuple[Job, str]]) -> None:
+def _summary(plan: SweepPlan, failures: Sequence[tuple[Job, str]]) -> Table:
     store = Store(plan.options.records)
     stored = {arm.id: arm for arm in store.versions}
     ids = dict.fromkeys([plan.baseline, *(arm.info.id for arm in plan.arms)])
@@ -134,5 +135,4 @@ def _summarise(plan: SweepPlan, failures: Sequence[tuple[Job, str]]) -> None:
     if not readers and data.split("test"):
         table.notes.append(f"Once you have chosen, the test cases: workbench compare {path}")
     note("")
-    sys.stdout.write(table.to_text())
-    sys.stdout.flush()
+    return table

@@ -5,9 +5,11 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from multiprocessing import forkserver, resource_tracker
 from multiprocessing.connection import Connection
+from types import ModuleType
 from typing import Any, Literal
 
 from workbench.messages import UserError
@@ -26,18 +28,28 @@ class Died(Exception):
 
 
 class Worker:
-    """Calls one function in a new process, with only the given card in sight."""
+    """Calls one function in a new process, with only the given card in sight.
+
+    Without `torch`, the process does not wait for the fork server to import it.
+    """
 
     def __init__(
-        self, function: Callable[..., Any], *arguments: Any, card: str | None = None
+        self,
+        function: Callable[..., Any],
+        *arguments: Any,
+        card: str | None = None,
+        torch: bool = True,
     ) -> None:
-        if METHOD == "forkserver":
+        method = METHOD if torch else "spawn"
+        if method == "forkserver":
             _start_fork_server()
-        card = os.environ.get("CUDA_VISIBLE_DEVICES") if card is None else card
-        context: Any = multiprocessing.get_context(METHOD)
+        # The fork server's environment is that of the first sweep in this process.
+        variables = {**os.environ, **({} if card is None else {"CUDA_VISIBLE_DEVICES": card})}
+        context: Any = multiprocessing.get_context(method)
         self.answer, sender = context.Pipe(duplex=False)
-        self.process = context.Process(target=_work, args=(sender, card, function, arguments))
-        self.process.start()
+        self.process = context.Process(target=_work, args=(sender, variables, function, arguments))
+        with _without_main(), _interrupts_held() if method == "spawn" else nullcontext():
+            self.process.start()
         sender.close()
 
     def result(self) -> Any:
@@ -58,17 +70,33 @@ class Worker:
         self.answer.close()
 
 
-@cache
 def _start_fork_server() -> None:
-    from multiprocessing import forkserver
 
     forkserver.set_forkserver_preload(["workbench.sweep.preload"])
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # the other check does not survive a fork
-    before = signal.signal(signal.SIGINT, signal.SIG_IGN)  # so Ctrl-C cannot break its imports
-    try:
+    with _interrupts_held():
         forkserver.ensure_running()
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Ctrl-C cannot break the imports of a process that starts in this block."""
+    resource_tracker.ensure_running()  # first, since starting it lifts the hold
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
     finally:
-        signal.signal(signal.SIGINT, before)
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextmanager
+def _without_main() -> Iterator[None]:
+    """A new process would import the caller's script, and so start its sweep again."""
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
 
 
 def _cause(status: int) -> str:
@@ -79,14 +107,16 @@ def _cause(status: int) -> str:
 
 
 def _work(
-    answer: Connection, card: str | None, function: Callable[..., Any], arguments: tuple[Any, ...]
+    answer: Connection,
+    variables: dict[str, str],
+    function: Callable[..., Any],
+    arguments: tuple[Any, ...],
 ) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the sweep's to handle
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     os.dup2(2, 1)  # what a user's model prints must not land in the table
-    os.environ.pop("CUDA_VISIBLE_DEVICES", None)  # the fork server's may be out of date
-    if card is not None:
-        os.environ["CUDA_VISIBLE_DEVICES"] = card
+    os.environ.pop("CUDA_VISIBLE_DEVICES", None)
+    os.environ.update(variables)
     try:
         answer.send(function(*arguments))
     except (UserError, OSError) as error:
