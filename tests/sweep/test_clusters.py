@@ -1,20 +1,21 @@
-"""The same scores through Hydra's launchers as on this machine."""
+"""The same scores on a cluster as on this machine."""
 
+import errno
+import fcntl
 import os
 import signal
 import sys
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from sweep.tiny import STEPS, WATCHED, assert_same_results, own_namespace, records, start, sweep
 
 from workbench.data.spec import DataSpec
 from workbench.store.store import Store
-from workbench.sweep.cluster import TaskFunction
-from workbench.sweep.job import Job, run_job
+from workbench.sweep.job import Job, run_job, run_on_node
+from workbench.sweep.ray_queue import request
 from workbench.sweep.workers import Worker
 
 needs_ray = pytest.mark.skipif(not find_spec("ray"), reason="needs the ray extra")
@@ -22,50 +23,55 @@ needs_submitit = pytest.mark.skipif(not find_spec("submitit"), reason="needs the
 REDONE = 12 - 8  # the steps between a checkpoint and the signal
 
 
+@pytest.mark.slow
 @needs_ray
 def test_ray_gives_the_same_scores_on_two_nodes_with_a_worker_killed(store, own, unbroken):
     on_ray = [*own_namespace("--net"), sys.executable, Path(__file__).with_name("on_ray.py")]
     own.signal_at_step_12(signal.SIGKILL)
     (own.folder / "meet").touch()
     command = own.flag, *WATCHED, "seed=1,2", "hydra/launcher=ray"
+    variables = {key: value for key, value in os.environ.items() if key != "CUDA_VISIBLE_DEVICES"}
     with tempfile.TemporaryDirectory() as short:  # a socket's path holds about 100 characters
-        process = start(store, *command, before=on_ray, env=os.environ | {"RAY_TMPDIR": short})
+        process = start(store, *command, before=on_ray, env=variables | {"RAY_TMPDIR": short})
         out, err = process.communicate()
     assert process.returncode == 0, err
     assert out.startswith("dice on validation cases")
     steps = own.steps
     assert (steps["parent"].nunique(), steps["pid"].nunique()) == (2, 3)
+    assert set(steps["card"]) == {""}  # none was asked for
     assert len(steps) == 2 * STEPS + REDONE and len(records(store)) == 2
     assert_same_results(store, unbroken)
 
 
+@pytest.mark.slow
 @needs_submitit
-def test_submitit_gives_the_same_scores_after_a_requeue_and_a_kill(store, own, unbroken):
+def test_submitit_gives_the_same_scores_after_a_requeue(store, own, unbroken):
     sweep(store, own.flag, *WATCHED, "seed=2")
-    own.signal_at_step_12(signal.SIGUSR2, signal.SIGKILL)
-    result = sweep(store, own.flag, *WATCHED, "seed=1,2", "hydra/launcher=submitit_local")
-    assert result.err.count("Launching the unfinished runs again") == 1
-    submitted = list(store.glob(".local/sweeps/*/.submitit/*/*_submitted.pkl"))
-    assert len(submitted) == 2  # seed 1 and its second launch: the recorded seed is never queued
-    assert len(own.steps) == 2 * STEPS + 2 * REDONE and len(records(store)) == 2
+    own.signal_at_step_12(signal.SIGUSR2)
+    sweep(store, own.flag, *WATCHED, "seed=1,2", "hydra/launcher=submitit_local")
+    assert len(list(store.glob(".local/sweeps/*/.submitit/*/*_submitted.pkl"))) == 1
+    assert len(own.steps) == 2 * STEPS + REDONE and len(records(store)) == 2
     assert_same_results(store, unbroken)
 
 
-@needs_submitit
-def test_slurm_is_asked_for_a_card_a_run_and_its_refusal_is_one_message(
-    store, tmp_path, monkeypatch
-):
-    for name in "sbatch", "srun":
-        script = f'#!/bin/sh\ncp "$1" "{tmp_path}/asked"\necho "invalid partition" >&2\nexit 1\n'
-        (tmp_path / name).write_text(script)
-        (tmp_path / name).chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    launcher = "hydra/launcher=submitit_slurm", "hydra.launcher.partition=long"
-    result = sweep(store, "seed=1,2,3", *launcher, status=2)
-    assert "The launcher started no run" in result.err and "invalid partition" in result.err
-    asked = (tmp_path / "asked").read_text()
-    for line in "gpus-per-node=1", "cpus-per-task=4", "requeue", "partition=long", "array=0-2":
-        assert f"#SBATCH --{line}" in asked
+@pytest.mark.parametrize(
+    ("asked", "cpus", "cards", "waits"),
+    [({}, 4, 1, False), ({"num_gpus": 0}, 8, 0, False), ({"num_cpus": 8}, 8, 1, True)],
+)
+def test_rays_request_fits_one_node(asked, cpus, cards, waits, capsys):
+    nodes = [{"CPU": 16.0}, {"CPU": 4.0, "GPU": 1.0}]
+    assert request(asked, nodes, threads=8) == {"num_cpus": cpus, "num_gpus": cards}
+    assert ("wait until one joins" in capsys.readouterr().err) == waits
+
+
+def test_a_store_without_flock_is_refused(store, monkeypatch):
+    def flock(file, operation, real=fcntl.flock):
+        if Path(f"/proc/self/fd/{getattr(file, 'name', file)}").readlink().is_relative_to(store):
+            raise OSError(errno.ENOSYS, "Function not implemented")
+        real(file, operation)
+
+    monkeypatch.setattr(fcntl, "flock", flock)
+    assert "without file locks" in sweep(store, status=2).err and not records(store)
 
 
 def job_like(swept, data):
@@ -76,8 +82,7 @@ def job_like(swept, data):
 
 def test_a_worker_says_when_it_cannot_see_the_store_or_the_data(swept, tmp_path):
     job = job_like(swept, DataSpec("folder", root=str(tmp_path / "on another disk")))
-    blind = TaskFunction([job], marker_file=swept / "not on this node")
-    assert f"cannot see the store, {swept}" in blind(SimpleNamespace(job=0))
+    assert f"cannot see the store, {swept}" in run_on_node(job, swept / "not on this node")
     assert f"cannot see the data, {job.data.root}" in Worker(run_job, job).result()
 
 

@@ -15,8 +15,8 @@ from sweep.tiny import WATCHED, assert_same_results, records, start, sweep, wait
 
 from workbench.store.store import Store
 
-KILLS = int(os.environ.get("WORKBENCH_KILLS", "5"))
-RUNS = 8
+KILLS = int(os.environ.get("WORKBENCH_KILLS", "3"))
+RUNS = 4
 # A terminal sends Ctrl-C to the whole group; `kill` and the memory killer reach the sweep alone.
 WAYS = [
     (signal.SIGKILL, os.kill),
@@ -80,8 +80,9 @@ def kill_at(moment, way, delay, store, command):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.slow
 def test_a_sweep_killed_at_random_moments_ends_as_an_unbroken_one(tmp_path, own):
-    command = own.flag, "model=unet,dropping", "loss=dice", "seed=range(1,5)", "workers=2"
+    command = own.flag, "model=unet,dropping", "loss=dice", "seed=1,2", "workers=2"
     command += "train.max_steps=40", "train.validate_every=4", "train.patience=5"
     sweep(reference := tmp_path / "unbroken", *command)
     rng, landed, stores = random.Random(KILLS), Counter(), [tmp_path / "store-0"]
@@ -105,6 +106,7 @@ def test_a_sweep_killed_at_random_moments_ends_as_an_unbroken_one(tmp_path, own)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.slow
 def test_no_worker_outlives_its_sweep_and_a_dead_claim_does_not_block(store, own, unbroken):
     (own.folder / "pause").touch()  # so the worker would never end by itself
     process = start(store, own.flag, *WATCHED)

@@ -1,8 +1,11 @@
 """Runs that have no record yet: who holds them, how far they came, and why they failed."""
 
 import shutil
+import sys
+import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -88,7 +91,30 @@ def lock(store: Path, key: str) -> "BaseFileLock":
 
     path = _lock_file(store, key)
     path.parent.mkdir(parents=True, exist_ok=True)
+    require_flock(store)
     return FileLock(path)
+
+
+class NoFlockError(UserError, OSError):
+    """The machine's fault, not a run's."""
+
+
+@cache
+def require_flock(store: Path) -> None:
+    """Without it, filelock would leave a marker that blocks a killed run for ever."""
+    if sys.platform == "win32":  # which has locks of its own
+        return
+    import fcntl
+
+    with tempfile.TemporaryFile(dir=store / layout.LOCAL) as probe:
+        try:
+            fcntl.flock(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            raise NoFlockError(
+                f"{store} is on a file system without file locks (flock: {error.strerror}), which "
+                "keep two workers off one run. Put the store elsewhere or, on Lustre, have it "
+                "mounted with the option `flock`."
+            ) from error
 
 
 def is_locked(store: Path, key: str) -> bool:

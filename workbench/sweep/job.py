@@ -26,6 +26,8 @@ from workbench.trainers.recorded_data import Scored
 from workbench.trainers.running import RunSpec, evaluation_of, predict_and_record, train_and_record
 
 MOST_STARTS = 3
+HELD = "another process is at work on it"
+CLAIM_SECONDS = 5  # on a cluster. Whoever only looks at a claim holds it for an instant.
 DIVERGED = "Diverged"  # how the reason starts
 # What a user's code may meet through no fault of its own.
 MACHINE_ERRNOS = {
@@ -122,12 +124,23 @@ def is_scored(run: Run, evaluation: str) -> bool:
     return any(part.info.evaluation == evaluation for part in run.all_parts())
 
 
-def run_job(job: Job) -> str | None:
-    """Do the run unless somebody else has. Returns why it failed, if it did."""
+def run_on_node(job: Job, marker: Path) -> str | None:
+    """A worker that finds `marker` sees the same store as the sweep."""
+    return run_job(job, CLAIM_SECONDS) if marker.exists() else unseen(f"the store, {job.store}")
+
+
+def run_job(job: Job, patience: float = -1) -> str | None:
+    """Do the run unless somebody else has. Returns why it failed, if it did.
+
+    It waits for another's claim for `patience` seconds, or for ever, and then returns HELD.
+    """
     sys.path += [folder for folder in job.import_path if folder not in sys.path]
     with ExitStack() as held:
         try:
-            held.enter_context(attempts.claim(job.store, *job.key))
+            try:
+                held.enter_context(attempts.claim(job.store, *job.key).acquire(patience))
+            except TimeoutError:
+                return HELD
             if failure := job.standing_failure():
                 return failure
             if not job.is_done():
@@ -142,11 +155,13 @@ def run_job(job: Job) -> str | None:
 def _blame(error: Exception, job: Job) -> Literal["run", "machine"]:
     if isinstance(error, CannotStartError | MemoryError) or MACHINE_MESSAGES.search(str(error)):
         return "machine"
-    if not isinstance(error, OSError):
-        return "run"
     modules = {
         frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)
     }
+    if "submitit.core.job_environment" in modules:  # its signal handler could not requeue the job
+        return "machine"
+    if not isinstance(error, OSError):
+        return "run"
     targets = (target.rpartition(".")[0] for target in Arm(job.arm).own_code)
     in_own_code = not modules.isdisjoint(targets)
     return "run" if in_own_code and error.errno not in MACHINE_ERRNOS else "machine"

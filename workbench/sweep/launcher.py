@@ -1,11 +1,19 @@
 """Where a sweep's runs go, and whether there are cards there."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, cast
 
+from omegaconf import OmegaConf
+
+from workbench.messages import UserError
+from workbench.store.layout import LOCAL
+from workbench.sweep import ray_queue
 from workbench.sweep.checking import find_cards
-from workbench.sweep.composing import Composer
+from workbench.sweep.cluster import launch_on_cluster
+from workbench.sweep.composing import Composer, quoted
 from workbench.sweep.job import Job
 from workbench.sweep.local import launch_locally, placement
 from workbench.sweep.options import Options
@@ -39,9 +47,26 @@ class Launcher:
     def has_cards(self) -> bool:
         if self.is_local or self.options.device == "cpu":
             return bool(self.cards)
-        from workbench.sweep.cluster import asks_for_cards
+        if self.options.device != "auto":
+            return True
+        settings = self._settings()
+        if "ray" not in settings:
+            given = settings | (settings.get("additional_parameters") or {})
+            return any(re.match("gpus|gres=.*gpu", f"{k}={v}") for k, v in given.items() if v)
+        if (cards := settings["ray"]["remote"].get("num_gpus")) is not None:
+            return bool(cards)
+        with ray_queue.joined(settings["ray"]["init"]) as nodes:
+            return any(node.get("GPU") for node in nodes)
 
-        return self.options.device != "auto" or asks_for_cards(self.composer, self.overrides)
+    def _settings(self, logs: object = ".") -> dict[str, Any]:
+        config = self.composer.compose((*self.overrides, f"hydra.sweep.dir={quoted(str(logs))}"))
+        settings = cast(dict, OmegaConf.to_container(config.hydra.launcher, resolve=True))
+        if "submitit_folder" not in settings and "remote" not in settings.get("ray", ()):
+            raise UserError(
+                f"A sweep cannot use hydra/launcher={self.name}. Choose submitit_slurm or ray, or "
+                "leave it out to run here, as many at once as the cores or cards hold."
+            )
+        return settings
 
     def describe(self, jobs: Sequence[Job]) -> str:
         if not self.is_local:
@@ -54,7 +79,19 @@ class Launcher:
             if self.is_local:
                 launch_locally(jobs, self.cards, self.options.workers, progress)
             else:
-                from workbench.sweep.cluster import launch_on_cluster
-
-                launch_on_cluster(self.composer, self.overrides, jobs, progress)
+                self._launch_on_cluster(jobs, progress)
         return progress.failures
+
+    def _launch_on_cluster(self, jobs: Sequence[Job], progress: Progress) -> None:
+        logs = jobs[0].store / LOCAL / "sweeps" / jobs[0].sweep
+        settings = self._settings(logs)
+        (marker := logs / "started").parent.mkdir(parents=True, exist_ok=True)
+        marker.touch()
+        if ray := settings.get("ray"):
+            with ray_queue.joined(ray["init"]) as nodes:
+                queue = ray_queue.RayQueue(ray["remote"], nodes, jobs, marker)
+                launch_on_cluster(queue, jobs, progress)
+        else:
+            from workbench.sweep.slurm import SubmititQueue
+
+            launch_on_cluster(SubmititQueue(settings, jobs, marker), jobs, progress)

@@ -56,18 +56,19 @@ class Progress:
                 self.outcomes[job.key] = failure
                 self._log(f"{job}: {f'FAILED, {failure}' if failure else 'done'}")
 
-    def refresh(self) -> None:
-        for job in self.jobs:
-            if self.has_finished(job):
-                continue
+    def settle(self, job: Job) -> bool:
+        """Take its outcome from the store, if that has one. Returns whether it has finished."""
+        if not self.has_finished(job):
             if (attempt := job.own_attempt()) and attempt.failure:
                 self.finish(job, attempt.failure)
             elif job.is_done():
                 self.finish(job, None)
+        return self.has_finished(job)
 
     def _poll(self) -> None:
         while not self.ended.wait(max(POLL_SECONDS, len(self.jobs) / 50)):
-            self.refresh()
+            for job in self.jobs:
+                self.settle(job)
             if self.console.is_terminal:
                 bar = Table.grid(padding=(0, 1))
                 bar.add_row(ProgressBar(len(self.jobs), self._done(), width=40), self._status())

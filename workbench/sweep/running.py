@@ -7,7 +7,7 @@ from workbench.analysis.compare import compare
 from workbench.messages import UserError, count, note
 from workbench.metrics.catalogue import parse_metrics
 from workbench.scoring.rescoring import rescore
-from workbench.store.attempts import TRACEBACK_FILE, clear_leftovers
+from workbench.store.attempts import TRACEBACK_FILE, clear_leftovers, require_flock
 from workbench.store.store import Store
 from workbench.store.writing import create_store, publish_study
 from workbench.sweep.checking import check_arms
@@ -66,6 +66,7 @@ def sweep(
 def _open_store(plan: SweepPlan) -> None:
     path, seeds, first = plan.options.records, plan.options.seed, plan.arms[0]
     create_store(path)
+    require_flock(path)
     clear_leftovers(path)
     store = Store(path)
     budget = store.info.budget or plan.budget

@@ -81,6 +81,9 @@ def _start_fork_server() -> None:
 @contextmanager
 def _interrupts_held() -> Iterator[None]:
     """Ctrl-C cannot break the imports of a process that starts in this block."""
+    if sys.platform == "win32":
+        yield
+        return
     resource_tracker.ensure_running()  # first, since starting it lifts the hold
     before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
