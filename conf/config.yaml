@@ -1,5 +1,6 @@
 defaults:
   - _self_
+  - trainer: builtin
   - model: unet
   - loss: cce_dice
   - grid: tiled

@@ -15,6 +15,8 @@ _HOMES = {
     "leaderboard": "challenges.leaderboard.board",
     "measure": "scoring.measure",
     "paired": "stats.paired",
+    "record": "trainers.from_python",
+    "recorder": "trainers.lightning.recorder",
     "run_reader": "cli.read",
     "run_sweep": "sweep.entry",
     "verdicts": "stats.verdicts",

@@ -5,6 +5,7 @@ import subprocess
 import nibabel as nib
 import numpy as np
 import pandas as pd
+import pytest
 from mask_files import save, save_volume
 
 from workbench import Store
@@ -87,3 +88,24 @@ def test_the_fives_study(follow, tmp_path):
     for expected in "generalized_dice", "matched steps", "flagged", "glaucoma", "peels=5":
         assert expected in printed
     assert len(Store(tmp_path / "records/fives").versions) == 14
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("page", "arms"),
+    [
+        ("howto-own-script.md", ["filter trainer.lr=0.3", "filter trainer.lr=1.0"]),
+        ("howto-lightning.md", ["net"]),
+    ],
+)
+def test_a_trainer_of_ones_own(follow, tmp_path, page, arms):
+    for split, number in ("train", 10), ("test", 4):
+        folder = tmp_path / "my_data" / split
+        write_retinas(range(number), folder / "images", folder / "masks", number)
+    printed = follow(page)
+    assert printed.count("paired against trainer=builtin") == 2
+    for arm in arms:
+        assert re.search(rf"\ntrainer={arm} +3 +4 +0\.\d{{4}} .*(better|worse|unresolved)", printed)
+    (yaml,) = tmp_path.glob("mine/trainer/*.yaml")
+    assert len(yaml.read_text().splitlines()) <= 5
+    assert all(len(each.read_text().splitlines()) <= 30 for each in tmp_path.glob("mine/fit.py"))

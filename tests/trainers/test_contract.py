@@ -1,22 +1,31 @@
 """What every trainer must do. A new one needs only its overrides in TINY."""
 
+import os
 import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from trainer_runs import arm_of, masks, record
 
 from workbench.data.dataset import load_dataset
-from workbench.data.spec import DataSpec
-from workbench.store.manifests import ArmInfo
 from workbench.store.record import WEIGHTS_FILE
-from workbench.sweep.composing import composing
 from workbench.trainers.catalogue import TRAINERS, trainer_of
-from workbench.trainers.running import RunSpec, for_trainers, train_and_record
+from workbench.trainers.running import for_trainers
 
+NNUNET = os.environ.get("WORKBENCH_NNUNET_PYTHON")
+MARKS = {
+    "nnunet": [
+        pytest.mark.slow,
+        pytest.mark.skipif(not NNUNET, reason="no WORKBENCH_NNUNET_PYTHON"),
+    ]
+}
 TINY = {
     "builtin": "model.filters=4 model.blocks=1 grid.size=16 train.batch_size=8 "
-    "train.max_steps=24 train.validate_every=8"
+    "train.max_steps=24 train.validate_every=8",
+    "command": "trainer=cut",
+    "lightning": "trainer=small",
+    "nnunet": f"trainer=nnunet trainer.python={NNUNET} trainer.epochs=1 trainer.epoch_steps=3",
 }
 
 
@@ -24,34 +33,17 @@ class Interrupted(Exception):
     pass
 
 
-@pytest.fixture(scope="module")
-def dataset(private_cache):
-    return load_dataset(DataSpec("synthetic", size=32, train_cases=4, val_cases=2, test_cases=3))
-
-
-@pytest.fixture(scope="module", params=TRAINERS)
-def arm(request):
-    with composing() as composer:
-        settings = composer.arm(tuple(TINY[request.param].split())).settings
-    return ArmInfo("0" * 12, "arm", "trained", settings=settings, trainer=request.param)
-
-
-def record(arm, dataset, folder, seed=1, report=lambda step, steps: None):
-    (folder / "work").mkdir(exist_ok=True)
-    spec = RunSpec(folder / "store", arm, seed, None, 1, ("dice",), None)
-    return train_and_record(spec, dataset, folder / "work", report)
-
-
-def masks(run):
-    return {name: digest for name, digest in run.info.files.items() if "/masks/" in name}
+@pytest.fixture(scope="module", params=[pytest.param(t, marks=MARKS.get(t, ())) for t in TRAINERS])
+def arm(request, own):
+    arm = arm_of(own, TINY[request.param])
+    assert arm.trainer == request.param
+    return arm
 
 
 @pytest.fixture(scope="module")
 def run(arm, dataset, tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("torch.cuda.is_available", lambda: False)  # only a CPU is exact
-        trainer_of(arm).check(for_trainers(dataset), "cpu")
-        yield record(arm, dataset, tmp_path_factory.mktemp("run"))
+    trainer_of(arm).check(for_trainers(dataset), "cpu")
+    return record(arm, dataset, tmp_path_factory.mktemp("run"))
 
 
 def test_it_predicts_every_case_outside_train(run, dataset):
@@ -59,6 +51,9 @@ def test_it_predicts_every_case_outside_train(run, dataset):
     assert set(scores["case"]) == {case.name for case in dataset.split("val", "test")}
     assert scores["tp"].any() and len(masks(run)) == 5
     assert set(trainer_of(run.info.arm).libraries) <= run.info.versions.keys()
+    assert run.has_history and bool(run.info.training.streams) == (
+        run.info.arm.trainer == "builtin"
+    )
 
 
 def test_it_is_given_no_held_out_mask(arm, dataset, tmp_path, monkeypatch):
@@ -73,7 +68,8 @@ def test_it_is_given_no_held_out_mask(arm, dataset, tmp_path, monkeypatch):
     (task,) = stopped.value.args
     given = repr(replace(task, report=None))
     assert all(case.mask.digest in given for case in dataset.split("train", "val"))
-    assert not any(case.mask.digest in given for case in dataset.split("cv", "test"))
+    for case in dataset.split("cv", "test"):
+        assert case.mask.digest not in given and str(case.files.mask) not in given
     assert {case.split for case in task.to_predict} == {"val", "cv", "test"}
 
 
@@ -82,7 +78,7 @@ def test_another_seed_gives_other_masks(run, arm, dataset, tmp_path):
 
 
 def test_a_restart_in_the_same_work_folder_ends_alike(run, arm, dataset, tmp_path):
-    def interrupt(step, steps):
+    def interrupt(*_):
         raise Interrupted
 
     try:

@@ -15,7 +15,7 @@ from workbench.data.layouts.nnunet import read_description
 from workbench.data.named_subjects import with_named_subjects
 from workbench.data.pixels import PixelFormat
 from workbench.data.reading import read_cases
-from workbench.data.spec import DataSpec
+from workbench.data.spec import DataSpec, ListedCase
 from workbench.data.splits import as_recorded
 from workbench.data.structures import declared_labels, training_labels
 from workbench.files import value_digest
@@ -35,6 +35,7 @@ class Case:
     within: DecodedMask | None  # its field of view
     labels: Labels
     pixels: PixelFormat
+    files: ListedCase = field(compare=False, repr=False)
 
     @property
     def geometry(self) -> Geometry | None:
@@ -190,7 +191,7 @@ def load_dataset(spec: DataSpec, scored: Collection[tuple[str, str]] = ()) -> Da
         if unused := sorted({case.files.name for case in pool}.difference(*folds.values())):
             notes += [f"No fold uses {count(len(unused), 'case')}: {some(unused)}."]
     cases = [
-        Case(files.name, files.split, files.attributes, image, mask, within, labels, pixels)
+        Case(files.name, files.split, files.attributes, image, mask, within, labels, pixels, files)
         for files, image, mask, within in decoded
     ]
     notes += description.notes + split_notes + mask_notes

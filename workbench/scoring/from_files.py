@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -14,7 +15,7 @@ from workbench.scoring.case_files import FilePair
 from workbench.scoring.cases import Scored, score_cases
 from workbench.scoring.copies import refuse_copies
 from workbench.scoring.kept import find_kept, keep_prediction, kept_mask
-from workbench.scoring.outside import arm_of_new_run
+from workbench.scoring.outside import arm_of_new_run, with_settings
 from workbench.scoring.pairs import ScoreOptions
 from workbench.scoring.recording import ScoredRun
 from workbench.scoring.sources import Sources
@@ -24,7 +25,7 @@ from workbench.scoring.thresholds import DEFAULT
 from workbench.scoring.whole_set import Cases
 from workbench.store.arms import Arm
 from workbench.store.layout import arm_folder, record_folder
-from workbench.store.record import Run
+from workbench.store.record import HISTORY_FILE, Run
 from workbench.store.store import Store
 from workbench.store.writing import drafting, library_versions, publish_together, sole_importer
 
@@ -39,6 +40,8 @@ class Destination:
     deterministic: bool = False
     split: str | None = None  # by default what the store says of each case, or else test
     threshold_on_val: bool = False
+    settings: Mapping[str, Any] | None = None
+    history: pd.DataFrame | None = None
 
 
 def record_files(
@@ -47,6 +50,7 @@ def record_files(
     """Score the cases into a new run, or one for each fold. Returns them, with their scores."""
     folds = {files.fold for files in cases}
     arm = arm_of_new_run(into.store, into.arm, into.seed, into.deterministic, folds)
+    arm = with_settings(arm, into.settings) if into.settings else arm
     with ExitStack() as stack:
         masks = stack.enter_context(drafting(into.store))
         scored = score_cases(cases, options, partial(keep_prediction, masks, _NO_SPLIT))
@@ -60,6 +64,8 @@ def record_files(
             own = {key: case for key, case in stored.items() if case[0].fold == fold}
             draft = stack.enter_context(drafting(into.store))
             _sort_masks(masks, draft, {key: files for key, (files, _) in own.items()})
+            if into.history is not None:
+                into.history.to_parquet(draft / HISTORY_FILE, index=False)
             result = _scored_run(list(own.values()), options)
             on_val = into.threshold_on_val
             result = replace(result, threshold=threshold, threshold_on_val=on_val)

@@ -1,8 +1,9 @@
 """Arms that were not trained here."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from workbench.files import value_digest
 from workbench.messages import UserError, some
@@ -26,7 +27,7 @@ def outside_arm(
             return found
         store = Store(store)
     for arm in store.versions:
-        if arm.info == found.info:
+        if replace(arm.info, settings={}) == replace(found.info, settings={}):
             found = arm
         elif arm.info.label == label or arm.fits(label):
             held = "an arm with seeds"
@@ -38,6 +39,17 @@ def outside_arm(
                 f"Choose another --arm{alike if arm.info.kind == kind else ''}."
             )
     return found
+
+
+def with_settings(arm: Arm, settings: Mapping[str, Any]) -> Arm:
+    """Runs with other settings are another arm, and averaging them would pass for seed noise."""
+    keys = {*settings, *arm.settings}
+    if arm.runs and (other := sorted(k for k in keys if settings.get(k) != arm.settings.get(k))):
+        raise UserError(
+            f"The stored runs of '{arm.info.label}' have other settings: {some(other)}. "
+            "Give this run's arm another name."
+        )
+    return replace(arm, info=replace(arm.info, settings=dict(settings)))
 
 
 def default_seed(store: Path, name: str) -> int:

@@ -12,9 +12,10 @@ from workbench.store.attempts import Attempt
 from workbench.store.manifests import BUILT_IN, ArmInfo, RunInfo
 from workbench.store.record import Run
 
-GROUPS = ("loss", "model", "grid", "data")
+GROUPS = ("trainer", "loss", "model", "grid", "data")
 # The groups whose default follows the recipe, with the value of an arm that does not name them.
 RECIPE_GROUPS = {"recipe": "epochs", "budget": None, "optimiser": "adam", "augment": "flips"}
+OF_THE_MACHINE = ("trainer.python",)  # settings that a run needs, but that do not make an arm
 FROM_FILE = "file"  # data.folds, where a file lists them: the data's digest covers its contents
 
 
@@ -33,7 +34,8 @@ class Arm:
         return self.info.settings
 
     def setting(self, key: str) -> Any:
-        return self.settings.get(key, RECIPE_GROUPS.get(key) if self.trainer == BUILT_IN else None)
+        implied = {**RECIPE_GROUPS, "trainer": BUILT_IN} if self.trainer == BUILT_IN else {}
+        return self.settings.get(key, implied.get(key))
 
     @property
     def trainer(self) -> str | None:
@@ -48,8 +50,9 @@ class Arm:
 
     @property
     def own_code(self) -> list[str]:
-        """The classes and functions from outside the workbench that its settings name."""
-        targets = {str(value) for key, value in self.settings.items() if key.endswith("_target_")}
+        """The classes, functions or command from outside the workbench that its settings name."""
+        keys = "_target_", "trainer.command"
+        targets = {str(value) for key, value in self.settings.items() if key.endswith(keys)}
         return sorted(t for t in targets if not t.startswith(("workbench.", "torch.optim.")))
 
     @property
@@ -88,7 +91,11 @@ class Arm:
         """Shared by the versions of an arm: the same settings on other code or data."""
         if not self.trainer:
             return self.info.label
-        chosen = {key: value for key, value in self.settings.items() if value is not None}
+        chosen = {
+            key: value
+            for key, value in self.settings.items()
+            if value is not None and key not in OF_THE_MACHINE
+        }
         return json.dumps(chosen, sort_keys=True)
 
     @property
@@ -165,12 +172,12 @@ def _basis(arm: Arm) -> dict[str, str | None]:
 
 def unnamed_differences(arms: Sequence[Arm]) -> list[str]:
     """Settings in which arms differ though none of them chose it: a default has changed."""
-    chosen = {*GROUPS, *(key for arm in arms for key in arm.info.overrides)}
+    chosen = {*GROUPS, *OF_THE_MACHINE, *(key for arm in arms for key in arm.info.overrides)}
     seen: dict[tuple[str, str], set[str]] = defaultdict(set)
     for arm in arms:
         for key in {*arm.settings, *RECIPE_GROUPS} - chosen:
             if (value := arm.setting(key)) is not None:  # None is a limit that is not used
-                follows = ["data", *["recipe"] * (key != "recipe")]
+                follows = ["trainer", "data", *["recipe"] * (key != "recipe")]
                 follows += ["grid", "budget", "augment", key.partition(".")[0]] * ("." in key)
                 seen[key, str([arm.setting(group) for group in follows])].add(repr(value))
     return sorted({key for (key, _), values in seen.items() if len(values) > 1})
@@ -197,7 +204,8 @@ def name_arms(arms: Sequence[Arm], versions: Sequence[Arm] = ()) -> dict[str, st
     known = {arm.id: arm for arm in [*arms, *versions]}
     current = {arm.id for arm in current_versions(list(known.values()))}
     for arm in arms:
-        name = names[arm.id] or term("loss", arm.settings.get("loss"))
+        main = "trainer" if "trainer" in arm.settings else "loss"
+        name = names[arm.id] or term(main, arm.settings.get(main))
         names[arm.id] = name if arm.id in current else f"{name}@{arm.id[:4]}"
     bearers = Counter(names.values())
     for arm in trained:  # an outside arm may be called `loss=focal` too, and keeps its name
@@ -210,19 +218,27 @@ def _by_settings(arms: Sequence[Arm], keys: Sequence[str]) -> dict[str, str]:
     def family(arm: Arm, key: str) -> tuple[str, object]:
         # `loss.gamma` only tells apart arms that have the same `loss`
         group = arm.setting(key.split(".")[0]) if "." in key else None
-        return key, (group, None if key in (*GROUPS, "recipe") else arm.setting("recipe"))
+        recipe = None if key in (*GROUPS, "recipe") else arm.setting("recipe")
+        return key, (group, recipe, None if key == "trainer" else arm.setting("trainer"))
 
     seen = defaultdict(set)
     for arm in arms:
         for key in keys:
             seen[family(arm, key)].add(term(key, arm.setting(key)))
 
-    common = set.intersection(*(arm.changes for arm in arms)) if arms else set()
+    changes = defaultdict(list)
+    for arm in arms:
+        changes[arm.setting("trainer")].append(arm.changes)
+    common = {trainer: set.intersection(*each) for trainer, each in changes.items()}
+    of_all = set.intersection(*common.values()) if arms else set()
 
     def telling(arm: Arm, key: str) -> bool:
         value = arm.setting(key)
+        if key == "trainer":  # `trainer.lr=0.1` alone would not say whose
+            return len(common) > 1 or key in arm.settings
         if key in arm.info.overrides:
-            return term(key, value) not in common
+            shared = of_all if key.startswith("data") else common[arm.setting("trainer")]
+            return term(key, value) not in shared
         return value is not None and len(seen[family(arm, key)]) > 1
 
     return {

@@ -9,11 +9,11 @@ from workbench.data.dataset import Dataset
 from workbench.data.spec import DataSpec
 from workbench.files import value_digest
 from workbench.messages import UserError, note, some
-from workbench.store.arms import Arm, key_of, term
-from workbench.store.manifests import BUILT_IN, ArmInfo
-from workbench.sweep.composing import NOT_SETTINGS, Composed, Composer
+from workbench.store.arms import OF_THE_MACHINE, Arm, key_of, term
+from workbench.store.manifests import ArmInfo
+from workbench.sweep.composing import NOT_SETTINGS, Composed, Composer, is_built_in
 from workbench.trainers import builtin
-from workbench.trainers.catalogue import TRAINERS, identifying_settings, trainer_of
+from workbench.trainers.catalogue import TRAINERS, identifying_settings, trainer_name, trainer_of
 from workbench.trainers.contract import Cost
 from workbench.trainers.identity import Code, arm_id
 from workbench.trainers.recorded_data import Datasets
@@ -78,7 +78,8 @@ class ArmBuilder:
         settings = builtin.resolve(
             composed.settings, first, composed.overrides, self.swept, self._settings_of
         )
-        info = ArmInfo("", "", "trained", False, settings, composed.changed, data, BUILT_IN)
+        info = ArmInfo("", "", "trained", False, settings, composed.changed, data)
+        info = replace(info, trainer=trainer_name(settings))
         trainer_of(info)  # refuses wrong settings
         code = Code.of(info)
         info = replace(info, id=arm_id(identifying_settings(info), data, code.digest))
@@ -87,7 +88,10 @@ class ArmBuilder:
             info = replace(info, settings=versions[0].settings)
         if stored := self._continued(info, versions, code, composed):
             info, code = stored.info, Code.of(stored.info)
-        arguments = self.composer.arguments(composed.overrides, dataset.spec)
+        here = {key: settings[key] for key in OF_THE_MACHINE if key in settings}
+        info = replace(info, settings=info.settings | here)
+        own = [o for o in composed.overrides if "trainer" not in settings or not is_built_in(o)]
+        arguments = self.composer.arguments(own, dataset.spec)
         if (budget := info.settings.get("budget")) and "budget" not in map(key_of, arguments):
             arguments.append(f"budget={budget}")
         info = replace(info, arguments=arguments, folds=dataset.folds)

@@ -5,9 +5,17 @@ from collections.abc import Sequence
 from workbench.messages import UserError, note
 from workbench.scoring.thresholds import Threshold
 from workbench.store.arms import Arm, find_arm, key_of
+from workbench.store.manifests import BUILT_IN
 from workbench.store.store import Store
 from workbench.sweep.arms import ArmBuilder, SweptArm
-from workbench.sweep.composing import ARM_GROUPS, NOT_SETTINGS, Composed, split_overrides
+from workbench.sweep.composing import (
+    ARM_GROUPS,
+    NOT_SETTINGS,
+    Composed,
+    is_built_in,
+    refuse_idle,
+    split_overrides,
+)
 from workbench.sweep.job import is_scored
 from workbench.trainers.running import evaluation_of
 
@@ -22,6 +30,7 @@ def choose_baseline(
     """A stored arm that can stand as it is, or else an arm that the sweep must run."""
     first = arms[0]
     if name:
+        name = f"trainer={name}" if name == BUILT_IN else name
         if named := find_arm(name, [Arm(arm.info) for arm in arms]):
             return next(arm for arm in arms if arm.info.id == named.id)
         known = find_arm(name, store.versions) if store else None
@@ -56,7 +65,11 @@ def choose_baseline(
 def _has_earlier_recipe(known: Arm, today: Composed) -> bool:
     """Though neither chose one, so that the table would credit a setting with the recipe's gain."""
     is_chosen = "recipe" in (*today.chosen, *known.info.overrides) or "recipe" not in today.settings
-    return not is_chosen and known.setting("recipe") != today.settings["recipe"]
+    return (
+        known.trainer == BUILT_IN
+        and not is_chosen
+        and known.setting("recipe") != today.settings["recipe"]
+    )
 
 
 def _on_todays_defaults(known: Arm, first: SweptArm, builder: ArmBuilder) -> SweptArm:
@@ -79,6 +92,9 @@ def _composed(name: str, arms: Sequence[SweptArm], builder: ArmBuilder) -> Swept
             "baseline=loss=dice, or as `workbench list` does."
         )
     replaced = set(map(key_of, own))
+    if any(map(is_built_in, own)):  # loss=dice can only mean the built-in trainer
+        replaced.add("trainer")
+        refuse_idle([tuple(own)])
     shared = [
         each
         for each in arms[0].composed.overrides

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from itertools import accumulate, product
+from itertools import accumulate, chain, product
 from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,7 +24,8 @@ from yaml import YAMLError
 
 from workbench.files import refuse_deep_yaml, shipped
 from workbench.messages import UserError, some
-from workbench.store.arms import FROM_FILE, key_of
+from workbench.store.arms import FROM_FILE, OF_THE_MACHINE, key_of
+from workbench.store.manifests import BUILT_IN
 
 if TYPE_CHECKING:
     from workbench.data.spec import DataSpec
@@ -33,8 +34,9 @@ TEXT_KEYS = (
     *("baseline", "records", "arms", "metrics", "folds"),
     *("data.root", "data.manifest", "data.name"),
 )
-ARM_GROUPS = ("data", "recipe", "model", "loss", "grid", "optimiser", "augment", "train")
-OPEN_GROUPS = ("model.", "loss.", "optimiser.")  # whose keys are the arguments of a `_target_`
+BUILT_IN_GROUPS = ("recipe", "model", "loss", "grid", "optimiser", "augment", "train")
+ARM_GROUPS = ("data", "trainer", *BUILT_IN_GROUPS)
+OPEN_GROUPS = ("model.", "loss.", "optimiser.", "trainer.")  # whose keys are a user's own
 # Where the data lies, what it is called and how much of it is tested cannot change a training.
 NOT_SETTINGS = re.compile(
     r"data\.(name|root|manifest|masks|within|recipe|structures|subject|test_cases)\b"
@@ -66,6 +68,30 @@ def _is_group(override: str) -> bool:
     return key_of(override) in ARM_GROUPS
 
 
+def is_built_in(override: str) -> bool:
+    """Whether only the built-in trainer reads it."""
+    return key_of(override).partition(".")[0] in (*BUILT_IN_GROUPS, "budget")
+
+
+def _trainer(overrides: Sequence[str]) -> str:
+    named = (each.partition("=")[2] for each in overrides if key_of(each) == "trainer")
+    return next(named, BUILT_IN).strip("'\"")
+
+
+def refuse_idle(arms: Sequence[tuple[str, ...]]) -> None:
+    """A key of the built-in trainer needs one arm that reads it, which may be the baseline."""
+    overrides = [each for arm in arms for each in arm]
+    baseline = any(key_of(each) == "baseline" and BUILT_IN in each for each in overrides)
+    if not (baseline or BUILT_IN in map(_trainer, arms)) and (
+        idle := next(filter(is_built_in, overrides), None)
+    ):
+        other = _trainer(arms[0])
+        raise UserError(
+            f"{idle} is a setting of the built-in trainer, which trainer={other} does not read. "
+            f"Its own keys start with `trainer.`, and trainer={BUILT_IN},{other} sweeps both."
+        )
+
+
 def split_overrides(line: str) -> list[str]:
     """Split at the spaces that lie outside quotes and brackets."""
     return re.findall(r"(?:[^\s'\"\[{]|'[^']*'|\"[^\"]*\"|\[[^]]*]|\{[^}]*})+", line)
@@ -85,6 +111,11 @@ class Composed:
     def budget(self) -> Any:
         """None where its recipe has nothing to plan."""
         return self.settings.get("train.budget")
+
+    @property
+    def needs_torch(self) -> bool:
+        """As `trainers.catalogue.needs_torch` will say of its arm."""
+        return "trainer" not in self.settings or "trainer._target_" in self.settings
 
 
 @dataclass(frozen=True)
@@ -111,11 +142,28 @@ class Composer:
     def expand(self, overrides: Sequence[str]) -> list[tuple[str, ...]]:
         """Every combination of the swept values, with each study opened into its arms."""
         arms: list[tuple[str, ...]] = []
-        for combination in self._product(overrides):
-            study = self._study(combination)
-            arms += study.arms.values() if study else [combination]
+        combinations = self._product(overrides)
+        read = set(chain.from_iterable(map(self._read_by_its_trainer, combinations)))
+        for combination in combinations:
+            if study := self._study(combination):
+                arms += study.arms.values()
+            else:  # a key that no trainer has stays, to be refused by its name
+                own = self._read_by_its_trainer(combination)
+                arms.append(tuple(each for each in combination if each in own or each not in read))
             refuse_huge(len(arms), MOST_ARMS, "arms")
-        return arms
+        refuse_idle(arms)
+        return list(dict.fromkeys(arms))
+
+    def _read_by_its_trainer(self, overrides: tuple[str, ...]) -> list[str]:
+        """In trainer=builtin,mine trainer.lr=1,2 the rates are for the trainer that has one."""
+
+        def is_read(override: str) -> bool:
+            if (trainer := _trainer(overrides)) == BUILT_IN or override.startswith("+"):
+                return trainer != BUILT_IN
+            keys = flatten(_plain(self.compose((f"trainer={trainer}",)), resolve=False))
+            return any(f"{key}.".startswith(f"{key_of(override)}.") for key in keys)
+
+        return [o for o in overrides if not key_of(o).startswith("trainer.") or is_read(o)]
 
     def studies(self, overrides: Sequence[str]) -> list[SweptStudy]:
         return list(filter(None, map(self._study, self._product(overrides))))
@@ -134,6 +182,7 @@ class Composer:
             own = [quote_text(each) for each in split_overrides(line)]
             if clash := set(map(key_of, own)) & set(map(key_of, shared)):
                 raise UserError(f"{given[0]} sets {some(clash)} itself. Leave that out.")
+            refuse_idle(self._product(own))
             for each in self._product(own):
                 swept = [override for override in each if override not in own]
                 arms[" ".join(each if label is None else [str(label), *swept])] = (*shared, *each)
@@ -204,6 +253,11 @@ class Composer:
             raise UserError(
                 f"Nothing reads the setting {unread[0]}. Put its group in front, as in train.lr."
             )
+        if config.hydra.runtime.choices["trainer"] == BUILT_IN and config.get("trainer"):
+            raise UserError(
+                f"The built-in trainer has no setting trainer.{next(iter(config.trainer))}. Its "
+                "keys start with train., model. or loss. For a trainer of yours, add trainer=NAME."
+            )
         groups = tuple(filter(_is_group, overrides))
         plain = self.compose(groups)
         settings, defaults = _settings(config), _settings(plain)
@@ -220,6 +274,7 @@ class Composer:
             key
             for key, value in settings.items()
             if (key not in defaults or value != defaults[key])
+            and key not in OF_THE_MACHINE
             and (key in ARM_GROUPS or recipe or written.get(key) != written_before.get(key, ...))
         ]
         typed = tuple(f"{key_of(each)}." for each in overrides if not _is_group(each))
@@ -227,7 +282,7 @@ class Composer:
         spelt = [k for k in settings if k.split(".")[0] in own and settings[k] == written.get(k)]
         chosen = {*changed, *spelt, *map(key_of, groups)}
         chosen |= {key for key in settings if f"{key}.".startswith(typed)}
-        whole = _plain(config)
+        whole = _plain(config) | ({"budget": "auto"} if "trainer" in settings else {})
         if (folds := whole["folds"]) is not None:
             whole["data"]["folds"] = int(folds) if str(folds).isdecimal() else folds
             settings["data.folds"] = _folds_setting(whole["data"]["folds"])
@@ -312,9 +367,10 @@ def _plain(config: DictConfig, resolve: bool = True) -> dict[str, Any]:
 
 
 def _settings(config: DictConfig, resolve: bool = True) -> dict[str, Any]:
-    plain = _plain(config, resolve)
-    settings = {group: config.hydra.runtime.choices[group] for group in ARM_GROUPS[:-1]}
-    values = flatten({group: plain[group] for group in ARM_GROUPS if group != "recipe"})
+    plain, choices = _plain(config, resolve), config.hydra.runtime.choices
+    groups = "data", *(BUILT_IN_GROUPS if choices["trainer"] == BUILT_IN else ["trainer"])
+    settings = {group: choices[group] for group in groups if group != "train"}
+    values = flatten({g: plain[g] for g in groups if g != "recipe" and plain.get(g)})
     return settings | {key: value for key, value in values.items() if _is_setting(key, value)}
 
 

@@ -1,17 +1,18 @@
 """What a trainer is given, and what it gives back. tests/trainers holds each one to this."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
-from workbench.data.dataset import Dataset
+from workbench.data.dataset import Case, Dataset
 from workbench.data.decoding import DecodedImage
 from workbench.formats.geometry import Geometry
 from workbench.scoring.arrays import Prediction
 from workbench.store.manifests import Training
+from workbench.store.progress import Report
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,14 @@ class CaseImage:
     name: str
     split: str
     image: DecodedImage
+    files: tuple[Path, ...]  # of its image: one, or one for each channel
+    within: Path | None  # the file of its field of view
+    attributes: Mapping[str, str]
+
+    @classmethod
+    def of(cls, case: Case) -> Self:
+        files = case.files
+        return cls(case.name, case.split, case.image, files.images, files.within, case.attributes)
 
 
 @dataclass(frozen=True)
@@ -35,7 +44,8 @@ class Task:
     device: str  # auto, cpu, cuda or mps
     work: Path  # a folder that a restarted run finds as it was left
     weights: Path  # where to keep them, if the trainer can
-    report: Callable[[int, int], None]  # steps taken, and steps in all
+    report: Report
+    needs_probabilities: bool = False  # for a threshold, or a metric such as roc_auc
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,8 @@ class Result:
     predictions: Iterable[Prediction]  # from a generator, each is scored while the next is made
     history: list[dict[str, float]]  # rows of step, epoch, loss and val_dice, or none
     training: Training
+    log: Path | None = None  # a file that the record keeps, and an export does not
+    versions: Mapping[str, str] = field(default_factory=dict)  # of libraries in its own environment
 
 
 @dataclass(frozen=True)

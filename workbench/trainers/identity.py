@@ -1,13 +1,15 @@
 """An arm's id, and the user's code and files that are part of it. Nothing here imports them."""
 
 import ast
+import re
 import sys
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata
-from importlib.machinery import PathFinder
+from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
+from itertools import pairwise
 from os.path import expanduser, isfile  # unlike pathlib's, these take any text
 from pathlib import Path
 from typing import Any
@@ -16,7 +18,11 @@ from workbench.files import file_digest, value_digest
 from workbench.store.layout import ID_LENGTH
 from workbench.store.manifests import ArmInfo
 from workbench.store.record import Run
-from workbench.trainers.catalogue import trainer_class
+from workbench.trainers.catalogue import identifying_settings, trainer_class, trainer_of
+from workbench.trainers.command import Command, find_file, split_option
+
+PYTHON = re.compile(r"python[\d.]*")  # an interpreter, whose upgrade should cost no run
+SCRIPTS = re.compile(r"[\w./-]+\.(?:py|sh)\b")
 
 
 def arm_id(settings: Mapping[str, Any], data_digest: str, code_digest: str) -> str:
@@ -35,9 +41,12 @@ class Code:
     def of(cls, arm: ArmInfo) -> "Code":
         """As it stands now."""
         code = cls(trainer_class(arm).behaviour, {}, set())
-        for key, value in arm.settings.items():
+        if isinstance(command := trainer_of(arm) if "trainer" in arm.settings else None, Command):
+            code._add_command(command.filled())
+            return replace(code, libraries=set())  # its environment need not be ours
+        for key, value in identifying_settings(arm).items():
             for where, text in _texts(key, value):
-                if where.endswith("_target_"):
+                if where.endswith("_target_") or (where == "trainer.trainer_class" and "." in text):
                     code._add_modules(text)
                     if not text.startswith("workbench.") and not any(_modules_along(text)):
                         code.own[text] = "absent"
@@ -65,24 +74,42 @@ class Code:
         installed = metadata.packages_distributions() if self.libraries else {}
         return sorted({name for top in self.libraries for name in installed.get(top, [])})
 
-    def _add_modules(self, dotted: str) -> None:
+    def _add_command(self, words: Sequence[str]) -> None:
+        for before, word in pairwise(["", *words]):
+            name = split_option(word)[1]
+            if before == "-m":
+                self._add_modules(f"{word}.__main__", [str(Path.cwd())])
+            elif name in self.own or not (path := find_file(name)) or PYTHON.fullmatch(path.name):
+                continue
+            elif path.suffix == ".py":
+                self._add_source(name, path, "", [str(path.resolve().parent)])
+            else:
+                self.own[name] = file_digest(path)
+                if path.suffix == ".sh":
+                    self._add_command(SCRIPTS.findall(path.read_text(errors="replace")))
+
+    def _add_modules(self, dotted: str, beside: Sequence[str] = ()) -> None:
+        """`beside` has the folder of a script, where its imports are looked for first."""
         top = dotted.partition(".")[0]
-        if top in ("workbench", "") or top in sys.stdlib_module_names:
+        is_known = top == "workbench" or top in sys.stdlib_module_names
+        if not top or (is_known and not _in_folders(top, beside)):
             return
-        for name, path, package in _modules_along(dotted):
+        for name, path, package in _modules_along(dotted, beside):
             if _is_library(top, path):
                 self.libraries.add(top)
                 return
-            if name in self.own:
-                continue
-            try:
-                tree = ast.parse(path.read_bytes())
-            except (SyntaxError, ValueError):  # compiled, or importing it will say what is wrong
-                self.own[name] = file_digest(path)
-                continue
-            self.own[name] = value_digest(_syntax(tree))
-            for imported in _imports(tree, package):
-                self._add_modules(imported)
+            if name not in self.own:
+                self._add_source(name, path, package, beside)
+
+    def _add_source(self, name: str, path: Path, package: str, beside: Sequence[str]) -> None:
+        try:
+            tree = ast.parse(path.read_bytes())
+        except (SyntaxError, ValueError):  # compiled, or importing it will say what is wrong
+            self.own[name] = file_digest(path)
+            return
+        self.own[name] = value_digest(_syntax(tree))
+        for imported in _imports(tree, package):
+            self._add_modules(imported, beside)
 
 
 def _texts(key: str, value: object) -> Iterator[tuple[str, str]]:
@@ -111,11 +138,16 @@ def _is_docstring(node: object) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
-def _modules_along(dotted: str) -> Iterator[tuple[str, Path, str]]:
+def _in_folders(name: str, folders: Sequence[str]) -> ModuleSpec | None:
+    return PathFinder.find_spec(name, folders) if folders else None
+
+
+def _modules_along(dotted: str, beside: Sequence[str] = ()) -> Iterator[tuple[str, Path, str]]:
     """The name, file and package of each module that importing `dotted` would run."""
     name, *rest = dotted.split(".")
     try:
-        spec = find_spec(name)
+        local = _in_folders(name, beside)  # a plain folder yields to any package of its name
+        spec = local if local and local.origin else find_spec(name) or local
     except (ImportError, ValueError):
         return
     while spec:

@@ -1,5 +1,6 @@
 """From a trainer to a record: it is given no held-out mask, and its predictions go to `scoring`."""
 
+import shutil
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -10,14 +11,18 @@ import pandas as pd
 
 from workbench.data.dataset import Case, Dataset
 from workbench.files import value_digest
+from workbench.messages import UserError
 from workbench.metrics.catalogue import parse_metrics
 from workbench.scoring.arrays import Prediction, score_predictions
+from workbench.scoring.copies import refuse_copies
 from workbench.scoring.recording import ScoredRun, record_addition, record_run
 from workbench.scoring.thresholds import Threshold
+from workbench.store.attempts import lock
 from workbench.store.layout import run_key
-from workbench.store.manifests import ArmInfo
+from workbench.store.manifests import BUILT_IN, ArmInfo
+from workbench.store.progress import Report
 from workbench.store.record import HISTORY_FILE, WEIGHTS_FILE, Run
-from workbench.store.writing import drafting, library_versions
+from workbench.store.writing import drafting, library_versions, write_scores
 from workbench.trainers.catalogue import trainer_of
 from workbench.trainers.contract import CaseImage, Task
 from workbench.trainers.identity import Code
@@ -57,21 +62,22 @@ def _to_predict(dataset: Dataset) -> list[Case]:
     return [case for split in PREDICTED for case in dataset.split(split)]
 
 
-def train_and_record(
-    spec: RunSpec, dataset: Dataset, work: Path, report: Callable[[int, int], None]
-) -> Run:
+def train_and_record(spec: RunSpec, dataset: Dataset, work: Path, report: Report) -> Run:
     trainer = trainer_of(spec.arm)
     code, source = Code.of(spec.arm), source_digest()
-    images = [CaseImage(case.name, case.split, case.image) for case in _to_predict(dataset)]
+    images = list(map(CaseImage.of, _to_predict(dataset)))
+    soft = [each.formula.needs_probabilities for each in parse_metrics(spec.metrics)]
     with drafting(spec.store, run_key(spec.arm.id, spec.seed, spec.fold)) as draft:
         seen, weights = for_trainers(dataset), draft / WEIGHTS_FILE
         run = spec.seed, spec.fold, spec.threads, spec.device
-        task = Task(seen, images, *run, work, weights, report)
+        task = Task(seen, images, *run, work, weights, report, any([spec.threshold, *soft]))
         started = time.monotonic()
         result = trainer.train(task)
         trained = time.monotonic()
         if result.history:
             pd.DataFrame(result.history).to_parquet(draft / HISTORY_FILE, index=False)
+        if result.log:
+            shutil.copyfile(result.log, draft / result.log.name)
         jobs = 1 if result.training.device in (None, "cpu") else SCORERS_BESIDE_A_CARD
         scored = _score(spec, dataset, result.predictions, draft, jobs)
         if weights.exists():
@@ -86,8 +92,27 @@ def train_and_record(
             seconds=round(seconds, 2),
         )
         versions = library_versions("hydra-core", *trainer.libraries, *code.distributions())
+        versions |= result.versions
         facts: dict[str, Any] = {"training": training, "commit": spec.commit, "versions": versions}
-        return record_run(spec.store, draft, scored, spec.arm, spec.seed, fold=spec.fold, **facts)
+        with lock(spec.store, f"{spec.arm.id}-record"):  # two seeds may end at the same moment
+            if spec.arm.trainer != BUILT_IN:
+                _refuse_ignored_seed(spec, scored, draft)
+            return record_run(
+                spec.store, draft, scored, spec.arm, spec.seed, fold=spec.fold, **facts
+            )
+
+
+def _refuse_ignored_seed(spec: RunSpec, scored: ScoredRun, draft: Path) -> None:
+    runs = list(map(Run.open, spec.store.glob(f"*-{spec.arm.id}/seed-*")))
+    write_scores(draft, scored.rows, spec.arm.label, spec.seed, spec.fold)
+    for run in (run for run in runs if run.fold == spec.fold and run.seed != spec.seed):
+        try:
+            refuse_copies(spec.arm.label, [run], {(spec.seed, spec.fold): draft})
+        except UserError as copy:
+            raise UserError(
+                f"it ignores its seed: every case scores exactly as at seed {run.seed}, and one "
+                "run is not counted twice. Draw the trainer's random numbers from the run's seed"
+            ) from copy
 
 
 def predictor(

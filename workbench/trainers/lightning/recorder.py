@@ -1,0 +1,70 @@
+"""A Lightning callback that records a run when it is tested."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from workbench.formats.extensions import stem
+from workbench.messages import UserError
+from workbench.trainers.from_python import Place, record
+from workbench.trainers.lightning.modules import Curves, as_callback, class_planes, output_of
+
+
+def recorder(store: Place, arm: str, *, seed: int, **options: Any) -> Any:
+    """A callback that passes the cases of `trainer.test` to `record`, with these options.
+
+    The settings are the module's hparams, and the history is what it logged.
+    """
+    return as_callback(Recorder)(store, arm, {"seed": seed, **options})
+
+
+class Recorder(Curves):
+    def __init__(self, store: Place, arm: str, options: dict[str, Any]) -> None:
+        super().__init__()
+        self.store, self.arm, self.options = store, arm, options
+
+    def on_test_start(self, trainer: Any, module: Any) -> None:
+        if trainer.world_size > 1:
+            raise UserError("Each device would see a part of the cases. Test with devices=1.")
+        self.references: dict[str, np.ndarray] = {}
+        self.predictions: dict[str, np.ndarray] = {}
+
+    def on_test_batch_end(
+        self, trainer: Any, module: Any, outputs: Any, batch: Any, index: int, *_: int
+    ) -> None:
+        keys = ("label", "mask") if isinstance(batch, Mapping) else ()
+        if keys and not (keys := tuple(key for key in keys if key in batch)):
+            raise UserError("A test batch needs its masks under `label` or `mask`.")
+        masks = batch[keys[0] if keys else 1]
+        for place, output in enumerate(output_of(module, batch, index)):
+            name, mask = _name(batch, place) or f"case-{len(self.references)}", masks[place]
+            if name in self.references:
+                raise UserError(f"The test batches hold {name} twice. Give each case once, whole.")
+            mask = mask[0] if len(mask) == 1 else mask
+            output = output if output.is_floating_point() or len(output) == 1 else output[None]
+            if output.shape[1:] != mask.shape:
+                raise UserError(
+                    f"The mask of {name} has the shape {tuple(mask.shape)}, and its prediction "
+                    f"{tuple(output.shape)}. Give one label for each pixel, not one-hot masks."
+                )
+            is_soft = output.is_floating_point()
+            drawn = class_planes(output).argmax(0) if is_soft else output[0].cpu().numpy()
+            self.references[name] = mask.cpu().numpy()
+            self.predictions[name] = drawn.astype(np.min_scalar_type(int(drawn.max())))
+
+    def on_test_end(self, trainer: Any, module: Any) -> None:
+        options = {"settings": dict(module.hparams), "history": self.history} | self.options
+        record(self.store, self.arm, self.references, self.predictions, **options)
+
+
+def _name(batch: Any, place: int) -> str | None:
+    """The batch's own, or that of the file that MONAI read."""
+    if not isinstance(batch, Mapping):
+        return None
+    if "case" in batch:
+        name = batch["case"][place]
+        return str(name.item() if hasattr(name, "item") else name)
+    file = getattr(batch["image"][place], "meta", {}).get("filename_or_obj")
+    return stem(Path(file)) if isinstance(file, str) else None
