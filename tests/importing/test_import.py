@@ -75,6 +75,13 @@ def test_spellings_give_the_same_scores(store, bring, text):
         ("case,dice,AUC\na,0.8,0.9\n", "--rename AUC=roc_auc"),
         ("case,dice,surface_dice\na,0.8,0.9\n", "unknown metric, surface_dice"),
         ("case,liver,spleen\na,0.8,0.9\n", "--metric dice"),
+        ("case,Dice (%)\na,0.85\nb,0.9\n", "no score is above 1"),
+        ("case,liver_dice,spleen_dice,liver_surface_dice\na,.8,.9,.5\n", "liver_surface_dice"),
+        ("case,dice_liver,dice_spleen,dice_liver_std\na,.8,.9,.1\n", "dice_liver_std"),
+        ("case,hd_95_liver,hd_95_spleen\na,3.5,2.5\n", "hd_95_liver"),
+        ("case,metric,liver,spleen,tumour\na,dice,.8,.9,0\nb,dice,.7,.6,0\n", "is tumour a class"),
+        ("case,metric,liver,spleen,tumour\na,hd,1.5,2.5,inf\n", "is tumour a class"),
+        ("case,metric,liver,spleen,tumour\na,dice,.8,.9,.2\nb,dice,.7,.6,fail\n", "'fail'"),
         ("case,fold,dice\na,0,0.8\na,1,0.8\nb,1,0.8\n", "a in the folds 0, 1"),
         ("case,fold,dice\na,0,0.8\nb,,0.8\n", "--as-attribute fold"),
         ("case,arm,dice\na,p,0.8\na,q,0.8\n", "Drop --arm"),
@@ -357,6 +364,7 @@ def test_an_auc_is_what_the_user_says(store, bring):
             "--column structure=task",
         ),
         ("case,liver,spleen,Mean\na,.9,.5,.7\nb,.8,.4,.6\n", "--metric Dice"),
+        ("case,age,liver,spleen,dice_avg\na,54,.9,.5,.7\nb,61,.8,.4,.6\n", "--metric dice"),
         ("case,metric,background,liver,spleen\na,dice,.99,.9,.5\nb,dice,.99,.8,.4\n", ""),
         ("case_id,dice_liver,dice_spleen,mean_dice\na,.9,.5,.7\nb,.8,.4,.6\n", ""),
         ("case,liver Dice (%),Dice (spleen) %\na,90,50\nb,80,40\n", ""),
@@ -449,3 +457,10 @@ def test_files_with_other_columns_join(tmp_path, store):
 def test_a_name_typed_in_another_case_is_the_same_name(store, bring):
     bring("arm,case,structure,dice\nunet,a,liver,.9\nUNET,b,Liver,.8\nunet,c,liver,.7\n")
     assert set(rows_of(store, "arm", "structure")) == {("unet", "liver")}
+
+
+def test_a_name_is_spelt_as_in_the_first_file(tmp_path, store):
+    (tmp_path / "1.csv").write_text("arm,seed,case,structure,dice\nunet,1,a,liver,.9\n")
+    (tmp_path / "2.csv").write_text("arm,seed,case,structure,dice\nUNet,2,a,Liver,.8\n")
+    cli("import", tmp_path / "1.csv", tmp_path / "2.csv", "--into", store)
+    assert rows_of(store, "arm", "structure") == [("unet", "liver")] * 2

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from workbench.formats.tables import respell
+from workbench.formats.tables import folded, respell
 from workbench.importing import nnunet
 from workbench.importing.columns import mapped, stacked, where
 from workbench.importing.layouts import ROLES, TableOptions
@@ -87,13 +87,14 @@ def gather_runs(
             begun[own.get("arm", "")].update(folds)
         for path in files:
             # A file whose split is given is taken as it is, wherever it lies.
-            if (source.is_dir() or "split" not in own) and (fold := nnunet.fold_of(path)):
+            if (source.is_dir() or "split" not in own) and (fold := nnunet.held_out_fold(path)):
                 table = read_scores(path, {"fold": fold, "split": "cv"} | own, options)
             else:
                 table = read_scores(path, own, options)
             pa.default_memory_pool().release_unused()
             first = tables[0].rows.columns if tables else ()
             tables.append(replace(table, rows=respell(table.rows, first)))
+    _spell_alike(tables)
     _declare_origin(tables)
     arms: dict[str, list[ImportedRun]] = defaultdict(list)
     for run in (runs := _runs(tables)):
@@ -102,6 +103,16 @@ def gather_runs(
     for run in runs:
         _refuse_repeats(run)
     return runs
+
+
+def _spell_alike(tables: Sequence[ScoreTable]) -> None:
+    """People type UNET for unet, so a name is spelt as in the first file. Our own are exact."""
+    typed = [table.rows for table in tables if not any(table.rows["definition"].cat.categories)]
+    for column in "arm", "structure":
+        first = {folded(name): name for rows in typed[::-1] for name in rows[column].unique()}
+        for rows in typed:
+            spelt = {name: first[folded(name)] for name in rows[column].unique()}
+            rows[column] = mapped(rows[column], spelt.get)
 
 
 def _declare_origin(tables: Sequence[ScoreTable]) -> None:

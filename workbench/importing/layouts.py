@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from shlex import quote
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,9 @@ COUNTS = ["tp", "fp", "fn", "n_ref", "n_pred", "n_pixels"]
 ROLES = list(dict.fromkeys([*SCORE_COLUMNS, *COUNTS, "deterministic", "direction"]))
 CASE_HEADINGS = ("case", "case_id", "filename", "subject_name")
 NOT_SCORED = "(not scored)"  # a metric that one structure has a column for, and another has not
+FRACTIONS = {"dice", "iou", "precision", "recall", "cldice", "nsd"}
+FRACTIONS |= {"specificity", "accuracy", "f_measure", "volume_similarity"}
+FRACTIONS |= {"balanced_accuracy", "roc_auc", "average_precision"}
 
 _SYNONYMS = {"dsc": "dice", "jaccard": "iou"}
 _UNIT = re.compile(r"\s*[(\[]?(%|(?<=[ (\[])mm)[)\]]?$")
@@ -33,6 +37,10 @@ _CLASS = re.compile(r"(class|label)?[_ ]?\d+", re.IGNORECASE)
 _QUALIFIER = re.compile(
     r"surface|soft|cl|boundary|normali[sz]ed|generali[sz]ed|weighted|macro|micro|"
     r"train|val|test|score|9\d|[\d.]+ ?(mm|px)"
+)
+# Nor does it in liver_surface_dice, dice_liver_std or hd_95_liver.
+_QUALIFIED = re.compile(
+    rf"(9[059]|[\d.]+ ?(mm|px))[-_ ].*|.*[-_ ](?!9\d$)({_QUALIFIER.pattern}|std|sd)"
 )
 _PANOPTICA = {"global_bin_dsc": "dice", "global_bin_iou": "iou", "global_bin_cldsc": "cldice"}
 _PANOPTICA |= {
@@ -70,15 +78,15 @@ class TableOptions:
         name = self.metric_name(heading)
         return name == "auc" or name.lower() in self.directions or bool(find_metric(name))
 
+    def open_columns(self, table: pd.DataFrame) -> list[str]:
+        """Those that may hold scores."""
+        kept = [*self.attributes, self.columns.get("subject", ""), *subject_headings(table.columns)]
+        return [n for n in table if n not in (*ROLES, CASE_FOLD) and not find_name(n, kept)]
+
     def score_columns(self, table: pd.DataFrame) -> list[str]:
         """The metrics that we know or were told of, and any other column of fractions."""
-        kept = [*self.attributes, self.columns.get("subject", ""), *subject_headings(table.columns)]
-        return [
-            name
-            for name in table
-            if name not in (*ROLES, CASE_FOLD) and not find_name(name, kept)
-            if self.names_a_metric(name) or numbers.holds_fractions(table[name])
-        ]
+        names = self.open_columns(table)
+        return [n for n in names if self.names_a_metric(n) or numbers.holds_fractions(table[n])]
 
 
 def read_layout(
@@ -163,7 +171,8 @@ def _metrics_by_structure(table: pd.DataFrame, options: TableOptions) -> Heading
         pairs = sorted([*cuts, *(cut[::-1] for cut in cuts)], key=lambda pair: -len(pair[0]))
         for metric, structure in ((a.rstrip(")]"), b.rstrip(")]")) for a, b in pairs):
             if metric.lower() in COUNTS or options.names_a_metric(metric):
-                if structure and not _QUALIFIER.fullmatch(folded(structure)):
+                plain = folded(structure)
+                if plain and not (_QUALIFIER.fullmatch(plain) or _QUALIFIED.fullmatch(plain)):
                     counted = metric.lower() in COUNTS
                     column = metric.lower() if counted else options.metric_name(metric) + unit
                     found[structure][column] = heading
@@ -194,8 +203,7 @@ def _is_monai(table: pd.DataFrame, path: Path) -> bool:
 def _column_per_class(
     table: pd.DataFrame, path: Path, metric: str | None, options: TableOptions
 ) -> tuple[pd.DataFrame, TableOptions]:
-    scores = options.score_columns(table)
-    classes = [name for name in table if name in scores or _CLASS.fullmatch(name)]
+    classes = _class_columns(table, path, metric, options)
     single = len(classes) == 1 and not _CLASS.fullmatch(classes[0])
     if (
         not classes
@@ -214,6 +222,24 @@ def _column_per_class(
     if _is_monai(table, path):
         table, options = _monai(table, path, options.metric_name(metric or ""), options)
     return _by_structure(table, {name: {"value": name} for name in classes}, path), options
+
+
+def _class_columns(
+    table: pd.DataFrame, path: Path, metric: str | None, options: TableOptions
+) -> list[str]:
+    """A class that passed for an attribute would drop out of the mean, however bad its scores."""
+    scores, names = options.score_columns(table), options.open_columns(table)
+    classes = [name for name in names if name in scores or _CLASS.fullmatch(name)]
+    known = find_metric(options.metric_name(metric or ""))
+    up_to_one = known and known.key in FRACTIONS and not (options.percent or "%" in str(metric))
+    for name in names if "structure" not in table else ():
+        if name not in classes and numbers.holds_whole_numbers(table[name], bool(up_to_one)):
+            raise UserError(
+                f"{path}: is {name} a class? It holds only whole numbers. If it describes the "
+                f"case, pass --as-attribute {quote(name)}. Otherwise head each class with its "
+                f"metric, as in {metric or 'dice'}_{name}, and drop {'--' * bool(metric)}metric."
+            )
+    return classes
 
 
 def _monai(

@@ -9,52 +9,41 @@ import pandas as pd
 
 from workbench.files import read_json
 from workbench.messages import UserError, note, some
+from workbench.scoring.nnunet import ALL, begun_folds, fold_of
 from workbench.store.record import UNDECLARED
 
 # The same for every summary, so that they compare freely; with our own scores only on request.
 DEFINITION = f"{UNDECLARED}, as nnU-Net v2 computes it"
 SUMMARY = "summary.json"
-VALIDATION = ("validation", "validation_raw")  # in version 2, and in version 1
-ALL_CASES = ("fold_all", "all")  # likewise: trained on the cases that it is then scored on
 COLUMNS = {"Dice": "dice", "IoU": "iou", "Jaccard": "iou", "TP": "tp", "FP": "fp", "FN": "fn"}
 COLUMNS |= {"n_ref": "n_ref", "Total Positives Reference": "n_ref"}
-
-_FOLD = re.compile(r"fold_(\d+)")
 
 
 def find_summaries(folder: Path) -> tuple[list[Path], list[str]]:
     """The summaries in a folder, and the folds that have begun, with or without one."""
     if (folder / SUMMARY).is_file():
         return [folder / SUMMARY], []
-    inner = [folder] if _FOLD.fullmatch(folder.resolve().name) else sorted(folder.iterdir())
-    folds = {match[1]: each for each in inner if (match := _FOLD.fullmatch(each.resolve().name))}
-    found = {
-        fold: next(filter(Path.is_file, (each / name / SUMMARY for name in VALIDATION)), None)
-        for fold, each in folds.items()
-    }
-    if not any(found.values()):
+    folds = {fold: each / SUMMARY for fold, each in begun_folds(folder) if fold != ALL}
+    if not (found := list(filter(Path.is_file, folds.values()))):
         trainers = sorted({each.parent for each in folder.glob("*/fold_*")})
         raise UserError(
             f"{folder} holds no fold_N/validation/{SUMMARY}. Name "
             + (f"trainers' folders, such as {some(trainers, 3)}." if trainers else "a file.")
         )
-    if unfinished := [fold for fold, summary in found.items() if not summary]:
+    if unfinished := [fold for fold, summary in folds.items() if summary not in found]:
         note(f"{folder}: fold {some(unfinished)} has no {SUMMARY} yet. Import again once it has.")
-    return list(filter(None, found.values())), list(folds)
+    return found, list(folds)
 
 
-def fold_of(path: Path) -> str | None:
+def held_out_fold(path: Path) -> str | None:
     """The fold whose held-out cases a summary scores, where its place says so."""
-    validation = path.resolve().parent
-    if path.name != SUMMARY or not validation.name.startswith(VALIDATION):
-        return None
-    if validation.parent.name in ALL_CASES:
+    fold = fold_of(path.parent) if path.name == SUMMARY else None
+    if fold == ALL:
         raise UserError(
             f"{path} scores the cases that its network was trained on, which flatters it. Import "
             "the numbered folds or, to keep these scores anyway, pass --split train."
         )
-    match = _FOLD.fullmatch(validation.parent.name)
-    return match[1] if match else None
+    return fold
 
 
 def read_summary(path: Path) -> pd.DataFrame:

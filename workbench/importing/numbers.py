@@ -30,10 +30,17 @@ def decimal_marks(cells: pd.DataFrame) -> set[str]:
 
 
 def holds_fractions(column: pd.Series) -> bool:
-    """Whether it is all numbers, and not all whole ones."""
+    """Whether it is numbers, and not all whole ones. A few words among them are slips."""
     texts = _texts(column)
     fractions = _match(texts, ".*[.,%].*") & (numbers := _match(texts, _NUMBER.pattern))
-    return bool(fractions.any() and (numbers | _match(texts, _any_of(_NO_VALUE))).all())
+    words = ~numbers & ~_match(texts, _any_of(_NO_VALUE))
+    return bool(fractions.any() and words.sum() <= numbers.sum())
+
+
+def holds_whole_numbers(column: pd.Series, up_to_one: bool) -> bool:
+    texts = _texts(column)
+    whole = _match(texts, "[01]" if up_to_one else r"\d+|inf")
+    return bool(whole.any() and (whole | _match(texts, _any_of(_NO_VALUE))).all())
 
 
 def has_percent_sign(column: pd.Series) -> np.ndarray:

@@ -15,7 +15,14 @@ from workbench.data.subjects import NO_SUBJECT, case_attributes
 from workbench.formats.tables import MISSING, folded, one_spelling, read_splits
 from workbench.importing import numbers
 from workbench.importing.columns import categorical, constant, from_codes, mapped, where
-from workbench.importing.layouts import COUNTS, NOT_SCORED, ROLES, TableOptions, read_layout
+from workbench.importing.layouts import (
+    COUNTS,
+    FRACTIONS,
+    NOT_SCORED,
+    ROLES,
+    TableOptions,
+    read_layout,
+)
 from workbench.importing.summary_rows import refuse_unnamed_summary, without_summaries
 from workbench.messages import UserError, count, some
 from workbench.metrics.catalogue import find_metric
@@ -23,8 +30,6 @@ from workbench.metrics.formula import DIRECTIONS
 from workbench.scoring.outside import default_seed
 from workbench.store.record import CASE_FOLD, MODEL_GRID, SOURCE_GRID
 
-FRACTIONS = {"dice", "iou", "precision", "recall", "cldice", "nsd"}
-FRACTIONS |= {"balanced_accuracy", "roc_auc", "average_precision"}
 STATUSES = ["ok", "missed", "absent", "undefined"]
 OK, MISSED, ABSENT, UNDEFINED = range(4)
 CHOICES = {
@@ -205,10 +210,15 @@ def _with_scores(
         if (lacking := (column == NOT_SCORED).to_numpy(bool)).any():
             codes[lacking, place], column = -1, column.mask(lacking, "")
         values[:, place] = numbers.read_numbers(column, path, marks)
-        if percent:
-            values[
-                where(heading, percent.__contains__) & ~numbers.has_percent_sign(column), place
-            ] /= 100
+        for each in (h for h in percent if "metric" in rows or h == name):
+            bare = where(heading, each.__eq__) & ~numbers.has_percent_sign(column)
+            if names[each] in fractions and 0 < np.nanmax(values[bare, place], initial=0) <= 1:
+                raise UserError(
+                    f"{path}: {each} should be in percent, but no score is above 1. If they are "
+                    "fractions, as a spreadsheet stores 85%, take the % out of the heading and "
+                    "drop --percent. If they are percentages, write each with its sign: 0.85%."
+                )
+            values[bare, place] /= 100
     directions = _directions(rows, names, path, options)
     scores = ScoreTable(path, rows, values, codes, np.empty(0), metrics, directions)
     if (outside := scores.among(fractions) & ((values < 0) | (values > 1 + 1e-6))).any():

@@ -22,13 +22,17 @@ _WORD = (
 _COUNT = r"(\s*(\(.*\)|n\s*=\s*\d+|(of|over|across) .*))?"
 # SD.001 is a case, and the median nerve a structure.
 _SUMMARY = re.compile(rf"{_WORD}([ :.±]\D*?)?{_COUNT}", re.IGNORECASE)
-_BARE_SUMMARY = re.compile(rf"{_WORD}(\W+({_WORD}|dev|dice|score|all))*\W*{_COUNT}", re.IGNORECASE)
+_OF = r"dev|dice|dsc|iou|hd\d*|assd|nsd|score|all|fg|foreground|class(es)?|organs?"
+_BARE_SUMMARY = re.compile(
+    rf"(({_OF}|macro|micro|weighted)\W+)*{_WORD}(\W*({_WORD}|{_OF}))*\W*{_COUNT}|m(dice|dsc|iou)",
+    re.IGNORECASE,
+)
 _BESIDE_SUMMARY = re.compile(r"min(imum)?|max(imum)?|count|n|all|\d\d%", re.IGNORECASE)
 
 
 def is_summary(name: str) -> bool:
     """Whether a structure's name, or a column's, is that of a mean or a total."""
-    return bool(_BARE_SUMMARY.fullmatch(name))
+    return bool(_BARE_SUMMARY.fullmatch(name.replace("_", " ")))
 
 
 def without_summaries(table: pd.DataFrame, path: Path, background: str | None) -> pd.DataFrame:

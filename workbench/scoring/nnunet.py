@@ -10,6 +10,26 @@ from workbench.scoring.case_files import FilePair
 
 FOLD = re.compile(r"fold_(\d+|all)")
 VALIDATIONS = ("validation", "validation_raw")  # the second is version 1's
+ALL = "all"  # the fold that is scored on the cases that it trained on
+
+
+def fold_of(validation: Path) -> str | None:
+    """The fold whose predictions lie in this folder, where its place says so."""
+    real = validation.resolve()
+    if real.parent.name == ALL and real.name.startswith(VALIDATIONS[1]):
+        return ALL
+    fold = FOLD.fullmatch(real.parent.name)
+    return fold[1] if fold and real.name.startswith(VALIDATIONS) else None
+
+
+def begun_folds(path: Path) -> list[tuple[str, Path]]:
+    """Each fold here, with the folder that holds its predictions once it has finished."""
+    if fold := fold_of(path):
+        return [(fold, path)]
+    if found := FOLD.fullmatch(path.resolve().name):
+        folders = [path / name for name in VALIDATIONS]
+        return [(found[1], next(filter(Path.is_dir, folders), folders[0]))]
+    return [fold for inner in sorted(path.glob("fold_*/")) for fold in begun_folds(inner)]
 
 
 def fold_folders(given: Sequence[Path]) -> dict[str, Path]:
@@ -24,14 +44,14 @@ def fold_folders(given: Sequence[Path]) -> dict[str, Path]:
             f"{some(given)} hold the same fold twice. Score each trainer's folder on its own, with "
             "its own --arm or --seed."
         )
-    if seen := dict(folds).get("all"):
+    if seen := dict(folds).get(ALL):
         if len(folds) == 1:
             raise UserError(
                 f"{seen} holds predictions for the very cases that fold_all trained on, so their "
                 "scores would flatter it. Predict cases that it has not seen, and score those."
             )
         note(f"Left out {seen}: fold_all trained on those cases.")
-    return {name: folder for name, folder in folds if name != "all"}
+    return {name: folder for name, folder in folds if name != ALL}
 
 
 def in_folds(cases: Sequence[FilePair], folds: Mapping[str, Path]) -> list[FilePair]:
@@ -56,11 +76,4 @@ def declared_labels(folds: Iterable[Path]) -> Path | None:
 
 
 def _folds_in(path: Path) -> list[tuple[str, Path]]:
-    if not path.is_dir():
-        return []
-    real = path.resolve()
-    if real.name.startswith("validation") and (fold := FOLD.fullmatch(real.parent.name)):
-        return [(fold[1], path)]
-    if fold := FOLD.fullmatch(real.name):
-        return [(fold[1], path / name) for name in VALIDATIONS if (path / name).is_dir()][:1]
-    return [fold for inner in sorted(path.glob("fold_*")) for fold in _folds_in(inner)]
+    return [(fold, folder) for fold, folder in begun_folds(path) if folder.is_dir()]
