@@ -44,6 +44,7 @@ BINARY = {
     "palette.png": lambda m: palette(m, [(3, 3, 3), (252, 252, 252)]),
     "palette.gif": lambda m: palette(m, [(3, 3, 3), (252, 252, 252)]),
     "white-first.png": lambda m: palette(~m, [(255, 255, 255), (0, 0, 0)]),
+    "red-first.png": lambda m: palette(~m, [(255, 0, 0), (0, 0, 0)]),
     "web-palette.gif": lambda m: Image.fromarray(white(m)).convert("RGB").convert("P"),
     "grey.gif": white,
     "grey.tif": white,
@@ -84,6 +85,14 @@ def test_palette_indices_and_small_netpbm_values_are_labels(tmp_path):
     labels = TRUTH.astype(np.uint8) + disc(radius=5)
     coloured = save(tmp_path / "a.png", palette(labels, [(3, 3, 3), (200, 0, 0), (0, 200, 0)]))
     assert values(score(coloured, netpbm(tmp_path / "b.pgm", labels, 2))) == {"1": 1, "2": 1}
+
+
+def test_a_palette_that_a_program_made_holds_colours(tmp_path):
+    labels = TRUTH.astype(np.uint8) + disc(radius=5)
+    reduced = palette(2 - labels, [(0, 255, 0), (255, 0, 0), (0, 0, 0)])
+    paths = save(tmp_path / "a.png", reduced), save(tmp_path / "b.png", labels)
+    assert "--colours" in refusal(score(*paths))
+    assert values(score(*paths, "--colours", "#ff0000=1,#00ff00=2")) == {"1": 1, "2": 1}
 
 
 def test_a_grey_gif_keeps_its_levels_when_a_case_lacks_one(tmp_path):

@@ -149,3 +149,29 @@ def test_false_alarms_count_where_the_reference_is_empty(tmp_path):
     found = values(score(*paths, metrics="fallout"), "case")
     assert found == pytest.approx({"a": 0, "b": GUESS.mean()})
     assert f"{GUESS.sum()} pixels, in 1 of 1 case" in " ".join(cli("score", *paths).out.split())
+
+
+def test_a_missing_file_marks_nothing_on_a_white_background(tmp_path):
+    drawn = np.where(TRUTH, 0, 255).astype(np.uint8)
+    paths = pair(tmp_path, drawn, drawn)
+    save(tmp_path / "r/b.png", drawn)
+    result = score(*paths, "--partial", "--labels", "0=cup,255=background", metrics="recall")
+    assert values(result, "case") == {"a": 1, "b": 0}
+
+
+@pytest.mark.parametrize("void", [-1, -100])
+def test_a_negative_void_must_be_explained_too(void):
+    truth = np.where(BAND, void, TRUTH)
+    with pytest.raises(UserError, match=f"--ignore {void}"):
+        measure(truth, TRUTH | BAND)
+    assert measure(truth, TRUTH | BAND, ignore=void)["value"].tolist() == [1, 1]
+
+
+def test_a_cropped_mask_is_not_padded_with_a_structure(tmp_path):
+    drawn, moved = np.dstack([np.where(TRUTH, 0, 255)] * 2).astype(np.uint8), np.eye(4)
+    moved[0, 3] = 5
+    paths = (
+        save_volume(tmp_path / "r.nii", drawn),
+        save_volume(tmp_path / "p.nii", drawn[5:], moved),
+    )
+    assert "is cropped" in refusal(score(*paths, "--labels", "0=cup,255=background"))

@@ -152,3 +152,34 @@ def test_same_grid_is_replayed(tmp_path):
     assert "origin" in refusal(score(*paths))
     assert values(score(*paths, "--same-grid", "--into", tmp_path / "s", "--arm", "n")) == {"1": 1}
     assert "Added" in cli("rescore", tmp_path / "s", "--metrics", "hd").out
+
+
+def test_a_structure_that_no_prediction_names_is_missed(tmp_path):
+    truth = save_volume(tmp_path / "r.nii", LIVER + 2 * SPLEEN + 3 * np.roll(SPLEEN, 15, 0), LPS)
+    save_segments(tmp_path / "p.nrrd", liver=LIVER, spleen=SPLEEN)
+    assert values(score(truth, tmp_path / "p.nrrd")) == {"1": 1, "2": 1, "3": 0}
+
+
+@pytest.mark.parametrize("foreground", [1, 255, 0.9])
+def test_a_lone_segment_meets_any_binary_mask(tmp_path, foreground):
+    save_segments(tmp_path / "r.nrrd", liver=LIVER)
+    guess = save_volume(tmp_path / "p.nii", LIVER * np.float32(foreground), LPS)
+    assert values(score(tmp_path / "r.nrrd", guess)) == {"liver": 1}
+    if foreground >= 1:
+        assert values(score(tmp_path / "r.nrrd", guess, "--labels", "1=liver")) == {"liver": 1}
+    assert "--within" in refusal(score(tmp_path / "r.nrrd", guess, "--ignore", 2))
+
+
+def test_lone_structures_of_two_names_are_paired_with_a_note(tmp_path):
+    save_segments(tmp_path / "r.nrrd", liver=LIVER)
+    save_segments(tmp_path / "p.nrrd", Segment_1=LIVER)
+    result = score(tmp_path / "r.nrrd", tmp_path / "p.nrrd")
+    assert values(result) == {"liver": 1} and "Segment_1 as liver" in result.err
+
+
+def test_a_void_is_asked_about_beside_named_predictions(tmp_path):
+    save_volume(tmp_path / "r/a.nii", LIVER + 255 * SPLEEN, LPS)
+    save_folder(tmp_path / "p/a", liver=LIVER + SPLEEN)
+    arguments = tmp_path / "r", tmp_path / "p", "--labels", "1=liver"
+    assert "--ignore 255" in refusal(score(*arguments))
+    assert values(score(*arguments, "--ignore", 255)) == {"liver": 1}

@@ -153,3 +153,34 @@ def test_the_store_knows_the_validation_cases(tmp_path, faint):
     score(tmp_path / "all/r", tmp_path / "all/p", *into, "n", "--threshold", "val")
     arms = map(Store(tmp_path / "s").arm, ("first", "n"))
     assert [arm.runs[0].info.threshold for arm in arms] == [0.5, faint]
+
+
+@pytest.mark.parametrize(
+    "regions",
+    [
+        {"core": (1, 4), "whole": (1, 2, 4), "enhancing": (4,)},
+        {"enhancing": (4,), "core": (1, 4), "whole": (1, 2, 4)},
+        {"outer": (1, 2), "inner": (1, 4)},
+    ],
+)
+def test_the_channels_of_regions_may_come_in_any_order(tmp_path, regions):
+    def tumour(x):
+        return np.dstack([np.select([disc(x, radius=r) for r in (4, 8, 12)], [4, 1, 2])] * 2)
+
+    truth, guess = tumour(30).astype("u1"), tumour(32)
+    chances = np.stack([0.1 + 0.8 * np.isin(guess, each) for each in regions.values()], -1)
+    paths = save_volume(tmp_path / "r.nii", truth), save_volume(tmp_path / "p.nii", chances)
+    labels = ",".join(f"{name}={'+'.join(map(str, each))}" for name, each in regions.items())
+    assert values(score(*paths, "--labels", labels)) == pytest.approx(
+        {name: dice(np.isin(truth, each), np.isin(guess, each)) for name, each in regions.items()}
+    )
+
+
+def test_calibration_needs_a_known_scale_and_forgives_rounding(tmp_path):
+    percent = np.rint(noisy(TRUTH) * 100).astype(np.uint8)
+    paths = save(tmp_path / "r.png", TRUTH), save(tmp_path / "p.png", percent)
+    assert "as fractions" in refusal(score(*paths, "--threshold", 50, metrics="calibration_error"))
+    chances = noisy(TRUTH)
+    chances[22, 30] = 1
+    found = measure(TRUTH, chances * np.float32(1 + 2e-7), METRICS)
+    assert found["value"].tolist() == expected(TRUTH, chances)

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from workbench.formats.colours import REMEDY, UNMAPPED, spell
 from workbench.messages import UserError, some
 
 WHITES = frozenset({1, 255, 65535})  # the ways in which a binary mask says "foreground"
-VOIDS = (255, 65535)  # what data sets write where they have no label
+VOIDS = (255, 65535, -1, -100)  # what data sets write where they have no label
 SMALL_LABEL = 32
 BACKGROUND = re.compile(r"back[ _-]?ground|bg|clear label", re.IGNORECASE)
 IGNORE = "ignore"
@@ -68,6 +69,14 @@ class Labels:
         stored[values == self.background] = 0
         stored[values == 0] = self.background
         return stored
+
+
+@cache
+def name_key(name: str) -> str:
+    """What kidney_left and `Kidney left` share."""
+    from workbench.formats.tables import folded
+
+    return folded(re.sub("[-_]", " ", name))
 
 
 def is_among(values: np.ndarray, labels: Iterable[int]) -> np.ndarray:
@@ -159,13 +168,7 @@ def infer_labels(
     alone = all(len(present) <= 1 for present in kinds) and len(named) <= 1
     if alone and (found - colours) | set(named) <= WHITES and not declared.background:
         return replace(declared, names={1: next(iter(named.values()), "1")}, binary=True)
-    if (void := _likely_void(found | set(named))) and void not in named:
-        others = sorted({*found, *named} - {void})
-        raise UserError(
-            f"The reference masks hold {void} beside {some(others)}. If {void} marks pixels that "
-            f"do not count, pass --ignore {void} (in a sweep, data.ignore={void}). If it is a "
-            f"structure, name every label: --labels {others[0]}=NAME,{void}=NAME (data.structures)."
-        )
+    refuse_void(found, declared)
     if named and (nameless := sorted(found - set(named))):
         raise UserError(
             f"The reference masks hold the values {some(nameless)}, but the labels name only "
@@ -174,9 +177,16 @@ def infer_labels(
     return replace(declared, names=named or {value: str(value) for value in sorted(found)})
 
 
-def _likely_void(values: set[int]) -> int | None:
-    """The highest value, where it stands far from labels that were counted up from 1."""
-    *others, top = sorted(values)
-    if top not in VOIDS or not others:
-        return None
-    return top if others[-1] <= min(max(SMALL_LABEL, 2 * len(others)), top - 2) else None
+def refuse_void(found: set[int], declared: Labels) -> None:
+    """Ask about a value that stands apart from labels that were counted up from 1."""
+    values = found | set(declared.names)
+    for void in found.intersection(VOIDS).difference(declared.names):
+        others = sorted(values - {void})
+        small = min(max(SMALL_LABEL, 2 * len(others)), void - 2)
+        if others and (others[0] > 0 > void or others[-1] <= small):
+            raise UserError(
+                f"The reference masks hold {void} beside {some(others)}. If {void} marks pixels "
+                f"that do not count, pass --ignore {void} (in a sweep, data.ignore={void}). If it "
+                f"is a structure, name every label: --labels {others[0]}=NAME,{void}=NAME "
+                "(data.structures)."
+            )

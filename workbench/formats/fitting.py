@@ -167,4 +167,5 @@ def _laid(raster: Raster, placement: Placement, shape: tuple[int, ...]) -> Raste
             raise UserError(f"{raster.source} is cropped. Save its channels on the whole grid.")
         values, part = np.zeros((*shape, *values.shape[3:]), values.dtype, order="F"), values
         values[tuple(map(slice, placement.start, placement.stop))] = part
-    return replace(raster, values=values, geometry=placement.reading)
+    padded = raster.padded or placement.shape != shape
+    return replace(raster, values=values, geometry=placement.reading, padded=padded)

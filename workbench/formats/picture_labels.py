@@ -36,11 +36,17 @@ def of_pixels(
 def of_palette(
     indices: np.ndarray, listed: np.ndarray, path: Path, gif: bool = False
 ) -> np.ndarray:
-    """The indices, unless the palette is only a way of storing a grey picture."""
+    """The indices, unless the palette is only a way of storing a picture."""
     palette = np.pad(listed[:256], ((0, 256 - len(listed[:256])), (0, 0)))
     used = np.flatnonzero(np.bincount(indices.ravel()))
     inverting = np.array_equal(palette[:, 0], np.arange(255, -1, -1))  # ImageJ's inverting LUT
-    if inverting or used[-1] > 255 or (palette[used] != palette[used, :1]).any():
+    if inverting or used[-1] > 255:
+        return indices
+    # A program that makes a palette numbers the colours as it likes, and black seldom first.
+    made = palette[0].any() and used[-1] == len(used) - 1
+    if made and np.mean(~palette[_border(indices)].any(axis=1)) >= BORDER_SHARE:
+        return of_pixels(palette[indices], path, None)
+    if (palette[used] != palette[used, :1]).any():
         return indices
     levels, grey = palette[used, 0], palette[:, 0][indices]
     all_grey = (palette == palette[:, :1]).all()
@@ -56,14 +62,17 @@ def off_the_border(grey: np.ndarray, path: Path) -> np.ndarray:
 
     Some programs keep a mask's numbers that way, and others its looks, so only the border tells.
     """
-    border = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]], axis=None)
-    lit = np.count_nonzero(border) / border.size
+    lit = np.mean(_border(grey) != 0)
     if 1 - BORDER_SHARE < lit < BORDER_SHARE:
         raise UserError(
             f"{path} shows its 0 as white, and both colours line its border, so either could be "
             "the foreground. Say which: --colours '#ffffff=1' or --colours '#000000=1,#ffffff=0'."
         )
     return ~grey if lit > 0.5 else grey
+
+
+def _border(values: np.ndarray) -> np.ndarray:
+    return np.concatenate([values[0], values[-1], values[:, 0], values[:, -1]], axis=None)
 
 
 def _channels(colour: str) -> list[str]:

@@ -27,6 +27,7 @@ class Raster:
     layered: bool = False  # a last axis holds the layers of its segments, or a channel a class
     segments: tuple[Segment, ...] = ()
     whole: Grid | None = None  # of the image that it was cropped from, where the file tells
+    padded: bool = False  # with 0, to a larger grid
 
     @classmethod
     def of_channels(cls, source: Path, values: np.ndarray, geometry: Geometry | None) -> "Raster":

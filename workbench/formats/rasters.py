@@ -12,14 +12,14 @@ from workbench.formats.geometry import Grid
 from workbench.formats.raster import Raster
 from workbench.messages import UserError
 
-__all__ = ["Raster", "read_layers", "read_raster", "segment_names"]
+__all__ = ["Colours", "Raster", "read_layers", "read_raster", "segment_names"]
 
 Colours = Mapping[str, int] | None
 
 
-def read_raster(path: Path, colours: Colours = None) -> Raster:
+def read_raster(path: Path) -> Raster:
     """One value for each voxel."""
-    return read_layers(path, colours).flattened()
+    return read_layers(path).flattened()
 
 
 def read_layers(

@@ -55,10 +55,11 @@ def read_segments(path: Path, layers: int | None = None) -> tuple[tuple[Segment,
     header = _nrrd_header(path)
     segments: list[Segment] = []
     try:
-        while name := header.get(f"Segment{len(segments)}_Name"):
+        while (name := header.get(f"Segment{len(segments)}_Name")) is not None:
             # Before version 4.11, each segment had a layer to itself.
             at = len(segments)
             label, layer = header.get(f"Segment{at}_LabelValue"), header.get(f"Segment{at}_Layer")
+            name = name or f"Segment_{at + 1}"
             segments.append(Segment(name, int(label) if label else None, int(layer or at)))
         if layers and any(not 0 <= segment.layer < layers for segment in segments):
             raise ValueError("a segment lies in a layer that it lacks")
@@ -155,7 +156,8 @@ def read_itk(path: Path, decoder: str = "") -> tuple[np.ndarray, Geometry]:
     affine = np.eye(4)
     affine[:axes, :axes], affine[:axes, 3] = steps[:axes, :axes], reader.GetOrigin()[:axes]
     header = _nrrd_header(path)
-    units = re.findall(r'"([^"]+)"', header.get("space units") or header.get("units", ""))
+    told = header.get("space units") or header.get("spaceunits") or header.get("units", "")
+    units = re.findall(r'"([^\s"]+)"', told)
     if reader.HasMetaDataKey("ITK_VoxelUnits"):
         units = [reader.GetMetaData("ITK_VoxelUnits")] * axes
     for axis, unit in enumerate(units[:axes]):

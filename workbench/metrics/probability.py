@@ -5,6 +5,7 @@ import numpy as np
 from workbench.metrics.formula import HIGHER, LOWER, Parameter, formula
 from workbench.metrics.pair import Pair
 
+ROUNDING = 1e-3  # how far a sum of float16, or a header's scaling, may take a probability
 BINS = Parameter("a whole number from 1 to 1000", allows=lambda n: n in range(1, 1001))
 
 
@@ -30,7 +31,8 @@ def average_precision(pair: Pair) -> float:
 def calibration_error(pair: Pair, *, bins: float = 10.0) -> float:
     """Mean gap between probability and frequency, over bins of equal width"""
     inside, outside = pair.ranked
-    if any(side.size and not 0 <= side[0] <= side[-1] <= 1 for side in (inside, outside)):
+    ends = [side[end] for side in (inside, outside) if side.size for end in (0, -1)]
+    if not -ROUNDING <= min(ends) <= max(ends) <= 1 + ROUNDING:
         return np.nan  # logits
     edges = np.linspace(0, 1, int(bins) + 1)[1:-1].astype(inside.dtype)
     hits, others = (np.split(side, side.searchsorted(edges, "right")) for side in (inside, outside))

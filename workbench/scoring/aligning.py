@@ -1,6 +1,6 @@
 """Reading a reference and its prediction onto one grid, or saying why they do not fit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -10,10 +10,8 @@ import numpy as np
 from workbench.formats.extensions import DICOM, extension, is_dicom, is_tiff
 from workbench.formats.fitting import SPACING_SLACK, Misfit, fit, on_one_grid, uncropped
 from workbench.formats.geometry import spell_sides
-from workbench.formats.rasters import Raster, read_layers
+from workbench.formats.rasters import Colours, Raster, read_layers
 from workbench.messages import UserError
-
-Colours = Mapping[str, int] | None
 
 
 def read_pair(

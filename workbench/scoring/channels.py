@@ -57,12 +57,15 @@ class Channels:
         return held if 0 in self.places else held * (values.max(-1) > self._certainty / 2)
 
     def _painted(self, kind: np.dtype) -> np.ndarray:
-        """Each region over those before it, in a label that no later one has, as in nnU-Net."""
-        regions = list(self.labels.regions.values())
+        """Inner regions over outer ones, as in nnU-Net, in whichever order their channels come."""
+        regions = list(map(set, self.labels.regions.values()))
+        labels: dict[tuple[int, ...], int] = {}  # by the places of the regions that hold them
+        for label in self.labels.names:
+            labels.setdefault(tuple(n for n, each in enumerate(regions) if label in each), label)
         drawn, half = np.zeros(self.raster.shape, kind), self._certainty / 2
-        for place, region in enumerate(regions):
-            own = set(region).difference(*regions[place + 1 :]) or region
-            drawn[self.raster.values[..., place] > half] = min(own)
+        for places in sorted(labels, key=lambda places: (len(places), places)):
+            inner = [n for n in places if not any(regions[m] < regions[n] for m in places)]
+            drawn[(self.raster.values[..., inner] > half).all(-1)] = labels[places]
         return drawn
 
     def probabilities(self, structure: Structure) -> np.ndarray:

@@ -7,9 +7,8 @@ import numpy as np
 
 from workbench.data.labels import Labels
 from workbench.formats.geometry import Geometry
-from workbench.formats.masks import write_mask
+from workbench.formats.images import write_labels
 from workbench.formats.rasters import read_raster
-from workbench.formats.volumes import write_volume
 from workbench.messages import UserError
 from workbench.store.record import MASKS
 
@@ -21,11 +20,6 @@ def kept_mask(record: Path, split: str, key: str, suffix: str = ".png") -> Path:
     return record / MASKS / split / (quote(key, safe="") + suffix)
 
 
-def save_mask(path: Path, values: np.ndarray, white: bool) -> None:
-    """A binary picture is saved in white, so that it can be looked at."""
-    write_mask(path, values.astype(np.uint8, copy=False) * np.uint8(255) if white else values)
-
-
 def keep_prediction(
     record: Path,
     split: str,
@@ -34,13 +28,13 @@ def keep_prediction(
     labels: Labels,
     geometry: Geometry | None,
 ) -> None:
-    """Keep labels as they were scored."""
+    """Keep labels as they were scored. A binary picture is white, so that it can be looked at."""
     picture, volume = (kept_mask(record, split, key, suffix) for suffix in SUFFIXES)
     picture.unlink(missing_ok=True)  # of an earlier reading
     if values.ndim == 2 and values.min() >= 0 and values.max() < 2**16:
-        save_mask(picture, values, white=labels.binary and values.max() == 1)
+        write_labels(picture, values, None, white=labels.binary and values.max() == 1)
     else:
-        write_volume(volume, values, geometry)
+        write_labels(volume, values, geometry)
 
 
 def find_kept(record: Path, split: str, key: str) -> Path:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from workbench.data.labels import Labels, Structure, is_among
+from workbench.data.labels import VOIDS, WHITES, Labels, Structure, is_among, refuse_void
 from workbench.formats.extensions import extension
 from workbench.formats.grey_levels import present_values
 from workbench.formats.masks import Mask, as_mask, probability_scale, whole_numbers
@@ -41,11 +41,22 @@ class Loaded:
         if isinstance(own_part, tuple) and declared.ignore:
             ignored = is_among(_label_map(reference), declared.ignore)
             outside = ignored if outside is None else outside | ignored
+        elif isinstance(own_part, tuple) and declared.names:
+            _refuse_void(reference, declared)
+        for raster in reference, prediction:
+            if declared.background and raster and raster.padded:
+                raise UserError(
+                    f"{raster.source} is cropped, and the background is not 0. Save it on the "
+                    "whole grid."
+                )
         mask = as_mask(_picked(reference, own_part, declared).flattened(), options.known)
         if prediction is None:
-            prediction = Raster("no file", np.zeros_like(mask.values, np.uint8))
+            nothing = np.zeros_like(mask.values, np.uint8)
+            stored = nothing if files.structure else declared.as_stored(nothing)
+            prediction = Raster("no file", stored)
         else:
-            prediction = _picked(prediction, drawn_part, declared)
+            binary = drawn_part == (1,) and len(declared.names) == 1
+            prediction = _picked(prediction, tuple(WHITES) if binary else drawn_part, declared)
         return cls(
             files, options, mask, outside, spacing_of(reference, options.spacing), prediction
         )
@@ -160,6 +171,11 @@ def _picked(raster: Raster, part: Part, declared: Labels) -> Raster:
         inside = is_among(declared.apply(_label_map(raster)), part)
         return Raster(raster.source, inside.view(np.uint8), raster.geometry)
     return raster.flattened() if raster.segments else raster
+
+
+def _refuse_void(reference: Raster, declared: Labels) -> None:
+    if reference.values.max() in VOIDS or reference.values.min() in VOIDS:
+        refuse_void(set(present_values(_label_map(reference))) - {declared.background}, declared)
 
 
 def _label_map(raster: Raster) -> np.ndarray:

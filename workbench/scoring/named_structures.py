@@ -5,11 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from workbench.data.labels import Labels
+from workbench.data.labels import Labels, name_key
 from workbench.data.pairing import name_files
 from workbench.formats.extensions import NRRD, dicom_files, extension
 from workbench.formats.rasters import segment_names
-from workbench.formats.tables import folded
 from workbench.formats.volumes import read_segments
 from workbench.messages import UserError, count, note, some
 from workbench.scoring.case_files import FilePair, Pairing, Part
@@ -35,13 +34,16 @@ def by_structure(cases: list[FilePair], declared: Labels, how: Pairing) -> list[
         name: label if isinstance(label, tuple) else (label,)
         for label, name in declared.structures.items()
     }
-    if numbers and names.keys().isdisjoint(map(_key, numbers)):
+    if numbers and names.keys().isdisjoint(map(name_key, numbers)):
         if _numbering(named):
             return cases  # the labels rename these values
         raise _unmatched("--labels names", list(numbers), names)
-    lone = len(names) == 1 and not any(map(_is_folder, named))
     if not numbers and paths - named.keys():
-        numbers = _numbering(named) or dict.fromkeys(names.values() if lone else ())
+        numbers, lone = _numbering(named), len(names) == 1 and not any(map(_is_folder, named))
+        if lone and set(numbers.values()) <= {(1,)}:
+            numbers = dict.fromkeys(names.values())  # its partner may be white, or probabilities
+        elif numbers and (lone or not any(files.reference in named for files in cases)):
+            return cases  # as label maps, so that the references alone say what is scored
         if not numbers:
             raise UserError(
                 f"{min(named)} names its structures ({some(names.values())}), and "
@@ -52,19 +54,27 @@ def by_structure(cases: list[FilePair], declared: Labels, how: Pairing) -> list[
     def side(path: Path | None) -> Side:
         if path is None:
             return {}
-        return named.get(path) or {_key(n): Named(n, path, part) for n, part in numbers.items()}
+        return named.get(path) or {name_key(n): Named(n, path, part) for n, part in numbers.items()}
 
     sides = [(side(files.reference), side(files.prediction)) for files in cases]
     wanted, offered = ({k: n.name for each in sides for k, n in each[at].items()} for at in (0, 1))
     partners = {key: key for key in wanted}
     if len(wanted) == len(offered) == 1:
         partners = dict(zip(wanted, offered, strict=True))
+        if wanted.keys() != offered.keys():
+            note(f"Scored {some(offered.values())} as {some(wanted.values())}: each is alone.")
     elif wanted.keys().isdisjoint(offered):
         raise _unmatched("The predictions name", list(offered.values()), wanted)
-    if declared.names:
-        wanted = {_key(name): name for name in numbers if _key(name) in wanted}
-    if spare := [name for key, name in offered.items() if key not in partners.values()]:
+    if declared.ignore and (drawn := [f.reference for f in cases if segment_names(f.reference)]):
+        raise UserError(
+            f"The segments of {drawn[0]} go by name, so no value can be ignored. Give a mask of "
+            "the pixels that count with --within."
+        )
+    asked = {name_key(name): name for name in numbers if declared.names}
+    if spare := [n for key, n in (asked | offered).items() if key not in partners.values()]:
         note(f"Not scored, for want of a reference: {some(spare)}.")
+    if asked:
+        wanted = {key: name for key, name in asked.items() if key in wanted}
     pairs = [
         _pair(files, name, truths.get(key), drawn.get(partners[key]))
         for files, (truths, drawn) in zip(cases, sides, strict=True)
@@ -101,19 +111,15 @@ def _named_in(path: Path) -> Side:
         found = [Named(name, file, None) for name, file in name_files(path).items()]
     else:
         found = [Named(name, path, name) for name in segment_names(path)]
-    side = {_key(each.name): each for each in found}
+    side = {name_key(each.name): each for each in found}
     if len(side) < len(found):
-        twice = [each.name for each in found if side[_key(each.name)] != each]
+        twice = [each.name for each in found if side[name_key(each.name)] != each]
         raise UserError(f"{path} spells {some(twice)} in two ways. Give each structure one name.")
     return side
 
 
 def _is_folder(path: Path) -> bool:
     return path.is_dir() and not dicom_files(path)
-
-
-def _key(name: str) -> str:
-    return folded(name.replace("_", " ").replace("-", " "))
 
 
 def _numbering(named: Mapping[Path, Side]) -> dict[str, Part]:

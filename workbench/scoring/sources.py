@@ -56,7 +56,6 @@ class ReferenceFile:
     within: str | None = None  # from the root
     maps: str | None = None  # the prediction's file, where its probabilities can be had
     scale: int | None = None
-    shape: tuple[int, ...] = ()  # a cropped reference grows to its prediction's
 
 
 class Sources(BaseModel, frozen=True, defer_build=True):
@@ -102,7 +101,6 @@ class Sources(BaseModel, frozen=True, defer_build=True):
                 if f.prediction and (pair.decoding.soft or saved_beside(f))
                 else None,
                 pair.decoding.scale,
-                pair.extent.shape,
             )
             for f, pair in cases
         ]

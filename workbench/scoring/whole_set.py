@@ -63,14 +63,23 @@ def check_set(cases: Cases, options: ScoreOptions) -> None:
             "result, name them all with --labels."
         )
     maps = [(files, pair.decoding) for files, pair in cases if pair.decoding.scale]
-    if maps and options.threshold is None and not any(decoding.labels for _, decoding in maps):
-        files, decoding = max(maps, key=lambda each: each[1].stored[-1])
-        if not drawn or decoding.scale != 255:
-            raise UserError(
-                f"{files.prediction or 'The prediction'} looks like probabilities, but none passes "
-                f"{decoding.stored[-1]} of {decoding.scale}. Say where to cut with --threshold: a "
-                "share such as 0.5, or a value such as 50."
-            )
+    if not maps:
+        return
+    files, decoding = max(maps, key=lambda each: each[1].stored[-1:])
+    top = max(decoding.stored, default=0)
+    faint = (
+        f"{files.prediction or 'The prediction'} looks like probabilities, but none passes {top} "
+        f"of {decoding.scale}."
+    )
+    unmarked = options.threshold is None and not any(each.labels for _, each in maps)
+    if unmarked and (not drawn or decoding.scale != 255):
+        raise UserError(
+            f"{faint} Say where to cut with --threshold: a share such as 0.5, or a value such "
+            "as 50."
+        )
+    calibrated = any(metric.key == "calibration_error" for metric in options.metrics)
+    if calibrated and (options.threshold or 0) >= 1 and 2 * top < (decoding.scale or 0):
+        raise UserError(f"{faint} For calibration_error, save them as fractions from 0 to 1.")
 
 
 def _require_probabilities(cases: Cases, options: ScoreOptions) -> None:
