@@ -20,6 +20,7 @@ from workbench.store.layout import find_record
 from workbench.store.progress import History, ProgressWriter, RunProgress, read_progress
 from workbench.store.record import HISTORY_FILE, Run, describe_run, read_parquet
 from workbench.trainers.builtin import card_count
+from workbench.trainers.catalogue import needs_torch
 from workbench.trainers.identity import Code
 from workbench.trainers.loggers import RunLog
 from workbench.trainers.recorded_data import Scored
@@ -181,7 +182,8 @@ def _attempt(job: Job) -> None:
         begun = replace(attempt, failure=None, blame=None, starts=starts, checkpoint_time=saved)
         begun.save(job.store)
     try:
-        card_count(job.device)
+        if needs_torch(job.arm):
+            card_count(job.device)
         job, dataset = replace(job, threads=attempt.threads), _unchanged_dataset(job)
     except UserError as error:
         raise CannotStartError(str(error)) from error

@@ -25,6 +25,7 @@ class Launcher:
     composer: Composer
     overrides: tuple[str, ...]
     options: Options
+    torch: bool  # whether any arm needs it
 
     @property
     def name(self) -> str:
@@ -42,7 +43,7 @@ class Launcher:
     @cached_property
     def cards(self) -> list[str]:
         """Those of this machine that will train."""
-        return find_cards(self.trial_device)
+        return find_cards(self.trial_device, self.torch)
 
     def has_cards(self) -> bool:
         if self.is_local or self.options.device == "cpu":

@@ -9,6 +9,7 @@ from workbench.sweep.checking import APPLE
 from workbench.sweep.job import Job, run_job
 from workbench.sweep.progress import Progress
 from workbench.sweep.workers import Died, Worker
+from workbench.trainers.catalogue import needs_torch
 
 
 def runs_at_once(jobs: Sequence[Job], cards: Sequence[str], workers: int | None) -> int:
@@ -59,7 +60,7 @@ def launch_locally(
                     break
                 busy = [card for _, card in running.values()]
                 card = min(cards, key=busy.count, default="")
-                running[Worker(run_job, job, card=card)] = job, card
+                running[Worker(run_job, job, card=card, torch=needs_torch(job.arm))] = job, card
                 waiting.remove(job)
             answered = wait([worker.answer for worker in running])
             for worker in [each for each in running if each.answer in answered]:

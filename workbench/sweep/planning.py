@@ -154,7 +154,7 @@ def _missing_runs(
         if not all(recorded[key].has_weights for key in unscored):
             raise UserError(
                 f"The test cases or the threshold have changed, and {arm.info.label} has no "
-                "weights left to predict with. Give records= a new folder, or remove the arm with "
+                "weights to predict with. Give records= a new folder, or remove the arm with "
                 f"`workbench prune {options.records} --arms {known.id} --remove`."
             )
         wanted = [(seed, fold) for seed in options.seed for fold in arm.folds]

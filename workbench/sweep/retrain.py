@@ -13,6 +13,7 @@ from workbench.sweep.job import Job
 from workbench.sweep.local import launch_locally
 from workbench.sweep.progress import Progress
 from workbench.tables.table import Table
+from workbench.trainers.catalogue import needs_torch
 from workbench.trainers.identity import Code
 from workbench.trainers.recorded_data import asked_threshold, scored_cases
 from workbench.trainers.retraining import Repeat, find_repeats, repeats_table
@@ -27,7 +28,7 @@ def retrain(store: Store, arms: Sequence[Arm], seed: int | None, data: Path | No
     with tempfile.TemporaryDirectory(prefix="workbench-retrain-") as scratch:
         jobs = [_job(each, Path(scratch), device) for each in repeats]
         pairs = list(zip(repeats, jobs, strict=True))
-        cards = find_cards(device)
+        cards = find_cards(device, any(needs_torch(job.arm) for job in jobs))
         trials = {job.arm.id: (job.arm, each.dataset.of_fold(job.fold)) for each, job in pairs}
         check_arms(list(trials.values()), device)
         with Progress(jobs) as progress:

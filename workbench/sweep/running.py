@@ -32,7 +32,8 @@ def sweep(
     """Returns the exit status."""
     if options.logger:
         require_logger(options.logger)
-    launcher = Launcher(composer, composed[0].overrides, options)
+    torch = any(each.needs_torch for each in composed)
+    launcher = Launcher(composer, composed[0].overrides, options, torch)
     plan = plan_sweep(composer, composed, studies, options, launcher.has_cards)
     place = launcher.describe(plan.jobs) if plan.jobs else ""
     trials = [(arm.info, arm.dataset.of_fold(arm.folds[0])) for arm in plan.due]
