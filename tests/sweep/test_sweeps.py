@@ -188,7 +188,7 @@ def test_a_changed_test_set_costs_a_prediction_and_no_training(swept):
 
 def test_a_changed_test_set_needs_the_weights(swept):
     cli("prune", swept, "--yes")
-    assert "no weights left" in sweep(swept, "data.test_cases=6", status=2).err
+    assert "no weights to predict" in sweep(swept, "data.test_cases=6", status=2).err
     assert cli("compare", swept).status == 0
 
 
