@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import stdtr
 
 from workbench.stats.noise import Scores, combined, noise_terms
+from workbench.stats.paired import contrast_level
 
 FIVE = (6,) * 5
 
@@ -47,6 +48,10 @@ DESIGNS = {
     "3 unrelated seeds": Design(3, shared=False),
     "3 unrelated seeds, 200 cases": Design(3, shared=False, cases=200),
     "5 unrelated seeds": Design(5, shared=False),
+    "5 unrelated seeds, 2 cases": Design(5, shared=False, cases=2),
+    "5 unrelated seeds, 3 cases": Design(5, shared=False, cases=3),
+    "5 unrelated seeds, 6 cases": Design(5, shared=False, cases=6),
+    "2 unrelated seeds, 200 cases": Design(2, shared=False, cases=200),
     "3 seeds against a deterministic arm": Design(3, shared=False, other="deterministic"),
     "5 folds": Design(1, FIVE),
     "3 seeds of 5 folds": Design(3, FIVE),
@@ -60,6 +65,7 @@ DESIGNS = {
     "5 folds against other folds": Design(1, FIVE, shared=False, other="other folds"),
     "5 folds against a deterministic arm": Design(1, FIVE, other="deterministic"),
     "5 folds against 3 seeds without folds": Design(1, FIVE, other="no folds"),
+    "2 folds against 3 seeds without folds": Design(1, (15, 15), other="no folds"),
     "5 folds on a test split": Design(1, FIVE, on_test=True),
     "2 folds on a test split": Design(1, (15, 15), on_test=True),
     "3 folds on a test split": Design(1, (10,) * 3, on_test=True),
@@ -71,7 +77,7 @@ def mixes(design):
     correlations = (-0.9, 0, 0.9) if design.shared and design.other == "alike" else (0,)
     of_folds = (0, 2) if design.folds and design.seeds > 1 else (0,)
     of_seeds = of_folds if not design.shared else (0,)
-    sizes = [(run, residual) for run in (0.3, 1, 2, 3, 5, 20) for residual in (0.1, 1)]
+    sizes = [(run, residual) for run in (0.1, 0.3, 1, 2, 3, 5, 20) for residual in (0.1, 1)]
     rest = product((1, 10), correlations, (False, True), of_folds, of_seeds)
     return [Noise(*size, *others) for size, others in product(sizes, rest)]
 
@@ -117,9 +123,11 @@ def false_verdict_rate(design, noise, trials):
         own = rng.permutation(held_out) if design.other == "other folds" else held_out
         rest = (1 - noise.correlation**2) ** 0.5 * runs(design.seeds, own)
         second = arm((noise.correlation * common + rest) * scale, own, streams)
-    variance, freedom = combined(noise_terms([(1, first), (-1, second)]))
+    contrast = [(1, first), (-1, second)]
+    variance, freedom = combined(noise_terms(contrast))
     difference = (first.by_unit - second.by_unit).mean(axis=-1)
-    return (2 * stdtr(freedom, -abs(difference) / variance**0.5) < 0.05).mean()
+    level = contrast_level(contrast, freedom)
+    return (2 * stdtr(freedom, -abs(difference) / variance**0.5) < level).mean()
 
 
 def worst_rate(design, trials):

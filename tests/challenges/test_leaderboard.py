@@ -251,6 +251,11 @@ def test_an_attribute_may_have_any_name(tmp_path, name):
         assert list(frame["value"]) == pytest.approx(means)
 
 
+def test_modalities_are_kept_apart_however_the_heading_is_spelt(tmp_path):
+    write_arm(tmp_path, "a", [0.8, 0.9], Modality=["CT", "MR"])
+    assert list(leaderboard(tmp_path).tables["winners"].frame["value"]) == [0.8, 0.9]
+
+
 def test_the_best_of_many_equal_entries_rarely_gets_a_verdict(tmp_path):
     rng, cells = np.random.default_rng(0), 150
     columns = {"case": list("abcdefghijklmnopqrst") * cells}
@@ -293,6 +298,24 @@ def test_false_alarms_count_where_a_site_has_no_lesion_at_all(tmp_path):
     assert list(frame["site"]) == ["a", "b"] and frame["value"].mean() == pytest.approx(4.5 / 20)
 
 
+@pytest.mark.parametrize("ranking", ["mean-then-rank", "rank-then-mean"])
+def test_marking_a_structure_that_no_reference_has_costs_rank(tmp_path, ranking):
+    """Four cases with two organs. The painter marks a tumour in each: 8 scores and 4 misses."""
+    for name, dice, rows in ("painter", [0.9, 0.8], 12), ("careful", [0.8, 0.9], 8):
+        columns = {"case": list("abcd") * 3, "modality": ["CT"] * 12}
+        columns["structure"] = np.repeat(["liver", "spleen", "tumour"], 4)
+        columns |= {"status": ["ok"] * 8 + ["absent"] * 4, "tp": [8] * 8 + [0] * 4, "fn": [0] * 12}
+        values = np.repeat([*dice, np.nan], 4)[:rows]
+        write_arm(tmp_path, name, values, **{key: own[:rows] for key, own in columns.items()})
+    tables = leaderboard(tmp_path, ranking=ranking).tables
+    frame = tables["ranking"].frame
+    assert frame[["participant", "rank"]].to_numpy().tolist() == [["careful", 1], ["painter", 2]]
+    assert ranking != "mean-then-rank" or list(frame["value"]) == pytest.approx([0.85, 6.8 / 12])
+    assert tables["false_alarms"].cells()[1:] == [["all", "tumour", "100%", "0%"]]
+    assert list(tables["winners"].frame["value"]) == pytest.approx([0.9, 0.8, 0.8, 0.9])
+    assert list(leaderboard(tmp_path, rules="anatomy3").tables["ranking"].frame["rank"]) == [1, 1]
+
+
 def test_an_unstable_arm_wins_nothing_and_ranks_last(tmp_path):
     noise = np.random.default_rng(0).normal(0, 0.002, (3, 8))
     write_arm(tmp_path, {"loss": "dice"}, 0.8 + noise)
@@ -306,10 +329,11 @@ def test_an_unstable_arm_wins_nothing_and_ranks_last(tmp_path):
     assert not tables["margins"].frame["survives"].any()
 
 
-def test_one_lucky_fold_does_not_settle_a_rank(tmp_path):
+@pytest.mark.parametrize("seeds", [1, 2])
+def test_one_lucky_fold_does_not_settle_a_rank(tmp_path, seeds):
     folds, level = np.arange(100) % 5, np.linspace(0.7, 0.9, 100)
-    write_folds(tmp_path, "loss=dice", [level], folds)
-    write_folds(tmp_path, "loss=focal", [level - 0.002 + 0.05 * (folds == 0)], folds)
+    write_folds(tmp_path, "loss=dice", [level] * seeds, folds)
+    write_folds(tmp_path, "loss=focal", [level - 0.002 + 0.05 * (folds == 0)] * seeds, folds)
     ranking = leaderboard(tmp_path).tables["ranking"].frame
     assert list(ranking["value"]) == pytest.approx([0.808, 0.8])
     assert ranking["first_share"][0] == pytest.approx(1 - 0.8**5, abs=0.05)

@@ -33,7 +33,7 @@ def words(page):
 
 @pytest.fixture(scope="module")
 def page(study, tmp_path_factory):
-    return report(study, tmp_path_factory.mktemp("page"))
+    return report(study, tmp_path_factory.mktemp("page"), "--by", "flagged")
 
 
 def test_verdicts_come_first_and_the_page_explains_itself(page):
@@ -86,8 +86,17 @@ def test_the_default_page_is_the_same_whoever_the_patients_are(tmp_path, options
     one, other = (
         report(ward(tmp_path / str(n), o), tmp_path, *options) for n, o in enumerate(dealt)
     )
-    assert one == other and "hiv=positive" in one and "case 20" in one
+    assert one == other and "case 20" in one and ("hiv" in all_text(one)) == bool(options)
     assert "patient-" not in one and "Ms-" not in one
+
+
+def test_the_default_page_is_the_same_whoever_is_positive(tmp_path):
+    """So it tells nothing even to someone who holds each patient's scores by name."""
+    one, other = (
+        report(ward(tmp_path / str(n), hiv=np.roll(["yes"] * 4 + ["no"] * 16, n)), tmp_path)
+        for n in (0, 7)
+    )
+    assert one == other
 
 
 def test_named_cases_come_with_no_subset_that_was_not_asked_for(tmp_path):
@@ -100,8 +109,9 @@ def test_named_cases_come_with_no_subset_that_was_not_asked_for(tmp_path):
 
 def test_subjects_and_listed_cases_have_pseudonyms_too(tmp_path):
     columns = {"case": ["Ann", "Bea", "Cy"], "subject": ["Quill", "Quill", "Vane"]}
+    columns["patient"] = columns["subject"]
     write_arm(tmp_path, {"data.test_cases": ["Bea"]}, [[0.9, 0.5, 0.7]], **columns)
-    text = words(report(tmp_path, tmp_path, "--by", "subject"))
+    text = words(report(tmp_path, tmp_path, "--by", "subject,patient"))
     assert not re.search("Ann|Bea|Quill|Vane", text) and "subject=subject 2" in text
 
 
@@ -181,10 +191,3 @@ def test_imported_scores_make_a_page(tmp_path):
 def test_only_an_html_file_is_written(study, tmp_path):
     result = cli("report", study, "--out", tmp_path / "scores.csv")
     assert result.status == 2 and "report.html" in result.err and not list(tmp_path.iterdir())
-
-
-def test_an_attribute_that_names_one_person_stays_off_the_page(tmp_path):
-    columns = {"subject": list("aaabbb"), "surname": ["Quill"] * 3 + ["Vane"] * 3}
-    write_arm(tmp_path, "net", np.linspace(0.5, 0.9, 6), **columns)
-    assert cli("report", tmp_path, "--out", tmp_path / "r.html").status == 0
-    assert "Quill" not in (tmp_path / "r.html").read_text()

@@ -182,6 +182,15 @@ def test_only_provenance_that_can_move_scores_is_pointed_out(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(("source", "said"), [("old", False), ("ours", True)])
+def test_own_code_is_compared_only_within_a_format(tmp_path, source, said):
+    """Format 1 has one digest for the user's code and ours, so it equals no later digest."""
+    for gamma, code, ours in (1, "old", source), (2, "new", "ours"):
+        settings = {"loss": "mine", "loss._target_": "mine.Loss", "loss.gamma": gamma}
+        write_arm(tmp_path, settings, scores(), code=code, training={"source_digest": ours})
+    assert ("differ in your code" in notes(compare(tmp_path))) == said
+
+
 @pytest.mark.parametrize("begun", [BASE, FOCAL])
 def test_one_run_on_changed_code_leaves_a_finished_verdict_standing(tmp_path, begun):
     write_arm(tmp_path, BASE, scores(seeds=5))

@@ -117,6 +117,15 @@ def test_arms_on_other_folds_or_none_are_compared_by_case(tmp_path):
     assert set(frame["paired_by"]) == {"case"}
 
 
+def test_an_outside_arm_may_spell_attributes_otherwise(tmp_path):
+    people = [f"p{n}" for n in range(20)]
+    write_folds(tmp_path, "loss=dice", scores(0), FOLDS, site="Leeds", subject=people)
+    other = rows(EASE + 0.03, SITE="LEEDS", subject=[each.upper() for each in people])
+    write_run(tmp_path, arm_info("observer", deterministic=True), 1, other)
+    row = last(compare(tmp_path, by="site"))
+    assert list(row[["subset", "subjects", "verdict"]]) == ["site=Leeds", 20, "better"]
+
+
 def test_an_ensemble_on_the_test_cases_stands_beside_its_folds(tmp_path):
     two_arms(tmp_path, names="ab")
     for name in "ab":
@@ -135,9 +144,45 @@ def test_validation_cases_that_folds_share_count_once(tmp_path):
     assert (row["cases"], row["verdict"]) == (20, "better")
 
 
-def test_folds_that_split_a_subject_are_pointed_out(tmp_path):
-    two_arms(tmp_path, subject=[f"s{n // 2}" for n in range(20)])
-    assert "split some subjects" in " ".join(compare(tmp_path).notes)
+@pytest.mark.parametrize("healthy", [False, True])
+def test_folds_that_split_a_subject_give_no_verdict(tmp_path, healthy):
+    """Also where the subject's case in the other fold has an empty reference."""
+    columns = {"subject": [f"s{n // 2}" for n in range(20)]}
+    if healthy:
+        columns |= {"status": ["ok", "absent"] * 10, "tp": [8, 0] * 10, "fn": [1, 0] * 10}
+    two_arms(tmp_path, **columns)
+    table = compare(tmp_path)
+    row = table.frame.iloc[1]
+    assert (row["verdict"], row["remark"]) == ("unresolved", "folds split subjects")
+    assert np.isnan(row["low"]) and "split some subjects" in " ".join(table.notes)
+    assert "split some subjects" in " ".join(cli("leaderboard", tmp_path).out.split())
+    write_folds(tmp_path, "whole", scores(0), np.arange(20) // 4, **columns)
+    assert "flatters it" in cli("leaderboard", tmp_path).err
+
+
+def test_false_alarms_within_one_fold_hold_up_a_verdict(tmp_path):
+    """One site has only healthy patients, so one run made all the false alarms."""
+    ill = FOLDS > 0
+    columns = {"status": np.where(ill, "ok", "absent"), "tp": 8 * ill, "fn": 1 * ill}
+    for name, shift, marks in ("a", 0, 0), ("b", 0.03, 900):
+        write_folds(tmp_path, name, scores(shift), FOLDS, fp=np.where(ill, 1, marks), **columns)
+    row = compare(tmp_path).frame.iloc[1]
+    assert (row["verdict"], row["remark"]) == ("unresolved", "more false alarms")
+    assert row["q"] < 0.01
+
+
+def test_a_ranking_at_equal_steps_reads_whole_seeds_and_no_survivors(tmp_path):
+    arms = {name: arm_info(f"loss={name}", "01") for name in ("cce_dice", "focal", "dice")}
+    runs = {"cce_dice": [0.7, 0.8], "focal": [0.6, 0.7, 0.99], "dice": [0.9, 0.9]}
+    for name, best in runs.items():
+        for n, dice in enumerate(best):
+            held, history = rows(EASE, "cv")[n % 2 :: 2], {"step": [900], "val_dice": [dice]}
+            write_run(tmp_path, arms[name], n // 2 + 1, held, str(n % 2), history)
+    Attempt(arms["dice"], 2, fold="0", failure="Diverged", blame="run").save(tmp_path)
+    frame = Study(tmp_path, [f"loss={name}" for name in arms]).at_common_budget("").frame
+    assert list(frame["at_budget"]) == pytest.approx([0.75, 0.65, 0.9])
+    assert list(frame["rank_at_budget"].fillna(0)) == [1, 2, 0]
+    assert frame["label"][2] == "loss=dice (unstable)"
 
 
 def test_a_plan_counts_each_fold_as_a_run(tmp_path):

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from made_runs import arm_info, rows, write_run
-from support import cli
+from scipy import stats
+from support import cli, write_arm
 
-from workbench import Study, cases, compare, paired
+from workbench import Study, cases, compare, paired, verdicts
 from workbench.store.attempts import Attempt
 
 EASE = np.linspace(0.6, 0.8, 10)
@@ -130,6 +131,36 @@ def test_an_unresolved_row_whose_interval_excludes_zero_says_why(tmp_path):
     assert "seeds" not in " ".join(table.notes)
 
 
+@pytest.mark.parametrize(("p", "expected"), [(0.03, "unresolved"), (0.005, "better")])
+def test_two_runs_need_more_evidence(tmp_path, p, expected):
+    base, other = np.random.default_rng(0).normal(0.5, 0.002, (2, 2, 30))
+    level = paired(other, base)
+    t = stats.t(level.degrees_of_freedom)
+    other += (level.high - level.difference) * t.isf(p / 2) / t.isf(0.025) - level.difference
+    write_arm(tmp_path, "a", base)
+    write_arm(tmp_path, "b", other)
+    table = compare(tmp_path)
+    assert table.frame["q"][1] == pytest.approx(p) and called(table, "b") == [expected]
+    assert ("unresolved (needs q < 0.01)" in table.cells()[2]) == (expected == "unresolved")
+    assert list(verdicts({"a": base, "b": other})["verdict"]) == [expected]
+
+
+@pytest.mark.parametrize(("t", "expected"), [(4.1, "unresolved (too few cases)"), (4.5, "better")])
+def test_three_cases_need_the_t_of_two_degrees_of_freedom(tmp_path, t, expected):
+    base = 0.5 + np.linspace(-0.01, 0.01, 5)[:, None] + EASE[:3] / 10
+    write_arm(tmp_path, "a", base)
+    write_arm(tmp_path, "b", base + t * stats.sem(base[:, 0]) * 2**0.5)
+    table = compare(tmp_path)
+    assert table.frame["q"][1] < 0.01 and table.cells()[2][-1] == expected
+
+
+def test_a_verdict_says_when_false_alarms_are_unknown(tmp_path):
+    columns = dict.fromkeys(["tp", "fp", "fn"]) | {"status": ["ok"] * 9 + ["absent"]}
+    for name, noise, shift in zip("ab", NOISE, (0, 0.05), strict=True):
+        write_arm(tmp_path, name, EASE + noise + shift, **columns)
+    assert compare(tmp_path).cells()[2][-1] == "better (false alarms unknown)"
+
+
 @pytest.mark.parametrize(
     ("facts", "said"),
     [
@@ -150,7 +181,8 @@ def test_an_unusual_threshold_is_shown(tmp_path, facts, said):
     [
         ([11, 22, 33, 44], [0.1, 0.26, 0.2, 0.2], "stopped after 44 steps"),
         ([250, 500, 750, 1000], [0.4, 0.55, 0.65, 0.72], "still rose by 0.07"),
-        ([250, 500, 750, 1000], [0.6, 0.7, 0.72, 0.725], None),
+        ([250, 500, 750, 1000], [0.865, 0.873, 0.881, 0.883], None),
+        (range(50, 550, 50), [*np.linspace(0.5, 0.85, 6), 0.865, 0.873, 0.881, 0.883], None),
     ],
 )
 def test_an_undertrained_baseline_is_pointed_out(tmp_path, steps, dice, said):

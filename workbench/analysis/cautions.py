@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from workbench.analysis.panel import ALL
-from workbench.analysis.runs import collapsed_runs, history_of
+from workbench.analysis.runs import collapsed_runs, validations
 from workbench.messages import count, some
-from workbench.stats.paired import LEVEL
+from workbench.stats.paired import LEVEL, STRICT_LEVEL
 from workbench.store.arms import Arm, unnamed_differences
 from workbench.store.record import Run, describe_run
 from workbench.store.store import Store
@@ -31,13 +31,14 @@ def still_improving(run: Run) -> bool:
 
 def _undertrained(run: Run) -> str | None:
     """What its history shows, if that is plainly too little training."""
-    if (history := history_of(run)).empty:
+    at, dice = validations(run)
+    if not len(at):
         return None
-    steps, best = int(history["step"].max()), history["val_dice"].max()
+    steps, best = int(at.max()), dice.max()
     if steps < FEW_STEPS and best < LOW_DICE:
         return f"it stopped after {count(steps, 'step')}, at a validation Dice of {best:.2f}"
     # By interpolation, since a short history may have no validation near that step.
-    earlier = np.interp(0.75 * steps, history["step"], history["val_dice"].cummax())
+    earlier = np.interp(0.75 * steps, at, np.maximum.accumulate(dice))
     if best - earlier > STEEP:
         return f"its validation Dice still rose by {best - earlier:.2f} in the last quarter"
     return None
@@ -48,8 +49,8 @@ def _training_cautions(arms: Sequence[Arm], names: Mapping[str, str]) -> list[st
     signs = [_undertrained(run) for run in base.runs if run not in collapsed_runs(base)]
     if 2 * len(found := list(filter(None, signs))) > len(signs):
         notes.append(
-            f"{names[base.id]} looks undertrained: {found[0]}. A change may only be speeding up "
-            "its start, so train longer before you trust a comparison with it."
+            f"{names[base.id]} looks undertrained: {found[0]}. The table says which arm is ahead "
+            "this early. Train longer to learn which ends ahead."
         )
     if capped := _listed(arms[bool(notes) :], names, still_improving):
         notes.append(f"Ran out of steps while still improving: {capped}.")
@@ -190,19 +191,11 @@ def difference_cautions(frame: pd.DataFrame) -> list[str]:
     two = overall[(overall["seeds"] == 2) & overall["folds"].isna()]
     if frame["p"].notna().any() and len(two):
         notes.append(
-            f"Only two seeds for {some(two['arm'].unique())}, which gives false verdicts more "
-            "often. Train a third."
+            f"Only two seeds for {some(two['arm'].unique())}, so a verdict needs "
+            f"q < {STRICT_LEVEL}. Train a third to resolve smaller differences."
         )
-    if len(
-        two := overall[
-            (overall["folds"] == 2) & (overall["split"] == "test") & overall["p"].notna()
-        ]
-    ):
-        notes.append(
-            f"Only two folds for {some(two['arm'].unique())}, which gives false verdicts more "
-            "often. Use five."
-        )
-    unexplained = frame[(frame["verdict"] == "unresolved") & frame["reason"].notna()]
+    unexplained = frame[frame["verdict"] == "unresolved"].dropna(subset="reason")
+    unexplained = unexplained[unexplained["reason"] != unexplained["remark"]]
     for reason, rows in unexplained.groupby("reason"):
         where = rows["arm"] + rows["subset"].map(lambda name: "" if name == ALL else f" on {name}")
         notes.append(f"No interval for {some(where)}: {reason}.")

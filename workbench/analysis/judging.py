@@ -1,6 +1,6 @@
 """Verdicts on a panel. Every table, figure and leaderboard gets its own from `paired_frame`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,15 @@ import pandas as pd
 from workbench.analysis.panel import FALSE_ALARMS, FALSE_PIXELS, Panel, Subset
 from workbench.analysis.runs import failed_runs
 from workbench.stats.noise import Scores, pairing
-from workbench.stats.paired import NOTHING_VARIES, Paired, difference, own_pair, seed_floor
+from workbench.stats.paired import (
+    LEVEL,
+    NOTHING_VARIES,
+    STRICT_LEVEL,
+    Paired,
+    difference,
+    own_pair,
+    seed_floor,
+)
 from workbench.stats.verdicts import adjust, verdict
 from workbench.store.arms import Arm
 
@@ -22,6 +30,8 @@ KEYS = [
 TYPES = dict.fromkeys(["subjects", "folds"], "Int64")
 TYPES |= dict.fromkeys(["reason", "unit", "paired_by", "remark"], "object")
 UNSTABLE_RIVAL = "against an unstable arm"
+TWO_RUNS, FEW_CASES = f"needs q < {STRICT_LEVEL}", "too few cases"
+SPLIT_SUBJECTS = "folds split subjects"
 Pair = tuple[Arm, Arm]  # an arm, and the one that it is set against
 Row = dict[str, Any]
 
@@ -38,10 +48,11 @@ def paired_frame(
     An arm paired with itself is the baseline.
     """
     rows = _tested(panel, subset, pairs, margin, untested)
-    for alarms, empty in panel.alarms_in(subset):
-        for row, other in zip(rows, _tested(alarms, empty, pairs, None, untested), strict=True):
-            row |= _with_alarms(row["verdict"], other["verdict"], alarms.metric)
-    for row, pair in zip(rows, pairs, strict=True):
+    alarms = [_tested(*each, pairs, None, untested) for each in panel.alarms_in(subset)]
+    for row, pair, *on_alarms in zip(rows, pairs, *alarms, strict=True):
+        row |= _with_alarms(row["verdict"], on_alarms)
+        if row["verdict"] in ("better", "worse", "equivalent") and panel.uncounted & set(pair):
+            row["remark"] = "false alarms unknown"
         row |= _with_stability(row["verdict"], *pair, panel)
     return pd.DataFrame(rows, columns=KEYS).astype(TYPES)
 
@@ -59,7 +70,7 @@ def _tested(
     """The rows by these scores alone."""
     scores = {arm: panel.scores(arm, subset) for arm in panel.arms}
     results = {
-        (arm, against): _difference(panel, scores[arm], scores[against])
+        (arm, against): _difference(panel, scores, arm, against)
         for arm, against in pairs
         if arm is not against and arm in scores and against in scores
     }
@@ -78,18 +89,25 @@ def _tested(
             return facts
         called = verdict(result, q[arm, against], panel.direction, margin)
         if called == "unresolved" and (result.low > 0 or result.high < 0):
-            facts["remark"] = f"{np.isfinite(family).sum()} tests"
+            tests = f"{np.isfinite(family).sum()} tests"
+            lack = TWO_RUNS if result.level == STRICT_LEVEL else FEW_CASES
+            facts["remark"] = lack if q[arm, against] < LEVEL else tests
+        if result.reason == SPLIT_SUBJECTS:
+            facts["remark"] = SPLIT_SUBJECTS
         facts["paired_by"] = _paired_by(scores[arm], scores[against])
         return facts | vars(result) | {"q": q[arm, against], "verdict": called}
 
     return [row(*pair) for pair in pairs]
 
 
-def _difference(panel: Panel, arm: Scores, against: Scores) -> Paired:
-    result = difference(arm, against, panel.span)
+def _difference(panel: Panel, scores: Mapping[Arm, Scores], arm: Arm, against: Arm) -> Paired:
+    result = difference(scores[arm], scores[against], panel.span)
+    if panel.leaky & {arm, against}:
+        # Memorising a person pays there, and a subject's mean hides the luck of the runs.
+        return Paired(result.difference, result.floor, result.multiple, reason=SPLIT_SUBJECTS)
     if panel.metric in (FALSE_ALARMS, FALSE_PIXELS) and result.reason == NOTHING_VARIES:
         # An alarm on every case against one on none is no lack of evidence: the sign test.
-        p = 2.0 ** (1 - len(arm.by_unit)) if result.difference else 1.0
+        p = 2.0 ** (1 - len(scores[arm].by_unit)) if result.difference else 1.0
         return replace(result, p=p, reason=None)
     return result
 
@@ -116,13 +134,16 @@ def _paired_by(arm: Scores, against: Scores) -> str:
     return "fold" if arm.folds else "seed"
 
 
-def _with_alarms(called: str | None, on_alarms: str | None, metric: str) -> Row:
-    what = "false alarms" if metric == FALSE_ALARMS else "false pixels"
-    if called in ("better", "equivalent") and on_alarms == "worse":
-        return {"verdict": "mixed", "remark": f"more {what}"}
-    if called == "worse" and on_alarms == "better":
-        return {"verdict": "mixed", "remark": f"fewer {what}"}
-    return {}
+def _with_alarms(called: str | None, alarms: Sequence[Row]) -> Row:
+    """False alarms that point the other way overrule a verdict, or hold it up for more runs."""
+    sign = {"better": 1, "equivalent": 1, "worse": -1}.get(called or "", 0)
+    opposed = [row for row in alarms if sign * row.get("difference", 0) > 0]
+    proven = [row for row in opposed if row["verdict"] in ("better", "worse")]
+    pending = [row for row in opposed if row["verdict"] == "needs seeds" or row["q"] < LEVEL]
+    if not (rows := proven or pending):
+        return {}
+    remark = f"{'more' if sign > 0 else 'fewer'} {rows[0]['metric'].replace('_', ' ')}"
+    return {"verdict": "mixed" if proven else "unresolved", "remark": remark}
 
 
 def _with_stability(called: str | None, arm: Arm, against: Arm, panel: Panel) -> Row:

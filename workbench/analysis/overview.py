@@ -7,16 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from workbench.analysis.panel import Panel, attribute_columns
+from workbench.analysis.panel import Panel
 from workbench.analysis.runs import split_scores
 from workbench.messages import count, duration, some
-from workbench.stats.units import unit_labels
 from workbench.store.arms import Arm, term
 from workbench.store.store import Store
 from workbench.tables.table import Column, Table
 
-MOST_ATTRIBUTES, MOST_VALUES, FEWEST_UNITS = 8, 6, 3  # of subsets that nobody asked for
-MOST_STRUCTURES = 40
 STOPS = {"cap": "the limit on its length", "patience": "an early stop"}
 
 
@@ -182,20 +179,3 @@ def _distinct(texts: Iterable[str]) -> str:
 def _span(ordered: Iterable[str]) -> str:
     texts = list(ordered)
     return " to ".join(dict.fromkeys(texts[:1] + texts[-1:]))
-
-
-def default_subsets(panel: Panel, private: bool) -> list[str]:
-    """The structures and, if `private`, each attribute that sorts the cases into a few groups.
-
-    Beside each case's score, a group's mean tells who is in it. So a page on which cases can be
-    recognised is not `private`.
-    """
-    rows = panel.rows
-    telling = []
-    for name in attribute_columns(rows) * private:
-        sizes = unit_labels(rows).groupby(rows[name], dropna=False).nunique()
-        fits = 1 < len(sizes) <= MOST_VALUES and sizes.min() >= FEWEST_UNITS
-        if fits and name not in ("subject", *panel.disputed):
-            telling.append(name)
-    several = 1 < rows["structure"].nunique() <= MOST_STRUCTURES
-    return ["structure"] * several + telling[:MOST_ATTRIBUTES]

@@ -1,6 +1,6 @@
 """One metric's scores, checked to be comparable and lined up as seeds by cases."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf
@@ -74,6 +74,8 @@ class Panel:
     measured_in: str = ""  # the unit of a distance or a volume
     alarms: list["Panel"] = field(default_factory=list)  # on the rows with an empty reference
     failed: list[Arm] = field(default_factory=list)  # the unstable arms with no seed to show
+    leaky: set[Arm] = field(default_factory=set)  # those whose folds split a subject
+    uncounted: set[Arm] = field(default_factory=set)  # those whose false alarms are unknown
 
     def matrix(self, arm: Arm, subset: Subset | None = None) -> np.ndarray:
         """Seeds by units, or one dimension for a deterministic arm."""
@@ -100,6 +102,9 @@ class Panel:
                 rows = rows[_texts(rows[name]) == value]
             if len(rows):
                 yield panel, panel.subset(subset.name, rows, subset.where)
+
+    def named(self, arms: Collection[Arm]) -> str:
+        return some(self.names[arm.id] for arm in self.arms if arm in arms)
 
     @cached_property
     def unstable(self) -> dict[Arm, str]:
@@ -252,7 +257,7 @@ def load_panel(
     notes += comparable.check(store, arms, numbered, trust_imports, references=grid != OWN_GRID)
     panel = line_up(arms, names, numbered, scores)
     panel.failed = failed
-    panel.notes = notes + _empty_mask_notes(panel, numbered) + _fold_notes(panel)
+    panel.notes = notes + _empty_mask_notes(panel, numbered) + fold_notes(panel)
     panel.measured_in = _measured_in(metric, scores["definition"].unique())
     return panel
 
@@ -281,6 +286,16 @@ def line_up(
     runs_of = dict(zip(arms, (own for _, own in runs.groupby("arm", sort=False)), strict=True))
     folds = _held_out(scores)
 
+    def having(rows: pd.DataFrame) -> set[Arm]:
+        named = set(rows["arm"])
+        return {arm for arm in arms if runs_of[arm]["arm"].iloc[0] in named} if named else set()
+
+    leaky: set[Arm] = set()
+    if len(folds) and split != "val" and "subject" in attributes:
+        subjects = attributes["subject"].groupby(scores["case"]).first()
+        splits = (folds.T.groupby(subjects).nunique() > 1).any()
+        leaky = having(runs[runs["run"].isin(splits.index[splits])])
+
     def panel(metric: str, direction: int, chosen: pd.DataFrame, of: Sequence[Arm]) -> Panel:
         facts = chosen[["case", "structure"]].join(attributes[attribute_columns(attributes)])
         by_row = facts.groupby(chosen["row"].to_numpy())
@@ -290,13 +305,16 @@ def line_up(
         table[chosen["run"].to_numpy(), by_row.ngroup().to_numpy()] = chosen["value"].to_numpy()
         values = {arm.id: table[runs_of[arm]["run"].to_numpy()] for arm in of}
         layouts = {arm.id: _layout(runs_of[arm], folds, rows["case"]) for arm in of}
-        return Panel(metric, direction, split, list(of), names, rows, values, layouts, disputed)
+        return Panel(
+            metric, direction, split, list(of), names, rows, values, layouts, disputed, leaky=leaky
+        )
 
     made = panel(metric, direction_of(metric, arms), counted, arms)
+    made.uncounted = having(scores[(scores["status"] == "absent") & scores["fp"].isna()])
     # A structure that a run neither had nor marked may have no row, and so stays at 0.
     empty = scores[scores["row"].isin(scores.loc[scores["tp"] + scores["fn"] == 0, "row"])]
-    uncounted = set(empty.loc[empty["fp"].isna(), "arm"])
-    if len(empty) and (known := [a for a in arms if runs_of[a]["arm"].iloc[0] not in uncounted]):
+    made.uncounted |= having(empty[empty["fp"].isna()])
+    if len(empty) and (known := [arm for arm in arms if arm not in made.uncounted]):
         marked = empty["fp"].fillna(0).astype(float)
         made.alarms = [panel(FALSE_ALARMS, -1, empty.assign(value=marked > 0), known)]
         if marked.any():
@@ -306,7 +324,9 @@ def line_up(
 
 def _held_out(scores: pd.DataFrame) -> pd.DataFrame:
     """Runs by cases: the fold that scored each, for the runs that are made of several."""
-    folded = scores[scores["fold"] != ""].drop_duplicates(["run", "case"])
+    if not (has_fold := scores["fold"] != "").any():
+        return pd.DataFrame()
+    folded = scores[has_fold].drop_duplicates(["run", "case"])
     joined = folded[folded.groupby("run")["fold"].transform("nunique") > 1]
     return joined.pivot(index="run", columns="case", values="fold")
 
@@ -315,24 +335,17 @@ def _layout(runs: pd.DataFrame, held_out: pd.DataFrame, cases: pd.Series) -> Lay
     seeds = tuple(runs["seed"].unique().tolist())
     if len(runs) > len(seeds):
         return Layout(seeds, tuple(runs["fold"].unique()))
-    if runs["run"].isin(held_out.index).all():
+    if len(held_out) and runs["run"].isin(held_out.index).all():
         folds = held_out.reindex(index=runs["run"], columns=cases).fillna("")
         return Layout(seeds, held_out=folds.to_numpy())
     return Layout(seeds)
 
 
-def _fold_notes(panel: Panel) -> list[str]:
-    subjects = panel.rows.get("subject")
-    leaky = [
-        panel.names[id]
-        for id, layout in panel.layouts.items()
-        if layout.held_out is not None and subjects is not None and panel.split != "val"
-        if (pd.DataFrame(layout.held_out.T).groupby(subjects).nunique() > 1).any(axis=None)
-    ]
+def fold_notes(panel: Panel) -> list[str]:
     return [
-        f"The folds of {some(leaky)} split some subjects, so its runs were scored on people they "
-        "had trained on, and score too high. Make folds of whole subjects."
-    ] * bool(leaky)
+        f"The folds of {panel.named(panel.leaky)} split some subjects, so runs were scored on "
+        "people they had trained on. Such scores get no verdict: make folds of whole subjects."
+    ] * bool(panel.leaky)
 
 
 def _empty_mask_notes(panel: Panel, scores: pd.DataFrame) -> list[str]:
@@ -342,10 +355,10 @@ def _empty_mask_notes(panel: Panel, scores: pd.DataFrame) -> list[str]:
         kind = "empty or thin" if (absent["tp"] + absent["fn"] > 0).any() else "empty"
         left_out = count(absent["row"].nunique(), f"{kind} reference")
         notes.append(f"{panel.metric} leaves out {left_out}, on which it has no value.")
-    if unknown := some(absent.loc[absent["fp"].isna(), "arm"].unique()):
+    if panel.uncounted:
         notes.append(
-            f"False alarms there are unknown for {unknown}, and count for nothing in the verdicts. "
-            "Import the columns tp, fp and fn too."
+            f"What {panel.named(panel.uncounted)} marked on empty references is unknown. To test "
+            "false alarms too, import the columns tp, fp and fn."
         )
     missed = scores[scores["status"] == "missed"]
     if len(missed):

@@ -3,12 +3,21 @@
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
 
+import numpy as np
 import pandas as pd
 
+from workbench.formats.tables import one_spelling, respell
 from workbench.messages import count, some
 from workbench.scoring.collapse import ended_collapsed, is_collapsed
 from workbench.store.arms import Arm
-from workbench.store.record import HISTORY_FILE, SCORES_FILE, SOURCE_GRID, Run, read_parquet
+from workbench.store.record import (
+    HISTORY_FILE,
+    SCORE_COLUMNS,
+    SCORES_FILE,
+    SOURCE_GRID,
+    Run,
+    read_parquet,
+)
 from workbench.store.store import Store
 
 
@@ -16,6 +25,8 @@ def default_split(store: Store, arms: Sequence[Arm], chosen: str | None = None) 
     """Unless one is chosen: test, or cv where an arm has those scores and no test scores."""
 
     def has_only_cv(arm: Arm) -> bool:
+        if arm.trainer and not arm.folds:
+            return False
         parts = (run.parts(store.info.evaluation)[0] for run in arm.runs[:2])
         columns = (read_parquet(part.folder / SCORES_FILE, ["split"])["split"] for part in parts)
         splits = {split for column in columns for split in column.unique().to_pylist()}
@@ -40,7 +51,10 @@ def split_scores(
         return scores
     more = store.scores(others, metric, "test", grid).assign(split=split)
     place = {names[arm.id]: place for place, arm in enumerate(arms)}
-    scores = pd.concat([each for each in (scores, more) if len(each)] or [scores])
+    parts = [each for each in (scores, respell(more, scores.columns)) if len(each)]
+    scores = pd.concat(parts or [scores], ignore_index=True)
+    for name in scores.columns.difference(list(SCORE_COLUMNS)):  # each read chose its spelling
+        scores[name] = one_spelling(scores[name])
     return scores.sort_values("arm", key=lambda a: a.map(place), kind="stable", ignore_index=True)
 
 
@@ -96,10 +110,13 @@ def streams(arm: Arm) -> Hashable:
     return drawn.pop(), arm.info.data_digest, repr([(key, settings[key]) for key in shaping])
 
 
-def history_of(run: Run) -> pd.DataFrame:
-    """Its validations, by `step` and `val_dice`. Empty where the trainer kept none."""
-    stored = read_parquet(run.folder / HISTORY_FILE).to_pandas() if run.has_history else None
-    return pd.DataFrame(stored).reindex(columns=["step", "val_dice"]).dropna()
+def validations(run: Run) -> np.ndarray:
+    """Two rows: the step and the Dice of each. Empty where the trainer kept none."""
+    stored = read_parquet(run.folder / HISTORY_FILE).to_pydict() if run.has_history else {}
+    if not {"step", "val_dice"} <= stored.keys():
+        return np.empty((2, 0))
+    both = np.array([stored["step"], stored["val_dice"]], dtype=float)
+    return both[:, ~np.isnan(both).any(axis=0)]
 
 
 @lru_cache(maxsize=256)
@@ -108,7 +125,7 @@ def collapsed_runs(arm: Arm) -> list[Run]:
         if run.info.collapsed or run.info.format > 1:
             return run.info.collapsed
         if run.has_history:  # format 1 marked only the plainest collapses
-            return ended_collapsed(history_of(run)["val_dice"])
+            return ended_collapsed(validations(run)[1])
         return is_collapsed(run.parts()[0].scores().to_pandas())
 
     return list(filter(collapsed, arm.runs))

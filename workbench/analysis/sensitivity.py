@@ -8,6 +8,7 @@ import pandas as pd
 from workbench.analysis.columns import spelt
 from workbench.analysis.comparable import RUN
 from workbench.analysis.panel import OWN_GRID, Panel, load_panel, on_common_rows
+from workbench.analysis.runs import instability
 from workbench.messages import UserError
 from workbench.store.arms import Arm
 from workbench.store.store import Store
@@ -24,6 +25,9 @@ def at_common_budget(
     if not trained:
         return Table(pd.DataFrame(columns=["arm"]), title, notes=["No arm kept a history."])
     history = store.history(arms).reset_index(drop=True)
+    # Each fold has its own validation cases, so a seed that lacks one would not compare.
+    whole = [(names[arm.id], seed) for arm in arms for seed in arm.seeds]
+    history = history[pd.MultiIndex.from_frame(history[["arm", "seed"]]).isin(whole)]
     runs = [history[key] for key in RUN]
     steps = history["step"].groupby(runs).max()
     budget = int(steps.min())
@@ -44,8 +48,11 @@ def at_common_budget(
         pd.Index([names[arm.id] for arm in trained], name="arm"),
     )
     frame["difference"] = frame["at_budget"] - frame["at_budget"].iloc[0]
+    unstable = [names[arm.id] for arm in trained if instability(arm)]
+    frame.loc[unstable, "label"] += " (unstable)"
     for key in "at_budget", "at_end":
-        frame[f"rank_{key}"] = frame[key].rank(ascending=False, method="min").astype("Int64")
+        ranks = frame[key].drop(unstable).rank(ascending=False, method="min")
+        frame[f"rank_{key}"] = ranks.astype("Int64")
     columns = [
         LABEL,
         Column("at_budget", f"Dice by step {budget:,}", ".4f"),
@@ -62,7 +69,7 @@ def at_common_budget(
     ]
     if steps.max() == budget:
         notes.append("Every run took the same number of steps, so the two rankings are one.")
-    frame = frame.sort_values("at_budget", ascending=False, kind="stable").reset_index()
+    frame = frame.sort_values("rank_at_budget", kind="stable").reset_index()
     return Table(frame, f"{title}: validation cases", columns, notes)
 
 

@@ -32,6 +32,7 @@ from workbench.analysis.study_arms import (
     variants,
 )
 from workbench.analysis.wide_table import wide_table
+from workbench.formats.tables import find_name
 from workbench.messages import UserError, note, some
 from workbench.store.arms import Arm, key_of
 from workbench.store.store import Store, as_store
@@ -144,7 +145,8 @@ class Study:
 
     def attribute(self, *names: str) -> str | None:
         """The first of these attributes that the cases have."""
-        return next((name for name in names if name in attribute_columns(self.panel.rows)), None)
+        known = attribute_columns(self.panel.rows)
+        return next(filter(None, (find_name(name, known) for name in names)), None)
 
     def paired(
         self,

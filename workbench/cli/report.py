@@ -18,9 +18,7 @@ def command(
     images: Annotated[
         bool, Option("--images", help="Add pictures of cases, which may be patients' data.")
     ] = False,
-    names: Annotated[
-        bool, Option("--names", help="Name the cases, and show only the subsets of --by.")
-    ] = False,
+    names: Annotated[bool, Option("--names", help="Name the cases, in place of numbers.")] = False,
     title: Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")] = None,
     margin: options.MarginOption = None,
     trust_imports: options.TrustImportsOption = False,
@@ -55,5 +53,6 @@ def command(
         names,
     ).encode()
     holds = "names the cases" if names else "numbers the cases (--names would name them)"
-    holds += ", and shows pictures of them" * images
+    holds += ", shows pictures of them" * images
+    holds += f", and gives away their {by}" if by else ", and shows no attribute (--by would)"
     options.write(out, page, f" ({len(page) / 1e6:.1f} MB). It {holds}")

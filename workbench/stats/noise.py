@@ -110,7 +110,7 @@ def pairing(scores: Scores) -> Hashable:
 
 def noise_terms(contrast: Contrast) -> list[Term]:
     """A term for each set of runs, and one for the units."""
-    of_units = _unit_term(contrast)
+    of_units = unit_term(contrast)
     terms, residuals = [], []
     tables = defaultdict(list)
     for weight, scores in contrast:
@@ -134,7 +134,7 @@ def noise_terms(contrast: Contrast) -> list[Term]:
     return [*terms, of_units._replace(variance=np.maximum(of_units.variance - sum(residuals), 0))]
 
 
-def _unit_term(contrast: Contrast) -> Term:
+def unit_term(contrast: Contrast) -> Term:
     """Under cross-validation it holds the runs' noise too, since a run moves all of its fold."""
     by_unit = np.sum([weight * scores.by_unit for weight, scores in contrast], axis=0)
     within = of_mean(by_unit)

@@ -1,6 +1,6 @@
 """The paired difference between arms, with an interval that carries run and case noise."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from math import inf, nan, sqrt
 
@@ -9,9 +9,11 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtr, stdtrit
 
 from workbench.messages import UserError
-from workbench.stats.noise import Contrast, Scores, combined, noise_terms
+from workbench.stats.noise import Contrast, Scores, combined, noise_terms, unit_term
 
 LEVEL = 0.05
+STRICT_LEVEL = 0.01  # for a verdict on two runs
+ENOUGH_UNITS = 6
 ROUNDING = 1e-12  # spreads below this share of the scores' size are arithmetic, not data
 NOTHING_VARIES = "neither seeds nor cases vary"
 
@@ -29,6 +31,7 @@ class Paired:
     degrees_of_freedom: float = nan
     needs_seeds: bool = False
     reason: str | None = None
+    level: float = LEVEL  # what q must be below for a verdict
 
 
 def case_means(scores: np.ndarray) -> np.ndarray:
@@ -57,6 +60,26 @@ def own_pair(scores: np.ndarray) -> float:
     return float(np.abs(pairs.mean(axis=1)).mean()) if len(pairs) else nan
 
 
+def verdict_level(
+    runs: Sequence[float], of_units: float, freedom: np.ndarray | float
+) -> np.ndarray | float:
+    """What q must be below, by the degrees of freedom of each set of runs, the units, and all.
+
+    A few values often agree by luck, and the other source of noise then lends them its degrees of
+    freedom. At 0.05 throughout, up to 18% of pairs of equal arms would get a verdict.
+    """
+    level = STRICT_LEVEL if min(runs, default=inf) < 2 else LEVEL
+    if runs and of_units < min(ENOUGH_UNITS - 1, np.max(freedom)):
+        return np.minimum(level, 2 * stdtr(freedom, stdtrit(float(of_units), LEVEL / 2)))
+    return level
+
+
+def contrast_level(contrast: Contrast, freedom: np.ndarray | float) -> np.ndarray | float:
+    whole = (each for _, each in contrast if not each.deterministic and each.held_out is None)
+    runs = [(len(each.folds) or each.seeds) - 1 for each in whole]
+    return verdict_level(runs, unit_term(contrast).freedom, freedom)
+
+
 def estimate(contrast: Contrast, span: float = inf) -> Paired:
     """A weighted sum of arms' means. `span` is the width of the metric's range."""
     by_unit = np.sum([weight * scores.by_unit for weight, scores in contrast], axis=0)
@@ -72,7 +95,8 @@ def estimate(contrast: Contrast, span: float = inf) -> Paired:
     limit = span * sum(abs(weight) for weight, _ in contrast) / 2
     low, high = max(value - half, -limit), min(value + half, limit)
     p = float(2 * stdtr(freedom, -abs(value) / error))
-    return Paired(value, low=low, high=high, p=p, degrees_of_freedom=freedom)
+    level = float(contrast_level(contrast, freedom))
+    return Paired(value, low=low, high=high, p=p, degrees_of_freedom=freedom, level=level)
 
 
 def difference(arm: Scores, baseline: Scores, span: float = inf) -> Paired:

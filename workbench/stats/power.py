@@ -18,9 +18,9 @@ from workbench.stats.noise import (
     paired_term,
     run_noise,
 )
-from workbench.stats.paired import LEVEL, case_means
+from workbench.stats.paired import case_means, verdict_level
 
-FEWEST_SEEDS = 3  # with two, equal arms get a verdict too often
+FEWEST_SEEDS = 3  # with two, only a very large difference gets a verdict
 MOST_SEEDS, MOST_SEEDS_OF_FOLDS = 50, 10  # beyond these nobody would follow the advice
 MOST_CASES = 10_000_000
 # Evenly spread quantiles for the interval's five variance estimates, in place of random draws.
@@ -190,5 +190,6 @@ def _thresholds(design: Design) -> np.ndarray:
             of_cases -= within
         terms.append(Term(np.maximum(of_cases, 0), cases - 1))
     variance, freedom = combined(terms)
+    level = verdict_level([term.freedom for term in terms[:-1]], terms[-1].freedom, freedom)
     # Benjamini-Hochberg asks this much of a family's only real difference.
-    return stdtrit(freedom, 1 - LEVEL / 2 / design.family) * np.sqrt(variance)
+    return -stdtrit(freedom, level / 2 / design.family) * np.sqrt(variance)

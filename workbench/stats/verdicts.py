@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from workbench.messages import UserError, some
-from workbench.stats.paired import LEVEL, Paired, paired
+from workbench.stats.paired import Paired, paired
 
 
 def adjust(p: ArrayLike) -> np.ndarray:
@@ -25,7 +25,7 @@ def verdict(result: Paired, q: float, direction: int, margin: float | None = Non
     """`direction` is +1 where higher is better, -1 where lower is, and 0 for counts."""
     if result.needs_seeds:
         return "needs seeds"
-    if q < LEVEL:
+    if q < result.level:
         if direction == 0:
             return "higher" if result.difference > 0 else "lower"
         return "better" if result.difference * direction > 0 else "worse"

@@ -90,11 +90,16 @@ def rank_entries(
 ) -> Leaderboard:
     scores = replace(scores, count_false_alarms=rules.count_false_alarms)
     means = scores.means
-    if scores.uncounted and rules.count_false_alarms:
+    if (unknown := scores.panel.named(scores.panel.uncounted)) and rules.count_false_alarms:
         raise UserError(
-            f"Some references are empty, and the false alarms of {some(scores.uncounted)} are "
+            f"Some references are empty, and the false alarms of {unknown} are "
             "unknown. Import the columns tp, fp and fn too, or rank without false alarms: "
             "--rules anatomy3."
+        )
+    if 0 < len(scores.panel.leaky) < len(scores.panel.arms):
+        raise UserError(
+            f"The folds of {scores.panel.named(scores.panel.leaky)} split some subjects, which "
+            "flatters it beside the others. Make folds of whole subjects, or choose other --arms."
         )
     if not scores.subsets:
         raise UserError("No entry predicts anything where there is a reference: nothing to rank.")

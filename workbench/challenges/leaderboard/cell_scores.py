@@ -1,13 +1,12 @@
 """One metric's scores in each cell, and how false alarms count among them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from workbench.analysis.panel import FALSE_ALARMS, Panel, Subset
+from workbench.analysis.panel import ALL, FALSE_ALARMS, Panel, Subset
 from workbench.challenges.leaderboard.means import Means
 from workbench.metrics.catalogue import find_metric, unit_of
 from workbench.store.arms import Arm
@@ -24,7 +23,6 @@ class CellScores:
     missed: pd.DataFrame  # how many cases, as `entered`
     definition: str
     count_false_alarms: bool = False
-    uncounted: Sequence[str] = ()  # whose false alarms are unknown: imports without counts
 
     @property
     def penalised(self) -> bool:
@@ -36,29 +34,49 @@ class CellScores:
             and not (known and known.formula.counts_empty)
         )
 
-    def units(self, cell: int) -> list[str]:
-        """The case or subject of each of `items`."""
-        empty = self.empty[cell]
-        return self.subsets[cell].units + (empty.units if empty and self.penalised else [])
+    @cached_property
+    def strays(self) -> dict[str, Subset]:
+        """The empty references of each structure that has no cell, if some entry marks it."""
+        if not self.panel.alarms or self.panel.uncounted:
+            return {}
+        alarms = self.panel.alarms[0]
+        marked = alarms.rows["structure"][np.vstack(list(alarms.values.values())).any(axis=0)]
+        names = sorted(set(marked) - set(self.entered.index.get_level_values("structure")))
+        return {n: alarms.subset(n, alarms.rows[alarms.rows["structure"] == n]) for n in names}
 
-    def items(self, arm: Arm, cell: int, by_case: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    def _counted(self, cell: int, overall: bool) -> list[tuple[Subset, float]]:
+        """The empty references that count in a cell, and what each weighs."""
+        empty = self.empty[cell]
+        strays = self.strays.values() if overall and self.count_false_alarms else ()
+        own = [(empty, 1.0)] if empty and self.penalised else []
+        return own + [(each, 1 / len(self.subsets)) for each in strays]
+
+    def units(self, cell: int) -> list[str]:
+        """The case or subject of each of the overall `items`."""
+        subsets = [self.subsets[cell], *(each for each, _ in self._counted(cell, True))]
+        return [unit for subset in subsets for unit in subset.units]
+
+    def items(
+        self, arm: Arm, cell: int, overall: bool = False, by_case: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Scores and their weights, runs by units. A false alarm is one more missed case.
 
         A rightly empty prediction weighs nothing, or predicting nothing at all would score well.
         `by_case` is for ranking within each case, where it beats a false alarm.
         """
-        panel, empty = self.panel, self.empty[cell]
-        scores = np.concatenate(panel.scores(arm, self.subsets[cell]).values)
-        if not (empty and self.penalised):
-            return scores, np.ones_like(scores)
-        alarms = np.concatenate(panel.alarms[0].scores(arm, empty).values)
-        if by_case:
-            entered = self.entered[panel.names[arm.id]].iloc[cell]
-            added = -panel.direction * alarms if entered else np.full_like(alarms, np.nan)
-            alarms = np.ones_like(alarms)
-        else:
-            added = np.full_like(alarms, self._penalties[cell])
-        return np.hstack([scores, added]), np.hstack([np.ones_like(scores), alarms])
+        panel = self.panel
+        scores = [np.concatenate(panel.scores(arm, self.subsets[cell]).values)]
+        weights = [np.ones_like(scores[0])]
+        for empty, weight in self._counted(cell, overall):
+            alarms = np.concatenate(panel.alarms[0].scores(arm, empty).values)
+            if by_case:
+                entered = self.entered[panel.names[arm.id]].iloc[cell]
+                scores.append(alarms * (-panel.direction if entered else np.nan))
+                weights.append(np.full_like(alarms, weight))
+            else:
+                scores.append(np.full_like(alarms, self._penalties[cell]))
+                weights.append(alarms * weight)
+        return np.hstack(scores), np.hstack(weights)
 
     @cached_property
     def _penalties(self) -> list[float]:
@@ -84,11 +102,15 @@ class CellScores:
 
     @cached_property
     def false_alarms(self) -> Means | None:
-        """In the cells that have empty references, the share of them that an entry marked."""
-        if not any(self.empty):
+        """Wherever there are empty references, the share of them that an entry marked."""
+        if not (empty := [*filter(None, self.empty), *self.strays.values()]):
             return None
         entered, panel = self.entered[[bool(each) for each in self.empty]], self.panel.alarms[0]
-        shares = [[panel.matrix(a, each).mean() for a in panel.arms] for each in self.empty if each]
+        groups = (ALL,) * (entered.index.nlevels - 1)
+        cells = [*entered.index, *((*groups, name) for name in self.strays)]
+        index = pd.MultiIndex.from_tuples(cells, names=entered.index.names)
+        entered = entered.reindex(index, fill_value=True)
+        shares = [[panel.matrix(arm, each).mean() for arm in panel.arms] for each in empty]
         values = pd.DataFrame(shares, entered.index, entered.columns).where(entered)
         return Means(FALSE_ALARMS, -1, values, entered)
 
@@ -96,7 +118,7 @@ class CellScores:
     def false_alarm_rule(self) -> list[str]:
         """A sentence on them, where there can be any."""
         if not self.penalised:
-            left_out = any(self.empty) and not self.count_false_alarms
+            left_out = bool(self.false_alarms) and not self.count_false_alarms
             return ["By Anatomy3's rules, false alarms are shown and do not count."] * left_out
         value = missed_value(self.panel.metric)
         score = (

@@ -1,7 +1,7 @@
 """A store's arms as entries, which may be partial."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -13,11 +13,13 @@ from workbench.analysis.panel import (
     Subset,
     attribute_names,
     canonical,
+    fold_notes,
     line_up,
 )
 from workbench.analysis.runs import default_split, read_scores
 from workbench.challenges.leaderboard.cell_scores import CellScores, missed_value
 from workbench.challenges.leaderboard.means import GROUP, cell_name
+from workbench.formats.tables import find_name
 from workbench.messages import UserError, some
 from workbench.store.arms import Arm
 from workbench.store.store import Store
@@ -56,7 +58,7 @@ class Entries:
     @cached_property
     def keys(self) -> list[str]:
         """The columns that make a cell."""
-        group = self.by or (GROUP if GROUP in self.scores else "structure")
+        group = self.by or find_name(GROUP, self.scores) or "structure"
         if "," in group:
             raise UserError(f"--by {group} names several attributes. A leaderboard takes one.")
         return attribute_names(f"{group},structure", self.scores)
@@ -69,12 +71,11 @@ class Entries:
         notes = comparable.check(self.store, arms, known, self.trust_imports, True)
         attributes = self.scores.reindex(scores["source"]).set_axis(scores.index)
         names = dict(self.participants or self.store.names(arms))
-        panel = replace(line_up(arms, names, scores, attributes), notes=self._read[1] + notes)
+        panel = line_up(arms, names, scores, attributes)
+        panel.notes = self._read[1] + notes + fold_notes(panel)
         panel.refuse_disputed(self.keys)
         facts = attributes[self.keys].groupby(scores["row"].to_numpy()).first()
-        unknown = scores.loc[(scores["status"] == "absent") & scores["fp"].isna(), "id"].unique()
-        cells = self._by_cell(panel, scores, facts.fillna("(none)"))
-        return replace(cells, uncounted=[names[each] for each in unknown])
+        return self._by_cell(panel, scores, facts.fillna("(none)"))
 
     def _by_cell(self, panel: Panel, scores: pd.DataFrame, facts: pd.DataFrame) -> CellScores:
         """`facts` has the keys of each row's cell, also for rows that the references lack."""
@@ -108,7 +109,7 @@ class Entries:
 
     def _empty_references(self, panel: Panel, cells: pd.MultiIndex) -> list[Subset | None]:
         """Those of a group that never has the structure count in each group that does."""
-        if not panel.alarms or len(panel.alarms[0].arms) < len(panel.arms):
+        if not panel.alarms or panel.uncounted:
             return [None] * len(cells)
         alarms = panel.alarms[0]
         own = pd.MultiIndex.from_frame(alarms.rows[self.keys].fillna("(none)"))
@@ -175,7 +176,7 @@ def _refuse_gaps(scores: pd.DataFrame, lacks: pd.Series) -> None:
 
 def _refuse_unshared_cases(scores: pd.DataFrame) -> None:
     """Arms that share a structure but none of its cases were not scored on one test set."""
-    groups = [scores[GROUP].fillna("")] if GROUP in scores else []
+    groups = [scores[group].fillna("")] if (group := find_name(GROUP, scores)) else []
     for _, cell in scores.groupby([*groups, "structure"]):
         cases = cell.groupby("arm")["case"].agg(set)
         fullest = cases.map(len).idxmax()

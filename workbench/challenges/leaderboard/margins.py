@@ -72,7 +72,7 @@ def _margins(scores: CellScores, cell: int, won: np.ndarray, rules: Rules) -> pd
     alarms = [
         paired_frame(each, own, pairs, None, untested)
         for each, own in panel.alarms_in(subset)
-        if each.metric == FALSE_ALARMS and not scores.uncounted
+        if each.metric == FALSE_ALARMS and not panel.uncounted
     ]
     ahead = rows["verdict"] == "better"
     level = rows[["low", "high"]].abs().max(axis=1) <= rules.tie + SLACK

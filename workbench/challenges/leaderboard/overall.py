@@ -33,7 +33,7 @@ def rank_overall(scores: CellScores, method: str = "mean-then-rank") -> Overall:
     if method not in METHODS:
         raise UserError(f"There is no ranking '{method}'. Choose from {some(METHODS)}.")
     panel, rank_first, each = scores.panel, METHODS[method], range(len(scores.subsets))
-    items = [[scores.items(arm, cell, rank_first) for cell in each] for arm in panel.arms]
+    items = [[scores.items(arm, cell, True, rank_first) for cell in each] for arm in panel.arms]
     arms, weights = ([np.hstack([pair[n] for pair in own]) for own in items] for n in (0, 1))
     cells = np.repeat(each, [len(scores.units(cell)) for cell in each])
     units, names = pd.factorize(np.array([unit for cell in each for unit in scores.units(cell)]))
@@ -52,12 +52,12 @@ def rank_overall(scores: CellScores, method: str = "mean-then-rank") -> Overall:
 
 
 def _folds(panel: Panel, units: np.ndarray) -> np.ndarray | None:
-    """Each unit's fold, where an arm has no other seed to show its training's noise."""
+    """Each unit's fold, under cross-validation."""
     for arm in panel.arms:
         folds = {
             unit: fold
             for each in (*(own for own in panel.alarms[:1] if arm in own.arms), panel)
-            if (held_out := each.layouts[arm.id].held_out) is not None and len(held_out) == 1
+            if (held_out := each.layouts[arm.id].held_out) is not None
             for unit, fold in zip(
                 np.take(each.everything.units, each.everything.unit_of_row),
                 held_out[0],
@@ -97,7 +97,12 @@ def ranking_table(overall: Overall, rules: Rules) -> Table:
         notes[0] += ", and ranks last without a value." if frame["value"].isna().any() else "."
     notes += scores.false_alarm_rule
     more = []
-    if panel.alarms and not scores.uncounted:
+    if scores.strays and scores.count_false_alarms:
+        notes.append(
+            f"No reference has {some(scores.strays)}. Each mark of it counts as one missed case "
+            f"here, shared evenly over every {cell}."
+        )
+    if panel.alarms and not panel.uncounted:
         frame[FALSE_ALARMS] = [panel.alarms[0].matrix(arm).mean() for arm in panel.arms]
         more.append(Column(FALSE_ALARMS, "false alarms", lambda row: share(row[FALSE_ALARMS])))
         notes.append("False alarms: the share of empty references on which something was marked.")

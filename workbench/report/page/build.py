@@ -21,6 +21,7 @@ from workbench.tables.table import Table
 
 VERDICTS = ["better", "higher", "worse", "lower", "mixed", "unstable", "equivalent", "unresolved"]
 VERDICTS += ["needs seeds"]
+MOST_STRUCTURES = 40  # that are shown apart unasked
 
 
 @dataclass(frozen=True)
@@ -58,11 +59,9 @@ def report_page(
 
     overall = comparison_of(shared, panel, None, margin)
     asked = attribute_names(by, panel.rows)
-    subsets = asked or overview.default_subsets(panel, private=not (names or images))
-    breakdowns = [
-        _breakdown(shared, overall, name, margin, drawn=bool(asked) or place == 0)
-        for place, name in enumerate(subsets)
-    ]
+    # No attribute unasked: a group's mean tells whoever holds the scores who is in the group.
+    subsets = asked or ["structure"] * (1 < panel.rows["structure"].nunique() <= MOST_STRUCTURES)
+    breakdowns = [_breakdown(shared, overall, name, margin) for name in subsets]
     shown = [name for name in asked if name != "structure"]
     return render(
         "report.html",
@@ -124,13 +123,11 @@ def _verdict_tables(overall: Comparison) -> list[Table]:
 
 
 def _breakdown(
-    store: Store, overall: Comparison, attribute: str, margin: float | None, drawn: bool
+    store: Store, overall: Comparison, attribute: str, margin: float | None
 ) -> Breakdown:
     comparison = comparison_of(store, overall.panel, attribute, margin)
     notes = [note for note in comparison.table.notes if note not in overall.table.notes]
-    return Breakdown(
-        attribute, comparison, notes, charts.strips_chart(comparison) if drawn else None
-    )
+    return Breakdown(attribute, comparison, notes, charts.strips_chart(comparison))
 
 
 def _tally(overall: Comparison) -> dict[str, Sequence[str]]:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from workbench.analysis.panel import Panel, attribute_columns
 from workbench.analysis.runs import split_scores
+from workbench.data.subjects import subject_names
 from workbench.store.arms import Arm
 from workbench.store.pseudonyms import Pseudonyms, Redaction
 from workbench.store.record import Run
@@ -53,6 +54,9 @@ class SharedStore(Store):
     def scores(self, *arguments: Any, **keywords: Any) -> pd.DataFrame:
         scores, pseudonyms = super().scores(*arguments, **keywords), self.pseudonyms
         known = {"case": pseudonyms.cases, "subject": pseudonyms.subjects}
+        for key in attribute_columns(scores) if "subject" in scores else ():
+            if subject_names(scores[key]).equals(subject_names(scores["subject"])):
+                scores[key], known[key] = scores["subject"], pseudonyms.subjects  # its source
         for key in "case", "structure", *attribute_columns(scores):
             texts = known.get(key) or without_folders(scores[key].dropna().unique())
             scores[key] = scores[key].map(texts)
