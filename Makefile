@@ -52,5 +52,5 @@ constraints:
 
 .venv-nnunet/.installed:
 	$(PYTHON) -m venv .venv-nnunet
-	.venv-nnunet/bin/pip install --quiet --no-compile $$(grep '^torch==' constraints.txt) nnunetv2==2.8.1
+	.venv-nnunet/bin/pip install --quiet $$(grep '^torch==' constraints.txt) nnunetv2==2.8.1
 	touch $@

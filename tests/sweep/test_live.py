@@ -41,7 +41,6 @@ def test_a_report_is_read_back_as_plain_numbers_and_a_restart_repeats_no_row(tmp
     ]
 
 
-@pytest.mark.xfail(reason="the built-in loop does not report its history yet")
 def test_a_running_run_shows_its_progress_and_its_history(store, own, unbroken, monkeypatch):
     monkeypatch.setattr(progress, "LOG_SECONDS", 0)
     monkeypatch.setattr(progress, "POLL_SECONDS", 0.05)

@@ -1,6 +1,6 @@
 """The built-in loop as its trainer calls it. Only workers import this: it brings in torch."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from workbench.data.dataset import Dataset
 from workbench.formats.geometry import Geometry
+from workbench.store.progress import Report
 from workbench.training import recipe
 from workbench.training.grids import WorkingGrid
 from workbench.training.machine import Machine, prepare
@@ -101,7 +102,7 @@ def train(
     fold: str | None,
     work: Path,
     threads: int,
-    report: Callable[[int, int], None],
+    report: Report,
     device: str = "auto",
 ) -> Fitted:
     """Train on `train`, choose on `val`, and go on from a checkpoint in `work` if there is one."""

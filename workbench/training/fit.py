@@ -5,7 +5,6 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -16,6 +15,7 @@ from pytorch_lightning.plugins.environments import LightningEnvironment
 from torch import Tensor
 
 from workbench.files import replacing
+from workbench.store.progress import Report
 from workbench.training.arm import ArmModule
 from workbench.training.prediction import Validation
 
@@ -48,7 +48,7 @@ class ValidateAndCheckpoint(pl.Callback):
         arm: ArmModule,
         validation: Validation,
         checkpoint: Path,
-        report: Callable[[int, int], None],
+        report: Report,
     ) -> None:
         self.arm, self.validation = arm, validation
         self.checkpoint, self.report = checkpoint, report
@@ -72,15 +72,16 @@ class ValidateAndCheckpoint(pl.Callback):
             return
         if not math.isfinite(state.loss_sum):  # the host waits for a card here alone
             raise Diverged(f"the loss was not finite by step {state.step}; try a lower train.lr")
+        loss = float(state.loss_sum) / (state.step - (state.history or [{"step": 0}])[-1]["step"])
         if due:
-            self._validate()
+            self._validate(loss)
         if due or time.monotonic() - self.saved_at > CHECKPOINT_SECONDS:
             self._save()
-        self.report(state.step, budget.steps)
+        self.report(state.step, budget.steps, loss, state.history)
         self.reported_at = time.monotonic()
         trainer.should_stop = state.stop_reason is not None
 
-    def _validate(self) -> None:
+    def _validate(self, loss: float) -> None:
         state, arm = self.state, self.arm
         weights = arm.candidate.state_dict()
         if not all(tensor.isfinite().all() for tensor in weights.values()):
@@ -89,9 +90,8 @@ class ValidateAndCheckpoint(pl.Callback):
         if all(dice > row["val_dice"] for row in state.history):
             state.kept_step = state.step
             state.kept_weights = {name: tensor.clone() for name, tensor in weights.items()}
-        steps = state.step - (state.history[-1]["step"] if state.history else 0)
         row = {"step": state.step, "epoch": state.step / arm.budget.epoch}
-        state.history.append(row | {"loss": float(state.loss_sum) / steps, "val_dice": dice})
+        state.history.append(row | {"loss": loss, "val_dice": dice})
         state.loss_sum.zero_()
         waited = sum(row["step"] > state.kept_step for row in state.history)
         if waited == arm.settings.train.patience:
@@ -127,9 +127,7 @@ class ValidateAndCheckpoint(pl.Callback):
         return TrainingState(**saved["course"])
 
 
-def fit(
-    arm: ArmModule, validation: Validation, checkpoint: Path, report: Callable[[int, int], None]
-) -> TrainingState:
+def fit(arm: ArmModule, validation: Validation, checkpoint: Path, report: Report) -> TrainingState:
     """Train on from the checkpoint, if there is one, and leave the best weights in the network."""
     callback = ValidateAndCheckpoint(arm, validation, checkpoint, report)
     state = callback.state
