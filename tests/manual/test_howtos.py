@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from mask_files import save, save_volume
 
-from workbench import Store
+from workbench import Store, compare
 from workbench.data.synthetic import draw_retina
 
 
@@ -94,7 +94,7 @@ def test_the_fives_study(follow, tmp_path):
 @pytest.mark.parametrize(
     ("page", "arms"),
     [
-        ("howto-own-script.md", ["filter trainer.lr=0.3", "filter trainer.lr=1.0"]),
+        ("howto-own-script.md", ["filter trainer.lr=0.1", "filter trainer.lr=0.3"]),
         ("howto-lightning.md", ["net"]),
     ],
 )
@@ -104,8 +104,10 @@ def test_a_trainer_of_ones_own(follow, tmp_path, page, arms):
         write_retinas(range(number), folder / "images", folder / "masks", number)
     printed = follow(page)
     assert printed.count("paired against trainer=builtin") == 2
-    for arm in arms:
-        assert re.search(rf"\ntrainer={arm} +3 +4 +0\.\d{{4}} .*(better|worse|unresolved)", printed)
+    rows = compare(Store(tmp_path / "records/my_data")).frame.set_index("arm")
+    own = rows.loc[[f"trainer={arm}" for arm in arms]]
+    assert (own["seeds"] == 3).all() and (own["mean"] > 0.1).all()
+    assert set(own["verdict"]) <= {"better", "worse", "unresolved"}
     (yaml,) = tmp_path.glob("mine/trainer/*.yaml")
     assert len(yaml.read_text().splitlines()) <= 5
     assert all(len(each.read_text().splitlines()) <= 30 for each in tmp_path.glob("mine/fit.py"))

@@ -19,7 +19,7 @@ from nnunetv2.training.nnUNetTrainer.variants.data_augmentation import nnUNetTra
 
 class Quick(plain.nnUNetTrainerNoDA):
     def configure_optimizers(self):
-        self.initial_lr = 0.1
+        self.initial_lr = 0.05
         return super().configure_optimizers()
 """
 
@@ -34,8 +34,8 @@ def test_a_python_without_it_is_refused(own, dataset):
 def test_it_learns_a_fold_of_volumes_without_their_held_out_masks(own, tmp_path):
     rng = np.random.default_rng(0)
     for case in range(8):
-        labels = np.zeros((10, 9, 8), np.uint8)
-        labels[: 3 + case % 3, :5], labels[6:, 3 + case // 3 :, :5] = 2, 5
+        labels = np.zeros((18, 16, 8), np.uint8)
+        labels[: 6 + case % 3, :9], labels[10:, 5 + case // 3 :, :5] = 2, 5
         for kind, values in ("images", labels + rng.random(labels.shape)), ("masks", labels):
             save_volume(tmp_path / "data" / kind / f"{case}.nii", values, np.diag([-1, 1, 1.5, 1]))
     dataset = load(tmp_path / "data", folds=4).of_fold("1")

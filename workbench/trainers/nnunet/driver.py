@@ -60,6 +60,8 @@ def main(run: dict[str, Any]) -> None:
     trainer.on_epoch_end = end_epoch_with_history
     trainer.run_training()
     write_history(trainer, out / "history.csv")
+    if not all(each.isfinite().all() for each in trainer.network.parameters()):
+        sys.exit("nnU-Net diverged: its weights are NaN or infinite.")
     predict(trainer, run)
     facts = {
         "device": torch.cuda.get_device_name() if device.type == "cuda" else device.type,
