@@ -57,3 +57,12 @@ def test_a_restart_goes_on_from_its_checkpoint(own, dataset, tmp_path, monkeypat
 def test_a_module_that_cannot_train_is_refused_beforehand(own, dataset, line, said):
     with pytest.raises(UserError, match=said):
         trainer_of(arm_of(own, f"trainer=small {line}")).check(for_trainers(dataset), "cpu")
+
+
+@pytest.mark.parametrize("output", [[0.0, 0.25, 1.0000001], [-99.0, -1.0986123, 99.0]])
+def test_one_channel_holds_probabilities_or_logits(output):
+    import torch
+
+    from workbench.trainers.lightning.modules import class_planes
+
+    assert class_planes(torch.tensor([output]))[1] == pytest.approx([0, 0.25, 1])

@@ -109,6 +109,11 @@ class ArmBuilder:
                 if then and _may_stand_for(then, today):
                     self.datasets.note_once("Keeping the stored runs' draw of the cases.")
                     return then
+                if then and len(then.split("test")) == len(today.split("test")):
+                    self.datasets.note_once(
+                        "The stored runs' draw puts a subject on two sides of a split, so they "
+                        "are not reused. If those are not subjects, add data.subject=none."
+                    )
         return today
 
     def _with_budget(self, composed: Composed) -> Composed:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from workbench.messages import UserError
+from workbench.store.attempts import CHECKPOINT_FILE
 from workbench.trainers.contract import Task
 from workbench.trainers.history import History, read_history
 
@@ -64,8 +65,15 @@ def _follow(guard: subprocess.Popen[bytes], task: Task, path: Path) -> int:
         with suppress(UserError, OSError):  # not begun, or caught in mid-write
             if path.read_bytes().endswith(b"\n") and len(new := read_history(path)) > len(rows):
                 rows = new
+                _mark_progress(task.work / CHECKPOINT_FILE, int(rows[-1]["step"]))
         last = rows[-1] if rows else {}
         task.report(int(last.get("step", 0)), None, last.get("loss"), rows)
+
+
+def _mark_progress(marker: Path, step: int) -> None:
+    """A run is started again for as long as each start gets further than those before."""
+    if not marker.exists() or step > int(marker.read_text() or 0):
+        marker.write_text(str(step))
 
 
 def _failure(status: int, log: Path) -> Exception:

@@ -156,7 +156,8 @@ class Fit:
                 Windows(side, [*range(0, length - side, max(side // 2, 1)), length - side])
                 for length, side in zip(image.shape[:-1], patch, strict=True)
             ]
-            output = through_windows(self._forward, image, windows, "gaussian", 2**18)
+            zeros = image.new_zeros(image.shape[-1])
+            output = through_windows(self._forward, image, zeros, windows, "gaussian", 2**18)
             yield case, output[:, *map(slice, shape)]
 
     def _forward(self, windows: Tensor) -> Tensor:

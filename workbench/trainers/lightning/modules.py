@@ -11,6 +11,8 @@ from torch import Tensor
 
 from workbench.messages import UserError
 
+ROUNDING = 1e-3
+
 
 def lightning_of(module: object) -> Any:
     """Lightning comes as two packages, and neither's Trainer takes the other's classes."""
@@ -75,7 +77,9 @@ def class_planes(output: Tensor) -> np.ndarray:
     output = output.float()
     if not output.isfinite().all():
         raise UserError("Diverged: the module predicts NaN or infinite values.")
-    are_shares = bool(output.min() >= 0 and output.max() <= 1)
+    # Blending windows may round a certain pixel to just over 1.
+    if are_shares := bool(output.min() >= 0 and output.max() <= 1 + ROUNDING):
+        output = output.clamp(max=1)
     if len(output) == 1:
         share = output if are_shares else output.sigmoid()
         return torch.cat([1 - share, share]).cpu().numpy()
