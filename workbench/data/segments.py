@@ -2,10 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
 
 from workbench.data.decoding import DecodedCase, relabelled
-from workbench.data.labels import Labels
+from workbench.data.labels import Labels, name_key
 from workbench.messages import UserError, some
 
 Overlap = tuple[int, ...]  # the labels of the structures that share a pixel
@@ -19,7 +18,7 @@ def number_segments(
     One that only test masks hold gets a label too, so that their structures are scored whole.
     """
     names, left_out = _structures(decoded, declared)
-    labels = {_plain(name): label for label, name in names.items()}
+    labels = {name_key(name): label for label, name in names.items()}
     overlaps = [_overlaps(case, labels) for case in decoded]
     held: dict[bool, set[Overlap]] = {False: set(), True: set()}
     for case, found in zip(decoded, overlaps, strict=True):
@@ -57,18 +56,11 @@ def _absences(decoded: Sequence[DecodedCase], names: dict[int, str]) -> list[str
     lacking = [
         f"{name} in {case.files.name}"
         for case in decoded
-        for drawn in [set(map(_plain, case.mask.segments or ()))]
+        for drawn in [set(map(name_key, case.mask.segments or ()))]
         for name in names.values()
-        if _plain(name) not in drawn
+        if name_key(name) not in drawn
     ]
     return [f"With no file or segment, these count as absent: {some(lacking)}."] * bool(lacking)
-
-
-@cache
-def _plain(name: str) -> str:
-    from workbench.formats.tables import folded
-
-    return folded(name.replace("_", " "))
 
 
 def _structures(decoded: Sequence[DecodedCase], declared: Labels) -> tuple[dict[int, str], str]:
@@ -85,16 +77,16 @@ def _structures(decoded: Sequence[DecodedCase], declared: Labels) -> tuple[dict[
         )
     pool = [case for case in decoded if case.files.split != "test"]
     spellings = sorted({name for case in pool for name in case.mask.segments or ()})
-    found = {_plain(name): name for name in spellings}
+    found = {name_key(name): name for name in spellings}
     names = declared.names or {n: found[key] for n, key in enumerate(sorted(found), 1)}
-    chosen = set(map(_plain, names.values()))
+    chosen = set(map(name_key, names.values()))
     if chosen.isdisjoint(found):
         raise UserError(
             f"The training masks hold the segments {some(found.values(), 12) or '(none)'}. "
             "Name some of those in data.structures, or leave it out."
         )
     for case in decoded:
-        strays = [name for name in case.mask.segments or () if _plain(name) not in chosen]
+        strays = [name for name in case.mask.segments or () if name_key(name) not in chosen]
         if strays and not declared.names:
             raise UserError(
                 f"{case.files.mask}: a test mask holds {some(strays)}, unlike any training or "
@@ -108,6 +100,6 @@ def _overlaps(case: DecodedCase, labels: dict[str, int]) -> dict[int, Overlap]:
     found = defaultdict(set)
     for name, values in (case.mask.segments or {}).items():
         for value in values:
-            if _plain(name) in labels and value in case.mask.present:
-                found[value].add(labels[_plain(name)])
+            if name_key(name) in labels and value in case.mask.present:
+                found[value].add(labels[name_key(name)])
     return {value: tuple(sorted(each)) for value, each in found.items()}
