@@ -13,7 +13,7 @@ from datetime import UTC, datetime, timedelta
 import nibabel
 import numpy as np
 import pytest
-from mask_files import dice, disc, refusal, save, save_volume
+from mask_files import dice, disc, refusal, save, save_volume, score
 from PIL import Image
 from support import cli
 
@@ -315,3 +315,22 @@ def test_init_refuses_what_would_fail_later(contest, tmp_path):
     (tmp_path / "truth/scan_a.nii.gz").write_bytes(b"broken")
     assert "scan_a" in again(tmp_path / "new") and not (tmp_path / "new").exists()
     assert "not a challenge" in refusal(cli("challenge", "board", tmp_path))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ("--labels", "whole=1+2,spleen=2"),
+        ("--labels", "1=liver", "--ignore", "2"),
+        ("--labels", "0=around,1=liver,2=background"),
+    ],
+)
+def test_regions_ignored_pixels_and_backgrounds_score_as_in_score(tmp_path, options):
+    truth, entry = masks(tmp_path / "truth"), masks(tmp_path / "entry", 3, "ab")
+    if "--ignore" in options:
+        for case in "ab":
+            save_volume(entry / f"scan_{case}.nii.gz", np.roll(organs() % 2, 4, axis=1), AFFINE)
+    folder = init(tmp_path / "contest", truth, "--metrics", "dice", *options)
+    found = submit(folder, entry, "A", "--format", "csv").frame.set_index("structure")["dice"]
+    wanted = score(truth, entry, "--only-predicted", *options).frame.groupby("structure")["value"]
+    assert found.to_dict() == pytest.approx((wanted.sum() / 3).to_dict())  # one case is missed

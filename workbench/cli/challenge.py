@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
@@ -13,7 +13,7 @@ from workbench.cli.leaderboard import (
     TieOption,
 )
 from workbench.cli.options import Format
-from workbench.cli.score import AnnotatorOption, JobsOption, LabelsOption, read_labels
+from workbench.cli.score import AnnotatorOption, JobsOption, LabelsOption
 from workbench.messages import UserError, count, note
 
 METRICS = "dice,iou,precision,recall,avg_hausdorff,hd,hd95,assd,nsd"
@@ -24,6 +24,10 @@ Participant = Annotated[str, Option(metavar="NAME", help="Letter case and spacin
 BOARD = "public/index.html"
 
 command = Typer(no_args_is_help=True)
+
+
+def _limit(what: str) -> Any:
+    return Option(metavar="N", min=1, help=f"A program's limit for a case. {what}")
 
 
 @command.callback()
@@ -50,22 +54,53 @@ def init(
     tie: TieOption = None,
     cutoff: CutoffOption = None,
     rules: RulesOption = RuleSet.standard,
+    ignore: Annotated[
+        int | None, Option(metavar="VALUE", help="A reference's value whose pixels do not count.")
+    ] = None,
+    images: Annotated[
+        Path | None, Option(metavar="DIR", help="The hidden images, on which programs are run.")
+    ] = None,
+    examples: Annotated[
+        Path | None, Option(metavar="DIR", help="Public images, on which programs are checked.")
+    ] = None,
+    max_seconds: Annotated[int | None, _limit("Time. Default: 600.")] = None,
+    max_memory: Annotated[int | None, _limit("Memory in MB. Default: 8000.")] = None,
+    max_processes: Annotated[int | None, _limit("Processes and threads. Default: 1024.")] = None,
+    max_output: Annotated[int | None, _limit("Output in MB. Default: 500.")] = None,
+    max_log: Annotated[int | None, _limit("Log in MB. Default: 1.")] = None,
+    gpu: Annotated[bool, Option("--gpu", help="Give programs the NVIDIA cards.")] = False,
 ) -> None:
     """Make an organiser's folder.
 
     \b
     Example:
       workbench challenge init organs --references labels --labels 1=liver,2=spleen
+      workbench challenge init organs --references labels --images scans --examples public_scans
     """
-    from workbench.challenges.hosting.folder import create_challenge
+    from workbench.challenges.hosting.folder import ProgramTerms, create_challenge
     from workbench.challenges.leaderboard.means import Rules
+    from workbench.challenges.programs.limits import Limits
+    from workbench.data.labels import declare_labels
     from workbench.metrics.catalogue import parse_metrics
 
+    limits = {"seconds": max_seconds, "memory_mb": max_memory, "processes": max_processes}
+    limits |= {"output_mb": max_output, "log_mb": max_log, "gpu": gpu}
+    limits = {key: value for key, value in limits.items() if value}
+    if (limits or examples) and not images:
+        raise UserError("Examples, limits and --gpu are for programs, which need --images DIR.")
+    programs = ProgramTerms(images, examples, Limits.checked(limits)) if images else None
     chosen = parse_metrics(metrics)
     agreed = Rules.of(chosen[0].name, chosen[0].direction, tie, cutoff, rules.value)
     title = title or folder.resolve().name
     made, cases = create_challenge(
-        folder, references, title, chosen, read_labels(labels), agreed, annotator
+        folder,
+        references,
+        title,
+        chosen,
+        declare_labels(labels, ignore),
+        agreed,
+        annotator,
+        programs,
     )
     note(f"Made {folder}, with {count(cases, 'case')}. Keep {made.private} to yourself.")
 
@@ -73,20 +108,32 @@ def init(
 @command.command()
 def submit(
     folder: Folder,
-    submission: Annotated[Path, Argument(metavar="SUBMISSION", help="A folder or zip of masks.")],
+    submission: Annotated[
+        Path | None, Argument(metavar="[MASKS]", help="A folder or zip of masks.")
+    ] = None,
+    program: Annotated[
+        Path | None,
+        Option(metavar="FOLDER_OR_IMAGE", help="A folder or zip with `run`, or a container image."),
+    ] = None,
     participant: Annotated[
         str | None, Option(metavar="NAME", help="Letter case and spacing do not count.")
     ] = None,
-    check: Annotated[bool, Option("--check", help="Only check the format.")] = False,
+    check: Annotated[
+        bool, Option("--check", help="Only check the masks, or run the program on the examples.")
+    ] = False,
     jobs: JobsOption = None,
     format: options.FormatOption = Format.table,
 ) -> None:
-    """Check and score a participant's predictions, once a week.
+    """Score a participant's masks or program, once a week.
 
     \b
     Example:
       workbench challenge submit organs entry.zip --participant 'Team A'
+      workbench challenge submit organs --program image.tar --participant 'Team B'
+      workbench challenge submit organs --program image.tar --check
     """
+    if not (given := submission or program) or (submission and program):
+        raise UserError("Give either a folder or zip of masks, or --program FOLDER_OR_IMAGE.")
     if participant is None and not check:
         raise UserError("A submission needs its participant. Add --participant NAME, or --check.")
 
@@ -94,14 +141,37 @@ def submit(
     from workbench.challenges.hosting.folder import Challenge
 
     hosted = Challenge.open(folder)
-    if check or participant is None:
-        with checking.checked_cases(hosted, submission, jobs):
-            print(f"{submission} passes the format check.")
-        return
-    entry = entries.submit(hosted, participant, submission, jobs)
-    page, means = pages.write_feedback(hosted, entry)
-    options.show(means, format)
-    note(f"The entry is private. Its feedback page is {page}")
+    if check and program:
+        _check_program(folder, program, jobs)
+    elif check or participant is None:
+        with checking.checked_cases(hosted, given, jobs):
+            print(f"{given} passes the format check.")
+    else:
+        entry = entries.submit(hosted, participant, given, jobs, is_program=bool(program))
+        page, means = pages.write_feedback(hosted, entry)
+        options.show(means, format)
+        note(f"The entry is private. Its feedback page is {page}")
+        if program:
+            runs = entries.runs_folder(hosted, participant, entry.number)
+            note(f"Its logs and times are for the organiser alone, in {runs}")
+
+
+def _check_program(folder: Path, program: Path, jobs: int | None) -> None:
+    from workbench.challenges.hosting.folder import Challenge
+    from workbench.challenges.hosting.running import run_examples
+    from workbench.tables.escaping import one_line
+
+    runs = run_examples(Challenge.open(folder), program, jobs)
+    for run, log in runs:
+        used = f"{run.seconds:.1f} s and {run.peak_memory_mb:,.0f} MB"
+        print(one_line(f"{run.case}: {run.failure or 'passed'}, in {used}. {run.cause}").strip())
+        for line in log.splitlines():
+            print(f"  | {one_line(line)}")
+    if failed := sum(bool(run.failure) for run, _ in runs):
+        raise UserError(
+            f"{program} fails on {failed} of {count(len(runs), 'example')}, which costs no attempt."
+        )
+    print(f"{program} passes on {count(len(runs), 'example')}.")
 
 
 @command.command()
@@ -152,3 +222,33 @@ def board(
     options.check_page(out)
     published = write_board(Challenge.open(folder), out, ranking.value)
     note(f"Wrote {out}, with {count(published, 'participant')}.")
+
+
+@command.command()
+def pack(
+    store: options.StorePath,
+    arm: Annotated[str, Argument(metavar="ARM", help="A trained arm, such as loss=focal.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The program's folder.")] = Path("program"),
+    seed: Annotated[
+        int | None, Option(metavar="N", help="Whose weights. Default: the lowest seed's.")
+    ] = None,
+    fold: Annotated[
+        str | None, Option(metavar="NAME", help="One fold's weights. Default: the mean of all.")
+    ] = None,
+    config_dir: Annotated[
+        Path | None, Option(metavar="DIR", help="Where your own model's code lies.")
+    ] = None,
+) -> None:
+    """Turn a trained arm into a program that can enter a challenge.
+
+    \b
+    Example:
+      workbench challenge pack records/organs loss=cce_dice --out baseline
+    """
+    from workbench.challenges.programs import packing
+    from workbench.store.store import Store
+    from workbench.sweep.entry import find_user_code
+
+    find_user_code(config_dir)
+    runs = packing.pack(Store(store), arm, out, seed, fold)
+    note(f"Packed {count(runs, 'run')} into {out}, for `workbench challenge submit --program`.")

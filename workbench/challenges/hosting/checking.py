@@ -44,9 +44,7 @@ def checked_cases(
     challenge: Challenge, submission: Path, jobs: int | None = None
 ) -> Iterator[list[FilePair]]:
     """Yield the cases to score, or refuse with the faults that were found."""
-    private, given = challenge.private.resolve(), submission.resolve()
-    if given.is_relative_to(private) or private.is_relative_to(given):
-        raise UserError(f"{submission} overlaps the challenge's own files. Keep it elsewhere.")
+    refuse_overlap(challenge, submission)
     with private_copy(submission) as folder:
         try:
             cases = _check(challenge, mask_files(folder), jobs)
@@ -60,11 +58,29 @@ def checked_cases(
         yield cases
 
 
+def refuse_overlap(challenge: Challenge, submission: Path) -> None:
+    private, given = challenge.private.resolve(), submission.resolve()
+    if given.is_relative_to(private) or private.is_relative_to(given):
+        raise UserError(f"{submission} overlaps the challenge's own files. Keep it elsewhere.")
+
+
+def require_formats(files: Sequence[Path]) -> None:
+    if wrong := [f for f in files if f.is_symlink() or extension(f) not in (*NIFTI, *PICTURES)]:
+        raise UserError(f"{some(wrong)}: masks are taken only as NIfTI, PNG, TIFF, GIF or BMP.")
+
+
+def check_mask(reference: Raster, file: Path, labels: Labels | None) -> bool:
+    """Returns whether it marks anything."""
+    try:
+        return _draws_something(reference, file, labels)
+    except UserError as error:
+        raise UserError(f"{file} {error}.") from error
+
+
 def _check(challenge: Challenge, files: Sequence[Path], jobs: int | None) -> list[FilePair]:
     if not files:
         raise UserError("It holds no masks. Submit NIfTI or PNG files.")
-    if wrong := [f for f in files if f.is_symlink() or extension(f) not in (*NIFTI, *PICTURES)]:
-        raise UserError(f"{some(wrong)}: masks are taken only as NIfTI, PNG, TIFF, GIF or BMP.")
+    require_formats(files)
     labels = challenge.labels
     cases, grids = (_label_maps if labels else _structure_masks)(challenge.references, files)
     if unknown := [file for file in files if file not in grids]:
@@ -73,9 +89,9 @@ def _check(challenge: Challenge, files: Sequence[Path], jobs: int | None) -> lis
     def examine(file: Path) -> str | bool:
         reference = read_raster(grids[file])
         try:
-            return _draws_something(reference, file, labels)
+            return check_mask(reference, file, labels)
         except UserError as error:
-            return f"{file} {error}."
+            return str(error)
 
     findings = map_cases(examine, files, jobs)
     if faults := [each for each in findings if isinstance(each, str)]:
@@ -117,10 +133,14 @@ def _draws_something(reference: Raster, file: Path, labels: Labels | None) -> bo
         raise UserError("holds fractions. Submit whole labels, not probabilities")
     stored = present_values(values)
     if labels and not labels.binary:
-        if strays := [value for value in stored if value not in labels.names]:
-            known = some((f"{value} ({name})" for value, name in labels.names.items()), 30)
-            raise UserError(f"holds the values {some(strays)}. Use only 0 and {known}")
-    elif len(stored) > 1 or min(stored, default=1) < 0 or (labels and set(stored) - WHITES):
+        ground = labels.background
+        named = {0 if value == ground else value: name for value, name in labels.names.items()}
+        held = set(stored) if values.all() else {0, *stored}
+        if strays := sorted(held - {ground, *named}):
+            known = some((f"{value} ({name})" for value, name in named.items()), 30)
+            raise UserError(f"holds the values {some(strays)}. Use only {ground} and {known}")
+        return held != {ground}
+    if len(stored) > 1 or min(stored, default=1) < 0 or (labels and set(stored) - WHITES):
         raise UserError(f"holds the values {some(stored)}. Use only 0 and 1")
     return bool(stored)
 

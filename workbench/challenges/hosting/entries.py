@@ -1,6 +1,8 @@
 """Submitting and publishing. The records alone say who submitted when."""
 
+import shutil
 import unicodedata
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -9,7 +11,7 @@ from filelock import FileLock
 
 from workbench.challenges.hosting.checking import checked_cases
 from workbench.challenges.hosting.folder import Challenge
-from workbench.data.labels import Labels
+from workbench.challenges.hosting.running import PROGRESS, run_hidden
 from workbench.files import read_json, value_digest, write_json
 from workbench.messages import UserError, some
 from workbench.scoring.from_files import Destination, record_files
@@ -67,8 +69,22 @@ def entries_of(challenge: Challenge, name: str) -> list[Entry]:
     return [entry for entry in all_entries(challenge) if identity(entry.participant) == wanted]
 
 
-def submit(challenge: Challenge, name: str, submission: Path, jobs: int | None = None) -> Entry:
-    """Check and score. The attempt is spent at the moment when the record appears."""
+def runs_folder(challenge: Challenge, name: str, number: int) -> Path:
+    """Where a program's logs and times are kept."""
+    return challenge.private / "runs" / f"{identity(name)[:8]}-{number}"
+
+
+def submit(
+    challenge: Challenge,
+    name: str,
+    submission: Path,
+    jobs: int | None = None,
+    is_program: bool = False,
+) -> Entry:
+    """Check or run, and score. The attempt is spent at the moment when the record appears.
+
+    A program spends it however many cases fail, or its failures could tell of the images for free.
+    """
     with FileLock(challenge.private / "locks" / identity(name)):
         earlier = entries_of(challenge, name)
         if earlier and datetime.now(UTC) < earlier[-1].scored + WEEK:
@@ -79,13 +95,20 @@ def submit(challenge: Challenge, name: str, submission: Path, jobs: int | None =
         participant = earlier[0].participant if earlier else tidy_name(name)
         number = max((entry.number for entry in earlier), default=0) + 1
         place = Destination(challenge.records, f"{participant} #{number}", deterministic=True)
-        labels = challenge.labels
-        options = ScoreOptions(challenge.metrics, Labels(labels.names if labels else {}), jobs=jobs)
-        with checked_cases(challenge, submission, jobs) as cases:
+        options = ScoreOptions(challenge.metrics, challenge.declared, jobs=jobs)
+        runs = runs_folder(challenge, name, number)
+        with (
+            nullcontext(run_hidden(challenge, submission, runs, jobs))
+            if is_program
+            else checked_cases(challenge, submission, jobs)
+        ) as cases:
+            if not is_program:  # those of an entry that was removed, or never finished
+                shutil.rmtree(runs, ignore_errors=True)
             try:
                 (run,), _ = record_files(cases, options, place)
             except UserError as error:
                 raise challenge.failure(submission, error) from error
+        shutil.rmtree(runs / PROGRESS, ignore_errors=True)
     return Entry(participant, number, Arm(run.info.arm, [run]))
 
 

@@ -2,14 +2,17 @@
 
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field
 
+from workbench.challenges.hosting.images import copy_examples, copy_hidden_images
 from workbench.challenges.leaderboard.means import Rules
+from workbench.challenges.programs.limits import Limits
+from workbench.challenges.programs.mounts import refuse_visible
 from workbench.data.labels import Labels
 from workbench.data.pairing import list_files, name_files
 from workbench.files import read_json, write_json
@@ -38,6 +41,19 @@ class Terms(Settings):
     tie: Annotated[Number, Field(ge=0)]
     cutoff: Number | None
     rules: Literal["standard", "anatomy3"] = "standard"
+    regions: dict[str, tuple[int, ...]] = Field(default_factory=dict)
+    ignore: tuple[int, ...] = ()
+    background: int = 0
+    limits: Limits = Field(default_factory=Limits)  # of a program, for each case
+
+
+@dataclass(frozen=True)
+class ProgramTerms:
+    """What a challenge needs to run programs."""
+
+    images: Path
+    examples: Path | None
+    limits: Limits
 
 
 @dataclass(frozen=True)
@@ -66,6 +82,14 @@ class Challenge:
         return self.private / "references"
 
     @property
+    def images(self) -> Path:
+        return self.private / "images"
+
+    @property
+    def examples(self) -> Path:
+        return self.path / "examples"
+
+    @property
     def records(self) -> Path:
         return self.private / "records"
 
@@ -81,13 +105,18 @@ class Challenge:
 
     @property
     def labels(self) -> Labels | None:
-        return Labels(self.terms.labels, self.terms.binary) if self.terms.labels else None
+        return replace(self.declared, binary=self.terms.binary) if self.terms.labels else None
+
+    @property
+    def declared(self) -> Labels:
+        terms = self.terms
+        return Labels(terms.labels, False, terms.regions, terms.ignore, terms.background)
 
     @property
     def cells(self) -> list[tuple[str, ...]]:
         """What can be entered: each structure, after its modality where files name one."""
         if self.labels:
-            return [(name,) for name in self.labels.names.values()]
+            return [(name,) for name in self.labels.structures.values()]
         files = structure_files(list_files(self.references)).values()
         return list(dict.fromkeys(file.cell for file in files))
 
@@ -110,19 +139,22 @@ def create_challenge(
     references: Path,
     title: str,
     metrics: Sequence[Metric],
-    names: Mapping[int, str],
+    labels: Labels,
     rules: Rules,
     annotator: str | None = None,
+    programs: ProgramTerms | None = None,
 ) -> tuple[Challenge, int]:
-    """Check and copy the references. Returns the challenge and its number of cases."""
+    """Check and copy the references and images. Returns the challenge and its number of cases."""
     if path.exists() and (path.is_file() or any(path.iterdir())):
         raise UserError(f"{path} already holds something. Give a new or empty folder.")
     if metrics[0].formula.missed == "undefined":
         raise UserError(f"{metrics[0]} has no value on a missed case. Put another metric first.")
     if soft := [metric for metric in metrics if metric.formula.needs_probabilities]:
         raise UserError(f"Entries are masks, and {soft[0]} needs probabilities. Leave it out.")
+    if programs:
+        refuse_visible(path, references, programs.images)
     cases = _reference_cases(references, annotator)
-    _, pair = score_cases(cases, ScoreOptions(parse_metrics("dice"), Labels(dict(names)))).cases[0]
+    _, pair = score_cases(cases, ScoreOptions(parse_metrics("dice"), labels)).cases[0]
     terms = Terms(
         title=title,
         metrics=[metric.name for metric in metrics],
@@ -131,6 +163,10 @@ def create_challenge(
         tie=rules.tie,
         cutoff=rules.cutoff,
         rules=rules.name,  # type: ignore[arg-type]
+        regions=labels.regions,
+        ignore=labels.ignore,
+        background=labels.background,
+        limits=programs.limits if programs else Limits(),
     )
     path.mkdir(parents=True, exist_ok=True)
     challenge = Challenge(path, terms)
@@ -142,8 +178,14 @@ def create_challenge(
         for case in cases:
             _copy_reference(case.reference, copies)
         create_store(private / challenge.records.name)
+        if programs:
+            copy_hidden_images(programs.images, copies, hidden := private / challenge.images.name)
+            if programs.examples:
+                copy_examples(programs.examples, hidden, Path(draft, "examples"))
+                Path(draft, "examples").rename(challenge.examples)
         private.rename(challenge.private)
-    write_json(path / TERMS_FILE, terms.model_dump(mode="json"))
+    unused = None if programs else {"limits"}
+    write_json(path / TERMS_FILE, terms.model_dump(mode="json", exclude=unused))
     return challenge, len({case.case for case in cases})
 
 

@@ -8,15 +8,16 @@ from pathlib import Path
 import pandas as pd
 
 from workbench.analysis.panel import FALSE_ALARMS
-from workbench.challenges.hosting.entries import Entry, identity, published_entries
+from workbench.challenges.hosting.entries import Entry, identity, published_entries, runs_folder
 from workbench.challenges.hosting.folder import Challenge
+from workbench.challenges.hosting.running import read_runs
 from workbench.challenges.leaderboard.board import rank_entries
 from workbench.challenges.leaderboard.cell_scores import CellScores, missed_value
 from workbench.challenges.leaderboard.cell_tables import number, share
 from workbench.challenges.leaderboard.entries import Entries
 from workbench.challenges.leaderboard.means import cell_name, find_distance
 from workbench.files import replacing
-from workbench.messages import count, some
+from workbench.messages import count, duration, some
 from workbench.report.page.rendering import BETTER, metric_meaning, render, with_one_name
 from workbench.store.layout import safe_name
 from workbench.store.store import Store
@@ -30,6 +31,7 @@ def write_feedback(challenge: Challenge, entry: Entry) -> tuple[Path, Table]:
     entries, scores = _scores(challenge, [entry])
     means = _own_means(challenge, entries, scores)
     means.title = f"Means of {entry.participant}, entry {entry.number}"
+    means.notes += _failures(challenge, entry)
     lead = (
         f"Feedback for {entry.participant} on entry {entry.number}, scored on "
         f"{entry.scored:%Y-%m-%d}. It stays off the board unless you ask the organiser to publish "
@@ -59,6 +61,9 @@ def write_board(challenge: Challenge, path: Path, ranking: str = "mean-then-rank
     dates = {entry.participant: f"{entry.scored:%Y-%m-%d}" for entry in published}
     overall = tables.pop("ranking")
     overall.columns.append(Column("scored", "scored", lambda row: dates[row["participant"]]))
+    if any((times := {e.participant: _time(challenge, e) for e in published}).values()):
+        overall.columns.append(Column("time", "time a case", lambda r: times[r["participant"]]))
+        overall.notes.append("time a case: a program's mean, with its start. It is not ranked.")
     margins = tables.pop("margins", None)
     pair = " ".join(["{}"] * len(entries.keys)) + ": {} against {}"
     sections: Sections = {
@@ -75,6 +80,21 @@ def write_board(challenge: Challenge, path: Path, ranking: str = "mean-then-rank
     )
     _write(path, challenge, "Leaderboard", lead, sections, "board")
     return len(published)
+
+
+def _failures(challenge: Challenge, entry: Entry) -> list[str]:
+    """Kinds and counts alone: a program could spell hidden pixels in anything finer."""
+    runs = read_runs(runs_folder(challenge, entry.participant, entry.number))
+    kinds = {} if runs is None else runs["failure"].value_counts().to_dict()
+    return [f"Counted as missed: {count(n, 'case')} {kind}." for kind, n in kinds.items()]
+
+
+def _time(challenge: Challenge, entry: Entry) -> str:
+    """One coarse number, since a program chooses how long it takes."""
+    if (runs := read_runs(runs_folder(challenge, entry.participant, entry.number))) is None:
+        return ""
+    seconds = runs["seconds"].mean()
+    return "under 1 s" if seconds < 1 else duration(seconds)
 
 
 def _scores(challenge: Challenge, chosen: Sequence[Entry]) -> tuple[Entries, list[CellScores]]:
