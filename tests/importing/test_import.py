@@ -301,6 +301,11 @@ def test_the_first_version_gives_the_same_rows_as_the_second(tmp_path):
     pd.testing.assert_frame_equal(Store(tmp_path / "1").scores(), Store(tmp_path / "2").scores())
 
 
+def test_a_stray_pixel_on_empty_references_is_no_collapse(store, bring):
+    bring("case,dice,tp,fp,fn\na,,0,1,0\nb,,0,0,0\n", "--arm", "x")
+    assert not Store(store).arm("x").runs[0].info.collapsed
+
+
 def test_collapse_is_seen(tmp_path, store, bring):
     bring("arm,case,dice\nblank,a,0\nblank,b,0.001\nweak,a,0\nweak,b,0.2\n")
     flooding = summary(tmp_path / "s.json", {"a": {"1": (900, 9000, 0)}})

@@ -1,11 +1,14 @@
 """Columns of names as categoricals, so that a cell costs a byte or two."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api.types import union_categoricals
+
+from workbench.formats.tables import CELLS_AT_ONCE
 
 
 def categorical(column: pd.Series) -> pd.Series:
@@ -34,6 +37,21 @@ def mapped(column: pd.Series, change: Callable[[Any], object]) -> pd.Series:
 def where(column: pd.Series, test: Callable[[Any], object]) -> np.ndarray:
     names = categorical(column).cat
     return np.array([*map(bool, map(test, names.categories)), False])[names.codes]
+
+
+def pieces(length: int, width: int = 1) -> Iterator[slice]:
+    """So many rows at a time that no temporary is as large as the table."""
+    step = 1 + CELLS_AT_ONCE // width
+    return (slice(start, start + step) for start in range(0, length, step))
+
+
+def interleaved(columns: Sequence[pd.Series]) -> pd.arrays.ArrowExtensionArray:
+    """The first cell of each column of text, then the second of each, and so on."""
+    texts, chunks = [pa.chunked_array(pa.array(each, pa.string())) for each in columns], []
+    for rows in pieces(len(columns[0]), len(columns)):
+        piece = pa.concat_arrays([chunk for each in texts for chunk in each[rows].chunks])
+        chunks.append(piece.take(np.arange(len(piece)).reshape(len(columns), -1).T.ravel()))
+    return pd.arrays.ArrowExtensionArray(pa.chunked_array(chunks, pa.string()))
 
 
 def stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:

@@ -15,7 +15,14 @@ from workbench.files import parse_json
 from workbench.formats.extensions import extension
 from workbench.formats.tables import find_name, folded, read_cells, refuse_unreadable, respell
 from workbench.importing import numbers
-from workbench.importing.columns import categorical, constant, mapped, stacked, where
+from workbench.importing.columns import (
+    categorical,
+    constant,
+    from_codes,
+    interleaved,
+    mapped,
+    where,
+)
 from workbench.importing.nnunet import case_of, read_summary
 from workbench.importing.summary_rows import NO_BACKGROUND, background_question, is_summary
 from workbench.messages import UserError, note, some
@@ -149,14 +156,13 @@ def _by_structure(table: pd.DataFrame, headings: Headings, path: Path) -> pd.Dat
             return table[heading]
         return pd.Series("" if column in COUNTS else NOT_SCORED, table.index, table[taken[0]].dtype)
 
-    parts = [
-        shared.assign(
-            structure=constant(name, table.index),
-            **{column: cells(headings[name].get(column), column) for column in columns},
-        )
-        for name in structures
-    ]
-    return stacked(parts).sort_index(kind="stable")
+    size = len(structures)
+    rows = {name: shared[name].array.repeat(size) for name in shared}
+    places = np.arange(size, dtype=np.min_scalar_type(-size))
+    rows["structure"] = from_codes(np.tile(places, len(table)), structures)
+    for column in columns:
+        rows[column] = interleaved([cells(headings[s].get(column), column) for s in structures])
+    return pd.DataFrame(rows, table.index.repeat(size), copy=False)
 
 
 def _metrics_by_structure(table: pd.DataFrame, options: TableOptions) -> Headings:

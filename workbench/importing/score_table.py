@@ -14,7 +14,7 @@ import pyarrow as pa
 from workbench.data.subjects import NO_SUBJECT, case_attributes
 from workbench.formats.tables import MISSING, folded, one_spelling, read_splits
 from workbench.importing import numbers
-from workbench.importing.columns import categorical, constant, from_codes, mapped, where
+from workbench.importing.columns import categorical, constant, from_codes, mapped, pieces, where
 from workbench.importing.layouts import (
     COUNTS,
     FRACTIONS,
@@ -100,7 +100,10 @@ def read_scores(path: Path, given: Mapping[str, str], options: TableOptions) -> 
     rows = _with_given(table.drop(columns=columns), path, given, options.into)
     rows = _with_attributes(_checked(rows, path), path, options)
     table = table[columns]
-    scores = _with_statuses(_with_scores(rows, table, path, options), options)
+    scores = _with_scores(rows, table, path, options)
+    del table  # the text is the largest part
+    pa.default_memory_pool().release_unused()
+    scores = _with_statuses(scores, options)
     _refuse_perfect_misses(scores)
     if "reference" not in rows or pd.isna(rows["reference"].iloc[-1]):
         alike = scores.metric_codes[:, -1] == scores.metric_codes[-1, -1]
@@ -209,7 +212,8 @@ def _with_scores(
         codes[:, place] = np.array(places, codes.dtype)[heading.cat.codes]
         if (lacking := (column == NOT_SCORED).to_numpy(bool)).any():
             codes[lacking, place], column = -1, column.mask(lacking, "")
-        values[:, place] = numbers.read_numbers(column, path, marks)
+        for piece in pieces(len(column)):
+            values[piece, place] = numbers.read_numbers(column.iloc[piece], path, marks)
         for each in (h for h in percent if "metric" in rows or h == name):
             bare = where(heading, each.__eq__) & ~numbers.has_percent_sign(column)
             if names[each] in fractions and 0 < np.nanmax(values[bare, place], initial=0) <= 1:

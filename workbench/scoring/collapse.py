@@ -21,7 +21,8 @@ def is_collapsed(rows: pd.DataFrame, pixels: int | None = None) -> bool:
     counts = rows.loc[own, [*places, *columns]].drop_duplicates(places)[columns]
     tp, fp, fn = counts.sum()
     flooded = pixels and pixels - (tp + fp) < (pixels - (tp + fn)) / 10
-    return bool(2 * tp < NO_OVERLAP * (2 * tp + fp + fn) or flooded)
+    beside = counts["fp"][counts["tp"] + counts["fn"] > 0].sum()  # empty references have no Dice
+    return bool(2 * tp < NO_OVERLAP * (2 * tp + beside + fn) or flooded)
 
 
 def ended_collapsed(val_dice: Iterable[float]) -> bool:
