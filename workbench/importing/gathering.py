@@ -1,6 +1,7 @@
 """The files of one import, sorted into runs."""
 
 import hashlib
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -159,10 +160,11 @@ def _groups(keys: pd.DataFrame) -> Iterator[tuple[pd.Series, np.ndarray]]:
 
 def _numbered(keys: pd.DataFrame) -> np.ndarray:
     """One number for each combination of names."""
-    numbers = np.zeros(len(keys), np.int64)
-    for name in keys:
-        numbers *= len(keys[name].cat.categories) + 1  # a missing name has the code -1
-        numbers += keys[name].cat.codes.to_numpy()
+    sizes = [len(keys[name].cat.categories) + 1 for name in keys]  # a missing name has the code -1
+    numbers = np.zeros(len(keys), np.min_scalar_type(-1 - math.prod(sizes)))
+    for name, size in zip(keys, sizes, strict=True):
+        numbers *= size
+        numbers += keys[name].array.codes
     return numbers
 
 

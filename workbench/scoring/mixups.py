@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -65,9 +65,10 @@ def _slips(worst: Found, partners: Sequence[Found], read: Read) -> Iterator[tupl
     marked = worst.marks(truth.values)
     if truth.ignored is not None:
         marked, drawn = marked & ~truth.ignored, drawn * ~truth.ignored
-    places = np.flatnonzero(marked.ravel(order := "F" if marked.flags.f_contiguous else "C"))
+    order: Literal["C", "F"] = "F" if marked.flags.f_contiguous else "C"
+    places = np.flatnonzero(marked.ravel(order))
     step = len(places) // MOST_POINTS + 1
-    points = np.unravel_index(places[::step], marked.shape, order)  # type: ignore[arg-type]
+    points = np.unravel_index(places[::step], marked.shape, order)
 
     def dice(hits: np.ndarray, size: int) -> float:
         return min(2 * hits.mean() * len(places) / (len(places) + size), 1)
