@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator, Mapping
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -94,7 +95,7 @@ class Fit:
             if isinstance(each, lightning.callbacks.ModelCheckpoint):
                 each.dirpath = str(task.work.absolute() / "work")
         # One process, also within a SLURM job, which Lightning would otherwise try to manage.
-        alone = lightning.plugins.environments.LightningEnvironment()
+        alone = import_module(f"{lightning.__name__}.plugins.environments").LightningEnvironment()
         self.trainer = lightning.Trainer(
             **{"enable_checkpointing": keeps, "plugins": [alone], **options},
             callbacks=[*callbacks, self.progress],
