@@ -189,3 +189,10 @@ def test_an_undertrained_baseline_is_pointed_out(tmp_path, steps, dice, said):
     write(tmp_path, BASE, history={"step": steps, "val_dice": dice})
     notes = " ".join(compare(tmp_path).notes)
     assert said in notes if said else "undertrained" not in notes
+
+
+@pytest.mark.parametrize("budget", ["quick", "full"])
+def test_a_low_flat_curve_is_blamed_on_a_small_budget(tmp_path, budget):
+    history = {"step": [300, 600], "val_dice": [0.1, 0.1]}
+    write(tmp_path, BASE, settings={"budget": budget}, history=history)
+    assert ("undertrained" in " ".join(compare(tmp_path).notes)) == (budget == "quick")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.analysis.panel import ALL
-from workbench.analysis.runs import collapsed_runs, validations
+from workbench.analysis.runs import collapsed_runs, first_parts, validations
 from workbench.messages import count, some
 from workbench.stats.paired import LEVEL, STRICT_LEVEL
 from workbench.store.arms import Arm, unnamed_differences
@@ -35,7 +35,9 @@ def _undertrained(run: Run) -> str | None:
     if not len(at):
         return None
     steps, best = int(at.max()), dice.max()
-    if steps < FEW_STEPS and best < LOW_DICE:
+    # A decaying rate flattens every curve, so a small budget's low score is the only sign.
+    is_short = steps < FEW_STEPS or run.info.arm.settings.get("budget") in ("quick", "standard")
+    if is_short and best < LOW_DICE:
         return f"it stopped after {count(steps, 'step')}, at a validation Dice of {best:.2f}"
     # By interpolation, since a short history may have no validation near that step.
     earlier = np.interp(0.75 * steps, at, np.maximum.accumulate(dice))
@@ -50,7 +52,7 @@ def _training_cautions(arms: Sequence[Arm], names: Mapping[str, str]) -> list[st
     if 2 * len(found := list(filter(None, signs))) > len(signs):
         notes.append(
             f"{names[base.id]} looks undertrained: {found[0]}. The table says which arm is ahead "
-            "this early. Train longer to learn which ends ahead."
+            "this early. Train longer, as with a larger `budget`, to learn which ends ahead."
         )
     if capped := _listed(arms[bool(notes) :], names, still_improving):
         notes.append(f"Ran out of steps while still improving: {capped}.")
@@ -59,7 +61,7 @@ def _training_cautions(arms: Sequence[Arm], names: Mapping[str, str]) -> list[st
 
 def threshold_cautions(store: Store, arms: Sequence[Arm]) -> list[str]:
     names = store.names(arms)
-    read = {arm: [run.parts(store.info.evaluation)[0].info for run in arm.runs] for arm in arms}
+    read = {arm: [part.info for part in first_parts(arm, store.info.evaluation)] for arm in arms}
 
     def cuts(arm: Arm) -> list[float]:
         return sorted({each.threshold for each in read[arm] if each.threshold is not None})

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from workbench.analysis.runs import first_parts
 from workbench.messages import UserError, count, some
 from workbench.metrics.catalogue import DEFAULT_METRICS, find_metric, refuse_ambiguous
 from workbench.scoring.spacing import refuse_other_spacings
@@ -192,9 +193,9 @@ def _same_references(scores: pd.DataFrame) -> None:
 def _same_images(store: Store, arms: Sequence[Arm]) -> None:
     # A run's digest also covers its fold and its threshold, in which runs may differ.
     alike: dict[tuple[object, ...], dict[str, Arm]] = defaultdict(dict)
-    for arm in arms:
-        for run in arm.runs if arm.trainer else ():
-            read = run.parts(store.info.evaluation)[0].info
+    for arm in (arm for arm in arms if arm.trainer):
+        for run, part in zip(arm.runs, first_parts(arm, store.info.evaluation), strict=True):
+            read = part.info
             cut = "val" if read.threshold_on_val else read.threshold
             alike[cut, run.fold, run.fold and arm.info.data_digest][read.evaluation] = arm
     if len(sets := max(alike.values(), key=len, default={})) > 1:

@@ -15,10 +15,22 @@ from workbench.store.record import (
     SCORE_COLUMNS,
     SCORES_FILE,
     SOURCE_GRID,
+    Part,
     Run,
     read_parquet,
 )
 from workbench.store.store import Store
+
+
+@lru_cache(maxsize=256)
+def first_parts(arm: Arm, evaluation: str | None) -> list[Part]:
+    """Of each run, the part that first scored this set of cases."""
+    return [
+        Part(run.folder, run.info)
+        if run.info.evaluation == evaluation
+        else run.parts(evaluation)[0]
+        for run in arm.runs
+    ]
 
 
 def default_split(store: Store, arms: Sequence[Arm], chosen: str | None = None) -> str:
@@ -27,7 +39,7 @@ def default_split(store: Store, arms: Sequence[Arm], chosen: str | None = None) 
     def has_only_cv(arm: Arm) -> bool:
         if arm.trainer and not arm.folds:
             return False
-        parts = (run.parts(store.info.evaluation)[0] for run in arm.runs[:2])
+        parts = first_parts(arm, store.info.evaluation)[:2]
         columns = (read_parquet(part.folder / SCORES_FILE, ["split"])["split"] for part in parts)
         splits = {split for column in columns for split in column.unique().to_pylist()}
         return "cv" in splits and "test" not in splits

@@ -24,7 +24,7 @@ def at_common_budget(
     trained = [arm for arm in arms if arm.has_history]
     if not trained:
         return Table(pd.DataFrame(columns=["arm"]), title, notes=["No arm kept a history."])
-    history = store.history(arms).reset_index(drop=True)
+    history = store.history(arms, unfinished=False).reset_index(drop=True)
     # Each fold has its own validation cases, so a seed that lacks one would not compare.
     whole = [(names[arm.id], seed) for arm in arms for seed in arm.seeds]
     history = history[pd.MultiIndex.from_frame(history[["arm", "seed"]]).isin(whole)]
