@@ -154,6 +154,13 @@ def test_three_cases_need_the_t_of_two_degrees_of_freedom(tmp_path, t, expected)
     assert table.frame["q"][1] < 0.01 and table.cells()[2][-1] == expected
 
 
+def test_marking_all_of_a_few_empty_references_holds_up_a_verdict(tmp_path):
+    columns = {"status": ["ok"] * 6 + ["absent"] * 4, "tp": [8] * 6 + [0] * 4, "fn": 0}
+    for name, noise, marks in zip("ab", NOISE, (0, 900), strict=True):
+        write_arm(tmp_path, name, EASE + noise + marks / 9000, fp=marks, **columns)
+    assert compare(tmp_path).cells()[2][-1] == "unresolved (more false alarms)"
+
+
 def test_a_verdict_says_when_false_alarms_are_unknown(tmp_path):
     columns = dict.fromkeys(["tp", "fp", "fn"]) | {"status": ["ok"] * 9 + ["absent"]}
     for name, noise, shift in zip("ab", NOISE, (0, 0.05), strict=True):

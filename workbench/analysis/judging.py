@@ -139,7 +139,13 @@ def _with_alarms(called: str | None, alarms: Sequence[Row]) -> Row:
     sign = {"better": 1, "equivalent": 1, "worse": -1}.get(called or "", 0)
     opposed = [row for row in alarms if sign * row.get("difference", 0) > 0]
     proven = [row for row in opposed if row["verdict"] in ("better", "worse")]
-    pending = [row for row in opposed if row["verdict"] == "needs seeds" or row["q"] < LEVEL]
+    # By p, since adjusting this check for other arms would favour the arm. The sign test, which
+    # has a p and no interval, says that every case went the same way.
+    pending = [
+        row
+        for row in opposed
+        if row["verdict"] == "needs seeds" or row["p"] < (1 if np.isnan(row["low"]) else LEVEL)
+    ]
     if not (rows := proven or pending):
         return {}
     remark = f"{'more' if sign > 0 else 'fewer'} {rows[0]['metric'].replace('_', ' ')}"
