@@ -168,19 +168,6 @@ def _is_whole(text: str) -> bool:
     return bool(re.fullmatch(r"-?[0-9]{1,18}", text))
 
 
-def read_labels(text: str | None) -> dict[int, str]:
-    """Names alone, for a hosted challenge."""
-    from workbench.data.labels import declare_labels
-
-    labels = declare_labels(text)
-    if labels.regions or labels.ignore or labels.background:
-        raise UserError(
-            "A hosted challenge scores each label on its own, with 0 as the background and "
-            "nothing ignored. Name the labels so: --labels 1=liver,2=spleen."
-        )
-    return labels.names
-
-
 def _colours(text: str | None) -> dict[str, int]:
     entries = _entries(text)
     if not all(_is_whole(label) for _, label in entries) or len(dict(entries)) < len(entries):
