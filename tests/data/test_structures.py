@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import SimpleITK
 from data_sets import CASES, digests, load, names, photograph, refused, write_folder
-from mask_files import TRUTH, disc, save
+from mask_files import TRUTH, disc, save, save_volume
 
 from workbench.data.dataset import IGNORED
 
@@ -162,3 +162,14 @@ def test_slicers_segments_go_by_name_whatever_their_order(tmp_path, layered):
     dataset = load(tmp_path)
     for case in dataset.cases:
         assert_holds(dataset, case, **{name: each.T for name, each in drawn.items()})
+
+
+def test_a_cropped_mask_is_refused_where_its_padding_would_be_a_structure(tmp_path):
+    cropped, moved = np.pad(np.ones((2, 2, 2), np.uint8), 1, constant_values=2), np.eye(4)
+    moved[:3, 3] = 2
+    for split in "train", "val", "test":
+        save_volume(tmp_path / split / "images/a.nii", photograph(split, (8, 8, 8)))
+        save_volume(tmp_path / split / "masks/a.nii", cropped, moved)
+    assert load(tmp_path).cases[0].mask.shape == [8, 8, 8]
+    named = {0: "cup", 1: "rim", 2: "background"}
+    assert "is cropped, and the background" in refused(tmp_path, structures=named)

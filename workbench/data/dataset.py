@@ -181,7 +181,7 @@ def load_dataset(spec: DataSpec, scored: Collection[tuple[str, str]] = ()) -> Da
     declared = declared_labels(spec, description.labels)
     if scored and not spec.folds:
         listed, drawing = as_recorded(listed, spec, scored)
-    decoded, split_notes = read_cases(listed, drawing, declared.known)
+    decoded, split_notes = read_cases(listed, drawing, declared)
     _refuse_mixed_grids(decoded, spec)
     decoded, labels, mask_notes = training_labels(decoded, declared)
     pixels, folds = _pixel_format(decoded), {}

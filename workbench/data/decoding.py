@@ -125,17 +125,18 @@ def decode_mask(
     grid: Grid,
     colours: dict[str, int] | None = None,
     known: Collection[int] = (),
+    background: int = 0,
 ) -> DecodedMask:
     """On the grid of its image."""
 
     def decode() -> _Pixels:
         from workbench.data.layers import read_on_grid
 
-        mask, segments = read_on_grid(path, grid, colours, known)
+        mask, segments = read_on_grid(path, grid, colours, known, background)
         return _mask_facts(mask.values, mask.present, mask.cut, segments)
 
     place = grid.geometry and grid.geometry.to_json()
-    options = ["mask", colours, sorted(known), grid.shape, place]
+    options = ["mask", colours, sorted(known), background, grid.shape, place]
     return DecodedMask(**_decoded([path], key, options, decode))
 
 

@@ -18,11 +18,19 @@ Segments = dict[str, list[int]]  # the values that make up each structure
 
 
 def read_on_grid(
-    path: Path, grid: Grid, colours: Mapping[str, int] | None, known: Collection[int]
+    path: Path,
+    grid: Grid,
+    colours: Mapping[str, int] | None,
+    known: Collection[int],
+    background: int,
 ) -> tuple[Mask, Segments | None]:
     if path.is_dir() and not is_series(path):
         return _combined(_structure_files(path, grid), grid)
     raster = fit(read_layers(path, colours, grid, whole=True), grid)
+    if background and raster.padded:
+        raise UserError(
+            f"{path} is cropped, and the background is not 0. Save it on the whole grid."
+        )
     if not raster.segments:
         return as_mask(raster.flattened(), {*known, *(colours or {}).values()}), None
     if raster.label_names:

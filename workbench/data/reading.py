@@ -11,6 +11,7 @@ from threading import Timer
 from workbench.data.cache import cache_folder, lease_keys
 from workbench.data.decoding import DecodedCase, content_key, decode_image, decode_mask
 from workbench.data.images import spaced
+from workbench.data.labels import Labels
 from workbench.data.pairing import list_files
 from workbench.data.spec import DataSpec, ListedCase
 from workbench.data.splits import choose_cases, refuse_leaks
@@ -26,14 +27,14 @@ _Keys = Callable[[tuple[Path, ...]], str]
 
 
 def read_cases(
-    listed: Sequence[ListedCase], spec: DataSpec, known: set[int]
+    listed: Sequence[ListedCase], spec: DataSpec, declared: Labels
 ) -> tuple[list[DecodedCase], list[str]]:
     """Only chosen cases are decoded, so a repeated image shows late, and we choose again."""
     barred: list[str] = []
     keys = cache(content_key)
     while True:
         chosen, notes = choose_cases(listed, spec, barred)
-        decoded = _decode_all(chosen, spec, known, keys)
+        decoded = _decode_all(chosen, spec, declared, keys)
         shown = (case for case in decoded if not case.image.is_blank)
         refuse_leaks("image", [(case.image.plain_digest, case.files) for case in shown])
         val = {c.image.plain_digest for c in decoded if c.files.split == "val" and c.files.drawn}
@@ -72,7 +73,7 @@ def _drawn_test_repeats(decoded: Sequence[DecodedCase], listed: Sequence[ListedC
 
 
 def _decode_all(
-    chosen: Sequence[ListedCase], spec: DataSpec, known: set[int], keys: _Keys
+    chosen: Sequence[ListedCase], spec: DataSpec, declared: Labels, keys: _Keys
 ) -> list[DecodedCase]:
     masks = [(path,) for case in chosen for path in (case.mask, case.within) if path]
     notice = Timer(QUIET_SECONDS, note, [f"Reading {len(chosen):,} cases into the image cache."])
@@ -81,7 +82,7 @@ def _decode_all(
         with ThreadPoolExecutor(DECODERS) as pool:
             # All before the first is decoded, so that making room for one removes no other.
             lease_keys(cache_folder(), set(pool.map(keys, [c.images for c in chosen] + masks)))
-            return list(pool.map(partial(_decode, spec, known, keys), chosen))
+            return list(pool.map(partial(_decode, spec, declared, keys), chosen))
     finally:
         notice.cancel()
         notice.join()
@@ -97,11 +98,13 @@ def _dimensions(files: ListedCase) -> int | None:
     return mask_dimensions(next(iter(parts), files.mask))
 
 
-def _decode(spec: DataSpec, known: set[int], keys: _Keys, files: ListedCase) -> DecodedCase:
+def _decode(spec: DataSpec, declared: Labels, keys: _Keys, files: ListedCase) -> DecodedCase:
     try:
         image = decode_image(files.images, keys(files.images), _dimensions(files))
         grid = Grid(files.image, tuple(image.shape[:-1]), image.geometry)
-        mask = decode_mask(files.mask, keys((files.mask,)), grid, spec.colours, known)
+        mask = decode_mask(
+            files.mask, keys((files.mask,)), grid, spec.colours, declared.known, declared.background
+        )
         within = decode_mask(files.within, keys((files.within,)), grid) if files.within else None
     except Misfit as error:  # whose own remedies are options of `score`
         raise UserError(f"{error.difference} Save all of a case's files on one grid.") from error
