@@ -10,8 +10,10 @@ from itertools import product
 import numpy as np
 from scipy.special import stdtr
 
+from workbench.stats.effects import effect_weights, effects_level
 from workbench.stats.noise import Scores, combined, noise_terms
-from workbench.stats.paired import contrast_level
+from workbench.stats.paired import LEVEL, contrast_level
+from workbench.stats.tuning import best_values, lucky_lead
 
 FIVE = (6,) * 5
 
@@ -130,14 +132,99 @@ def false_verdict_rate(design, noise, trials):
     return (2 * stdtr(freedom, -abs(difference) / variance**0.5) < level).mean()
 
 
+@dataclass(frozen=True)
+class Sweep:
+    """A 2 x 2 ablation or, with `values`, two methods that are tuned over that many each."""
+
+    seeds: int
+    values: tuple[int, ...] = ()
+    folds: int = 0
+    shared: bool = True
+    cases: int = 30
+
+
+SWEEPS = {
+    "effects, 3 shared seeds": Sweep(3),
+    "effects, 3 unrelated seeds": Sweep(3, shared=False),
+    "effects, 3 shared seeds, 200 cases": Sweep(3, cases=200),
+    "effects, 4 shared seeds": Sweep(4),
+    "effects, 4 unrelated seeds": Sweep(4, shared=False),
+    "effects, 5 folds": Sweep(1, folds=5),
+    "tuning 2 and 2 values, 3 shared seeds": Sweep(3, (2, 2)),
+    "tuning 3 and 3 values, 3 shared seeds": Sweep(3, (3, 3)),
+    "tuning 3 and 1 values, 3 shared seeds": Sweep(3, (3, 1)),
+    "tuning 8 and 1 values, 3 shared seeds": Sweep(3, (8, 1)),
+    "tuning 3 and 1 values, 3 unrelated seeds": Sweep(3, (3, 1), shared=False),
+    "tuning 8 and 1 values, 3 unrelated seeds": Sweep(3, (8, 1), shared=False),
+    "tuning 5 and 1 values, 10 shared seeds": Sweep(10, (5, 1)),
+    "tuning 3 and 3 values, 5 folds": Sweep(1, (3, 3), 5),
+    "tuning 8 and 1 values, 5 folds": Sweep(1, (8, 1), 5),
+}
+
+
+def sweep_mixes(sweep):
+    correlations = (-0.9, 0, 0.9) if sweep.shared else (0,)
+    rest = product((1, 10), correlations, (False, True))
+    return [Noise(run, 0.3, *others) for run, others in product((0.3, 2, 5, 20), rest)]
+
+
+def sweep_rate(sweep, noise, trials):
+    """The share of tables with any verdict. A run is as lucky on validation as on test cases."""
+    rng, folds, cases = np.random.default_rng(0), sweep.folds or 1, sweep.cases
+    held_out = np.arange(cases) % folds
+
+    def draw(*shape):
+        shape = (trials, *shape)
+        return rng.standard_t(3, shape) / 3**0.5 if noise.heavy else rng.standard_normal(shape)
+
+    def luck(place, values):
+        """Values x seeds x folds. A negative correlation holds between odd and even arms."""
+        share = abs(noise.correlation)
+        sign = np.sign(noise.correlation) ** place
+        mixed = sign * share**0.5 * common + (1 - share) ** 0.5 * draw(values, sweep.seeds, folds)
+        return mixed * noise.run * folds**0.5 / (noise.unequal if place else 1)
+
+    def arm(shifts):
+        own = draw(1, cases) / 2**0.5 + noise.residual * draw(sweep.seeds, cases)
+        values = (shifts[..., held_out] + own * cases**0.5)[..., None, :]
+        layout = np.tile(held_out, (sweep.seeds, 1)) if sweep.folds else None
+        return Scores(values, streams="shared" if sweep.shared else None, held_out=layout)
+
+    def tested(weights):
+        contrast = list(zip(weights, arms, strict=True))
+        variance, freedom = combined(noise_terms(contrast))
+        difference = sum(weight * each.by_unit for weight, each in contrast).mean(axis=-1)
+        return difference, variance**0.5, freedom
+
+    common = draw(1, sweep.seeds, folds)
+    if not sweep.values:
+        arms = [arm(luck(place, 1)[:, 0]) for place in range(4)]
+        results = map(tested, effect_weights([2, 2]).values())
+        p = np.sort([2 * stdtr(df, -abs(d) / error) for d, error, df in results], axis=0)
+        return (p * 3 / np.arange(1, 4)[:, None] < effects_level(arms)).any(axis=0).mean()
+    arms, leads = [], []
+    for place, values in enumerate(sweep.values):
+        shifts = luck(place, values)
+        merits = shifts + noise.residual * draw(values, sweep.seeds, folds)
+        chosen = best_values(merits)
+        arms.append(arm(np.take_along_axis(shifts, chosen[:, None, None], axis=1)[:, 0]))
+        leads.append(lucky_lead(merits, chosen))
+    difference, error, freedom = tested([1, -1])
+    beyond = abs(difference) - np.where(difference > 0, *leads)
+    return (2 * stdtr(freedom, -beyond / error) < LEVEL).mean()
+
+
 def worst_rate(design, trials):
     """The likeliest mixes are found on a few trials, and then measured on many."""
-    rough = sorted(mixes(design), key=lambda noise: false_verdict_rate(design, noise, trials // 25))
-    return max((false_verdict_rate(design, noise, trials), str(noise)) for noise in rough[-4:])
+    rate, mixed = (
+        (sweep_rate, sweep_mixes) if type(design) is Sweep else (false_verdict_rate, mixes)
+    )
+    rough = sorted(mixed(design), key=lambda noise: rate(design, noise, trials // 25))
+    return max((rate(design, noise, trials), str(noise)) for noise in rough[-4:])
 
 
 if __name__ == "__main__":
     trials = int(sys.argv[1]) if sys.argv[1:] else 25_000
-    for name, design in DESIGNS.items():
+    for name, design in (DESIGNS | SWEEPS).items():
         rate, noise = worst_rate(design, trials)
-        print(f"{name:40}{rate:6.1%}  {noise}", flush=True)
+        print(f"{name:42}{rate:6.1%}  {noise}", flush=True)

@@ -1,3 +1,4 @@
+import shutil
 from itertools import permutations
 
 import numpy as np
@@ -77,6 +78,16 @@ def test_a_volume_shows_its_most_wrong_slice(tmp_path, coarse):
     assert "slice 7 of 9" in words(figure)
     errors = pictures(figure)[2]
     assert [painted(errors, kind).sum() for kind in (RIGHT, MISSED, SWAPPED)] == [57, 40, 3]
+
+
+def test_arms_side_by_side_each_show_their_own_errors(scored, tmp_path):
+    exact = "--into", scored, "--arm", "exact", "--deterministic", "--metrics", "dice", "--jobs", 1
+    shutil.copytree(tmp_path / "truth", tmp_path / "copy")
+    assert cli("score", tmp_path / "truth", tmp_path / "copy", *exact).status == 0
+    figure = draw("cases", scored, arms=["net", "exact"], count=1, rename={"exact": "Oracle"})
+    assert all(text in words(figure) for text in ("Oracle", "case2 | median", "case4 | worst"))
+    _, net, oracle = pictures(figure)[-3:]
+    assert painted(net, MISSED).any() and not painted(oracle, MISSED).any()
 
 
 def test_structures_with_a_file_each_share_a_picture():

@@ -6,12 +6,15 @@ from xml.etree import ElementTree
 import matplotlib
 import numpy as np
 import pytest
+from made_runs import arm_info
 from matplotlib.text import Text
 from PIL import Image
 from support import cli, write_arm
 
 from workbench import Store, UserError, compare
 from workbench.report.figures import draw, figure_bytes
+from workbench.store.attempts import Attempt, attempt_folder
+from workbench.store.progress import ProgressWriter
 
 KINDS = {
     "forest": {},
@@ -78,12 +81,43 @@ def test_subsets_show_each_case(study):
         assert dots.get_xdata() == pytest.approx(np.sort(values))
 
 
+def test_a_forest_of_several_metrics_has_the_tables_numbers_and_own_names(scored):
+    write_arm(scored, "other", np.ones((3, 10)), **_like(scored))
+    table = compare(scored, metric="dice,hd95").frame.dropna(subset="difference")
+    figure = draw("forest", scored, metric="dice,hd95", rename={"other": "Ours"})
+    drawn = [marks(axes, "D")[0].get_xdata()[0] for axes in figure.axes]
+    assert drawn == pytest.approx(list(table["difference"]))
+    assert all("Ours" in [text.get_text() for text in axes.texts] for axes in figure.axes)
+
+
+def _like(store):
+    rows = Store(store).scores().query("seed == 1")
+    return rows.drop(columns=["arm", "seed", "fold", "value"]).to_dict("list")
+
+
+def test_a_figure_shows_in_a_notebook(study):
+    picture, _ = draw("forest", study)._repr_png_()
+    assert Image.open(io.BytesIO(picture)).format == "PNG"
+
+
+def test_curves_show_a_run_that_has_no_record_yet(tmp_path):
+    arm = arm_info("loss=dice")
+    Attempt(arm, 1).save(tmp_path)
+    ProgressWriter(attempt_folder(tmp_path, arm, 1))(
+        8, history=[{"step": 4, "loss": 0.5}, {"step": 8, "loss": 0.25}]
+    )
+    (loss,) = draw("curves", tmp_path).axes
+    assert loss.lines[0].get_xydata().tolist() == [[4, 0.5], [8, 0.25]]
+    assert loss.lines[0].is_dashed()
+
+
 def test_curves_mark_the_kept_epoch_and_a_cap(tmp_path):
     write_arm(tmp_path, {"loss": "cce_dice"}, [[0.8, 0.8]])
     write_arm(
         tmp_path, {"loss": "dice"}, [[0.6, 0.6]], training={"stop_reason": "cap", "kept_step": 30}
     )
-    settled, capped = draw("curves", tmp_path).axes
+    settled, loss, capped, _ = draw("curves", tmp_path).axes
+    assert list(loss.lines[0].get_ydata()) == [0.6, 0.4, 0.3]
     assert marks(settled, "o")[0].get_xydata()[0] == pytest.approx([2, 0.8])
     assert marks(capped, ">")[0].get_xydata()[0] == pytest.approx([3, 0.57])
 

@@ -17,6 +17,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 TOUR = """
 workbench sweep data.size=32 data.{train,val,test}_cases=4 loss=cce_dice,dice seed=1,2
 workbench list records/synthetic
+workbench effects records/synthetic --factors loss
+workbench methods records/synthetic
 workbench cases records/synthetic --format csv > scores.csv
 workbench import scores.csv --into imported
 workbench figure curves records/synthetic --out curves.png

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.analysis.cautions import threshold_cautions
+from workbench.analysis.columns import spelt
 from workbench.analysis.compare import baseline_first, paired_table
 from workbench.analysis.panel import ALL, Panel, load_panel
 from workbench.stats.noise import Scores
@@ -47,7 +48,8 @@ class Comparison:
     def label(self) -> str:
         panel = self.panel
         baseline = panel.names[panel.arms[0].id]
-        label = f"Difference in {panel.split_name} {panel.metric} from {baseline}"
+        metric = spelt(panel.metric, panel.measured_in)
+        label = f"Difference in {panel.split_name} {metric} from {baseline}"
         return ". ".join([label, *self.remarks])
 
     @property
@@ -76,7 +78,7 @@ def load_comparison(
 
 
 def comparison_of(store: Store, panel: Panel, by: str | None, margin: float | None) -> Comparison:
-    table = paired_table([panel], by, margin)
+    table = paired_table([panel], by, margin, store)
     own = table.frame[table.frame["metric"] == panel.metric].to_dict("records")
     rows = {(row["subset"], row["arm"]): row for row in own}
     subsets: dict[str, list[Difference]] = {}

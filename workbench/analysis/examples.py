@@ -20,10 +20,35 @@ class Example:
     baseline_run: Run | None = None
 
 
-def best_and_worst(
-    store: Store, panel: Panel, arm: Arm, count: int, seed: int | None = None
-) -> list[Example]:
-    """By the scores of the middle seed, which neither flatters the arm nor wrongs it."""
+@dataclass(frozen=True)
+class SharedExample:
+    case: str
+    reason: str
+    runs: list[Run]  # one for each arm
+    scores: list[float]
+
+
+def across_arms(store: Store, panel: Panel, count: int, seed: int | None) -> list[SharedExample]:
+    """The best, median and worst cases by the mean of all the arms, which favours none of them."""
+    shown = [
+        _one_seed(store, panel, arm, None if arm.info.deterministic else seed) for arm in panel.arms
+    ]
+    means = pd.concat([panel.case_scores(a).mean(axis=1) for a in panel.arms], axis=1).mean(axis=1)
+    words = ("best", "worst") if panel.direction else ("highest", "lowest")
+    ranks = {case: rank for rank, case, _ in _both_ends(means, panel, count, words)}
+    ranked = means.sort_values(ascending=panel.direction < 0, kind="stable").index
+    ranks.setdefault(ranked[len(ranked) // 2], "median")
+    ranks = {case: ranks[case] for case in ranked if case in ranks}
+    if (alarms := sum(each["alarm"] for each in shown)).max() > 0:
+        ranks.setdefault(alarms.idxmax(), "largest false alarm")
+    return [
+        SharedExample(case, why, [e["run"][case] for e in shown], [e["value"][case] for e in shown])
+        for case, why in ranks.items()
+    ]
+
+
+def _one_seed(store: Store, panel: Panel, arm: Arm, seed: int | None) -> pd.DataFrame:
+    """By case. The middle seed neither flatters the arm nor wrongs it."""
     scores = _run_scores(store, panel, arm)
     if seed is None:
         seed = _middle(scores, ["seed"], panel)["seed"].iloc[0]
@@ -32,7 +57,13 @@ def best_and_worst(
     scores = scores[scores["seed"] == seed]
     if scores["case"].duplicated().any():  # each fold's run has scored every case
         scores = _middle(scores, ["fold"], panel)
-    scores = scores.set_index("case")
+    return scores.set_index("case")
+
+
+def best_and_worst(
+    store: Store, panel: Panel, arm: Arm, count: int, seed: int | None = None
+) -> list[Example]:
+    scores = _one_seed(store, panel, arm, seed)
     words = ("best", "worst") if panel.direction else ("highest", "lowest")
     return [
         Example(case, f"{rank}, {panel.metric} {score:.4f}", scores["run"][case])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from workbench.stats.paired import (
     STRICT_LEVEL,
     Paired,
     difference,
+    estimate,
     own_pair,
     seed_floor,
 )
@@ -33,6 +35,7 @@ UNSTABLE_RIVAL = "against an unstable arm"
 TWO_RUNS, FEW_CASES = f"needs q < {STRICT_LEVEL}", "too few cases"
 SPLIT_SUBJECTS = "folds split subjects"
 Pair = tuple[Arm, Arm]  # an arm, and the one that it is set against
+Weights = Mapping[Arm, float]  # they sum to 0
 Row = dict[str, Any]
 
 
@@ -42,13 +45,15 @@ def paired_frame(
     pairs: Sequence[Pair],
     margin: float | None = None,
     untested: int = 0,
+    weights: Sequence[Weights] = (),
 ) -> pd.DataFrame:
     """A row for each pair, as one family of tests, which holds `untested` further pairs.
 
-    An arm paired with itself is the baseline.
+    An arm paired with itself is the baseline. With `weights`, each row tests that contrast of
+    arms, and its pair says which arm speaks for each side.
     """
-    rows = _tested(panel, subset, pairs, margin, untested)
-    alarms = [_tested(*each, pairs, None, untested) for each in panel.alarms_in(subset)]
+    rows = _tested(panel, subset, pairs, margin, untested, weights)
+    alarms = [_tested(*each, pairs, None, untested, weights) for each in panel.alarms_in(subset)]
     for row, pair, *on_alarms in zip(rows, pairs, *alarms, strict=True):
         row |= _with_alarms(row["verdict"], on_alarms)
         if row["verdict"] in ("better", "worse", "equivalent") and panel.uncounted & set(pair):
@@ -65,19 +70,24 @@ def alarm_frames(
 
 
 def _tested(
-    panel: Panel, subset: Subset, pairs: Sequence[Pair], margin: float | None, untested: int
+    panel: Panel,
+    subset: Subset,
+    pairs: Sequence[Pair],
+    margin: float | None,
+    untested: int,
+    weights: Sequence[Weights],
 ) -> list[Row]:
     """The rows by these scores alone."""
     scores = {arm: panel.scores(arm, subset) for arm in panel.arms}
     results = {
-        (arm, against): _difference(panel, scores, arm, against)
-        for arm, against in pairs
-        if arm is not against and arm in scores and against in scores
+        n: _difference(panel, scores, arm, against, own)
+        for n, ((arm, against), own) in enumerate(zip(pairs, weights or repeat({}), strict=False))
+        if arm is not against and {arm, against, *own} <= scores.keys()
     }
     family = adjust([result.p for result in results.values()] + [1.0] * untested)
     q = dict(zip(results, family, strict=False))
 
-    def row(arm: Arm, against: Arm) -> Row:
+    def row(n: int, arm: Arm, against: Arm) -> Row:
         facts: Row = {"arm": panel.names[arm.id], "subset": subset.name, "metric": panel.metric}
         facts |= {"split": panel.split, "seeds": 0, "cases": 0, "verdict": None}
         if arm not in scores:
@@ -85,24 +95,29 @@ def _tested(
         facts |= _described(panel, subset, scores[arm])
         if arm is against:
             return facts | {"floor": seed_floor(scores[arm].by_seed), "verdict": "baseline"}
-        if not (result := results.get((arm, against))):
+        if not (result := results.get(n)):
             return facts
-        called = verdict(result, q[arm, against], panel.direction, margin)
+        called = verdict(result, q[n], panel.direction, margin)
         if called == "unresolved" and (result.low > 0 or result.high < 0):
             tests = f"{np.isfinite(family).sum()} tests"
             lack = TWO_RUNS if result.level == STRICT_LEVEL else FEW_CASES
-            facts["remark"] = lack if q[arm, against] < LEVEL else tests
+            facts["remark"] = lack if q[n] < LEVEL else tests
         if result.reason == SPLIT_SUBJECTS:
             facts["remark"] = SPLIT_SUBJECTS
         facts["paired_by"] = _paired_by(scores[arm], scores[against])
-        return facts | vars(result) | {"q": q[arm, against], "verdict": called}
+        return facts | vars(result) | {"q": q[n], "verdict": called}
 
-    return [row(*pair) for pair in pairs]
+    return [row(n, *pair) for n, pair in enumerate(pairs)]
 
 
-def _difference(panel: Panel, scores: Mapping[Arm, Scores], arm: Arm, against: Arm) -> Paired:
-    result = difference(scores[arm], scores[against], panel.span)
-    if panel.leaky & {arm, against}:
+def _difference(
+    panel: Panel, scores: Mapping[Arm, Scores], arm: Arm, against: Arm, weights: Weights
+) -> Paired:
+    if weights:
+        result = estimate([(weight, scores[each]) for each, weight in weights.items()], panel.span)
+    else:
+        result = difference(scores[arm], scores[against], panel.span)
+    if panel.leaky & {arm, against, *weights}:
         # Memorising a person pays there, and a subject's mean hides the luck of the runs.
         return Paired(result.difference, result.floor, result.multiple, reason=SPLIT_SUBJECTS)
     if panel.metric in (FALSE_ALARMS, FALSE_PIXELS) and result.reason == NOTHING_VARIES:

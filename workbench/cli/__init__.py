@@ -15,6 +15,8 @@ from workbench.messages import plain_exits
 COMMANDS = {
     "sweep": "sweep",
     "compare": "compare",
+    "effects": "effects",
+    "methods": "methods",
     "list": "list_arms",
     "cases": "cases",
     "score": "score",

@@ -1,20 +1,26 @@
+from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from workbench.cli import options
 from workbench.cli.options import Format
 from workbench.messages import note
 
 
+class Layout(StrEnum):
+    paired = "paired"
+    paper = "paper"
+
+
 def command(
-    store: options.StorePath,
+    stores: Annotated[
+        list[Path], Argument(metavar="STORE...", help="A folder of records, or one a data set.")
+    ],
     baseline: options.BaselineOption = None,
     arms: options.ArmsOption = None,
-    metric: Annotated[
-        list[str] | None,
-        Option("--metric", "--metrics", metavar="A,B", help="Such as dice,hd95. Default: dice."),
-    ] = None,
+    metric: options.MetricsOption = None,
     by: options.ByOption = None,
     split: options.SplitOption = None,
     margin: options.MarginOption = None,
@@ -24,6 +30,11 @@ def command(
         list[str] | None,
         Option(metavar="A,B", help="Those to show, such as arm,mean,sd,interval,verdict."),
     ] = None,
+    tune: options.TuneOption = None,
+    rename: options.RenameOption = None,
+    layout: Annotated[
+        Layout, Option(help="paper: a row for each method, with the scores across.")
+    ] = Layout.paired,
     format: options.FormatOption = Format.table,
 ) -> None:
     """Print each arm's paired difference from the baseline.
@@ -31,13 +42,20 @@ def command(
     \b
     Example:
       workbench compare records/synthetic --baseline loss=cce_dice --by flagged
-      workbench compare records/liver --metric dice,hd95 --columns arm,mean,sd --format latex
+      workbench compare records/synthetic --tune train.lr
+      workbench compare records/liver records/spleen --metric dice,hd95
+      workbench compare records/liver --layout paper --rename loss=focal=Focal --format latex
     """
     from workbench.analysis.compare import compare
+    from workbench.analysis.tuning import tunable_setting
     from workbench.store.store import Store
 
-    records, metrics = Store(store, attributes), metric or "dice"
-    table = compare(records, baseline, arms, metrics, by, split, margin, trust_imports, columns)
+    records = [Store(store, attributes) for store in stores]
+    asked = baseline, arms, metric or "dice", by, split, margin, trust_imports, columns
+    table = compare(records, *asked, tune, rename, layout)
+    advise = format is Format.table and not (tune or arms or split == "val")
+    if advise and (key := tunable_setting(records[0].arms)):
+        table.notes.append(f"Do not pick {key} from this table. Add --tune {key} to do so fairly.")
     if columns and format in (Format.csv, Format.json):
         note("CSV and JSON carry every column, whatever --columns says.")
     options.show(table, format)

@@ -16,9 +16,7 @@ def command(
     out: Annotated[Path, Option(metavar="FILE", help="A .png, .svg or .pdf file.")],
     baseline: options.BaselineOption = None,
     arms: options.ArmsOption = None,
-    metric: Annotated[
-        str | None, Option("--metric", metavar="METRIC", help="Default: dice.")
-    ] = None,
+    metric: options.MetricsOption = None,
     by: options.ByOption = None,
     split: options.SplitOption = None,
     setting: Annotated[
@@ -30,6 +28,9 @@ def command(
     seed: Annotated[
         int | None, Option(metavar="N", help="For cases: which seed. Default: the middle one.")
     ] = None,
+    show: Annotated[
+        str | None, Option(metavar="WHAT", help="For cases of several arms: errors or prediction.")
+    ] = None,
     width: Annotated[
         float | None, Option(metavar="INCHES", help="Default: 3.5, one journal column.")
     ] = None,
@@ -37,13 +38,15 @@ def command(
     trust_imports: options.TrustImportsOption = False,
     attributes: options.AttributesOption = None,
     data: options.DataOption = None,
+    tune: options.TuneOption = None,
+    rename: options.RenameOption = None,
 ) -> None:
     """Draw a figure of a store's records.
 
     \b
     Example:
       workbench figure forest records/synthetic --by flagged --out forest.pdf
-      workbench figure cases records/synthetic --arms loss=dice --out cases.png
+      workbench figure cases records/synthetic --arms loss=dice loss=focal --out cases.png
     """
     format = file_format(out)
     from workbench.report.figures import draw, figure_bytes
@@ -52,7 +55,7 @@ def command(
     given = {
         "baseline": baseline,
         "arms": arms,
-        "metric": metric,
+        "metric": ",".join(metric) if metric else None,
         "by": by,
         "split": split,
         "setting": setting,
@@ -62,6 +65,9 @@ def command(
         "margin": margin,
         "trust_imports": trust_imports or None,
         "data": data,
+        "show": show,
+        "tune": tune,
+        "rename": rename,
     }
     chosen = {name: value for name, value in given.items() if value is not None}
     figure = draw(str(kind), Store(store, attributes), **chosen)

@@ -37,6 +37,18 @@ SplitOption = Annotated[
 MetricOption = Annotated[
     str, Option("--metric", metavar="METRIC", help="Such as dice or 'cldice(peels=12)'.")
 ]
+MetricsOption = Annotated[
+    list[str] | None,
+    Option("--metric", "--metrics", metavar="A,B", help="Such as dice,hd95. Default: dice."),
+]
+TuneOption = Annotated[
+    list[str] | None,
+    Option(metavar="KEY", help="Take each arm at its best value on the validation cases."),
+]
+RenameOption = Annotated[
+    list[str] | None,
+    Option(metavar="OLD=NEW...", help="Your names for arms, structures or data sets."),
+]
 BaselineOption = Annotated[
     str | None,
     Option("--baseline", metavar="ARM", help="Default: the one that the store remembers."),
@@ -146,10 +158,10 @@ def show_all(tables: "dict[str, Table]", format: Format) -> None:
 
 
 def spread_lists(arguments: list[str]) -> list[str]:
-    """Let `--arms a b c` stand for `--arms a --arms b --arms c`."""
+    """Let `--arms a b c` stand for `--arms a --arms b --arms c`, and so for `--rename`."""
     spread: list[str] = []
     for argument in arguments:
-        if spread[-2:-1] == ["--arms"] and not argument.startswith("-"):
-            spread.append("--arms")
+        if spread[-2:-1] in (["--arms"], ["--rename"]) and not argument.startswith("-"):
+            spread.append(spread[-2])
         spread.append(argument)
     return spread

@@ -57,9 +57,16 @@ class Table:
     measure: str = ""  # what the numbers are, for the formats that have no title
     unshown: list[Column] = field(default_factory=list)  # further columns to choose from
     legend: Callable[[Collection[str]], list[str]] = lambda keys: []  # the notes on these columns
+    facts: dict[str, Any] = field(default_factory=dict)  # what another layout needs to know
 
     def __post_init__(self) -> None:
         self.columns = self.columns or plain_columns(self.frame, self.frame.columns)
+
+    @property
+    def cautions(self) -> list[str]:
+        """The notes that hold whichever columns are shown."""
+        legend = self.legend([column.key for column in self.columns])
+        return [note for note in self.notes if note not in legend]
 
     def cells(self, escape: Callable[[str], str] = one_line) -> list[list[str]]:
         """The headings, and then each row, as text."""
@@ -151,44 +158,56 @@ class Table:
             cells = zip(row, shown._numeric, strict=True)
             row = [re.sub(r"(?<!\w)-(?=\d)", "$-$", c) if numeric else c for c, numeric in cells]
             body.append(" & ".join(row) + r" \\")
-        size, gap = ("small", 5) if width <= SMALL_LINE else ("footnotesize", 3)
-        lines = [
-            rf"{{\{size}\setlength{{\tabcolsep}}{{{gap}pt}}\sbox0{{\begin{{tabular}}"
-            "{@{}" + "".join("lr"[numeric] for numeric in shown._numeric) + "@{}}",
-            r"\toprule",
-            " & ".join(headings) + r" \\",
-            r"\midrule",
-            *body,
-            r"\bottomrule",
-            r"\end{tabular}}\noindent",
-            r"\ifdefined\resizebox\ifdim\wd0>\linewidth"
-            r"\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi\usebox0\par}",
-        ]
-        if self.notes:
-            notes = "\n".join(map(latex_text, self.notes))
-            lines.append(r"\par\smallskip{\raggedright\footnotesize " + notes + r"\par}")
-        return "\n".join(lines) + "\n"
+        sides = "@{}" + "".join("lr"[numeric] for numeric in shown._numeric) + "@{}"
+        return fitted_latex(sides, [" & ".join(headings) + r" \\"], body, width, self.notes)
 
     def to_html(self) -> str:
-        def line(tag: str, row: list[str]) -> str:
-            sides = ("right" if numeric else "left" for numeric in self._numeric)
-            cells = zip(sides, row, strict=True)
-            return "".join(f'<{tag} style="text-align:{s}">{cell}</{tag}>' for s, cell in cells)
-
-        headings, *rows = self.cells(html.escape)
-        body = "".join(f"<tr>{line('td', row)}</tr>" for row in rows)
-        notes = "".join(f"<li>{html.escape(note)}</li>" for note in self.notes)
-        return (
-            f"<table><caption>{html.escape(self.title)}</caption>"
-            f"<thead><tr>{line('th', headings)}</tr></thead><tbody>{body}</tbody></table>"
-            + (f'<ul class="notes">{notes}</ul>' if notes else "")
-        )
+        return html_table(self.title, self.cells(html.escape), self._numeric, self.notes)
 
     def __repr__(self) -> str:
         return self.to_text()
 
     def _repr_html_(self) -> str:
         return self.to_html()
+
+
+def fitted_latex(
+    sides: str, head: list[str], body: list[str], width: int, notes: list[str], least_gap: int = 3
+) -> str:
+    """A `tabular` that fits the line, and its notes. `width` is in characters."""
+    size, gap = ("small", 5) if width <= SMALL_LINE else ("footnotesize", 3)
+    lines = [
+        rf"{{\{size}\setlength{{\tabcolsep}}{{{max(gap, least_gap)}pt}}"
+        rf"\sbox0{{\begin{{tabular}}{{{sides}}}",
+        r"\toprule",
+        *head,
+        r"\midrule",
+        *body,
+        r"\bottomrule",
+        r"\end{tabular}}\noindent",
+        r"\ifdefined\resizebox\ifdim\wd0>\linewidth"
+        r"\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi\usebox0\par}",
+    ]
+    if notes:
+        text = "\n".join(map(latex_text, notes))
+        lines.append(r"\par\smallskip{\raggedright\footnotesize " + text + r"\par}")
+    return "\n".join(lines) + "\n"
+
+
+def html_table(title: str, cells: list[list[str]], numeric: list[bool], notes: list[str]) -> str:
+    """The cells are HTML already, with the headings first."""
+
+    def line(tag: str, row: list[str]) -> str:
+        sides = zip(("right" if each else "left" for each in numeric), row, strict=True)
+        return "".join(f'<{tag} style="text-align:{s}">{cell}</{tag}>' for s, cell in sides)
+
+    body = "".join(f"<tr>{line('td', row)}</tr>" for row in cells[1:])
+    items = "".join(f"<li>{html.escape(note)}</li>" for note in notes)
+    return (
+        f"<table><caption>{html.escape(title)}</caption>"
+        f"<thead><tr>{line('th', cells[0])}</tr></thead><tbody>{body}</tbody></table>"
+        + (f'<ul class="notes">{items}</ul>' if items else "")
+    )
 
 
 def plain_columns(frame: pd.DataFrame, keys: Iterable[str]) -> list[Column]:

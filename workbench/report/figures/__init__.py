@@ -33,14 +33,15 @@ def draw(kind: str, store: "Store | str | Path", **options: Any) -> "Figure":
 
     `width` is in inches, and defaults to one journal column.
     """
+    from workbench.analysis.compare import metric_names
     from workbench.analysis.differences import load_comparison
-    from workbench.store.store import as_store
+    from workbench.analysis.view import open_views
 
     if kind not in KINDS:
         raise UserError(f"There is no figure '{kind}'. Choose from {some(KINDS)}.")
     plot = import_module(f"{__name__}.{kind}").plot
     shared = _options(load_comparison) if kind in PAIRED else []
-    known = _options(plot) + shared
+    known = [*_options(plot), *shared, "tune", "rename"]
     if unknown := [name for name in options if name not in known]:
         raise UserError(
             f"The {kind} figure has no option {some(unknown)}. It takes {some(known, len(known))}."
@@ -48,9 +49,16 @@ def draw(kind: str, store: "Store | str | Path", **options: Any) -> "Figure":
     width = options.pop("width", COLUMN)
     if not (isinstance(width, int | float) and 3 <= width <= WIDEST):
         raise UserError(f"The width is {width}. Give a number of inches from 3 to {WIDEST:g}.")
-    source: object = (store := as_store(store))
+    metrics = metric_names(options.get("metric", "dice"))
+    if len(metrics) > 1 and (kind != "forest" or "margin" in options):
+        raise UserError("Only a forest plot takes several metrics, and then no margin. Give one.")
+    tune, rename = options.pop("tune", None), options.pop("rename", None)
+    (view,) = open_views([store], tune, rename, metrics[0], options.get("trust_imports", False))
+    source: object = view
     if shared:
-        source = load_comparison(store, **{k: options.pop(k) for k in shared if k in options})
+        asked = {key: options.pop(key) for key in shared if key in options}
+        each = [load_comparison(view, **asked | {"metric": name}) for name in metrics]
+        source = each if len(each) > 1 else each[0]
     return settled(lambda: plot(source, width, **options))
 
 

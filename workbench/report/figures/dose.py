@@ -4,7 +4,6 @@ from itertools import cycle
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 
@@ -12,7 +11,7 @@ from workbench.analysis.differences import Comparison, Difference
 from workbench.analysis.doses import dose_of, dose_series, dose_settings, has_dose
 from workbench.messages import UserError, some
 from workbench.report.figures import style
-from workbench.report.figures.style import SMALL, text_height, wrap
+from workbench.report.figures.style import SMALL, Figure, text_height, wrap
 
 MARKERS = "Dso^v"
 MOST_TICKS = 7

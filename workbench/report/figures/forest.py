@@ -10,16 +10,21 @@ from workbench.report.figures.intervals import Block, Entry, interval_plot
 from workbench.report.figures.style import colour_of, dot_style
 
 
-def plot(comparison: Comparison, width: float) -> Figure:
+def plot(comparisons: Comparison | list[Comparison], width: float) -> Figure:
+    """Each of several metrics has an axis of its own."""
+    every = comparisons if isinstance(comparisons, list) else [comparisons]
+    return interval_plot([(each, _blocks(each)) for each in every], width, "one run", _add_runs)
+
+
+def _blocks(comparison: Comparison) -> list[Block]:
     several = len(comparison.subsets) > 1
-    blocks = [
+    return [
         Block(
             f"{name} ({count(differences[0].row['cases'], 'case')})" if several else "",
             [Entry(each.row["arm"], each) for each in differences],
         )
         for name, differences in comparison.subsets.items()
     ]
-    return interval_plot(comparison, blocks, width, "one run", _add_runs)
 
 
 def _add_runs(axes: Axes, y: float, each: Difference) -> None:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from math import isnan
 
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import AutoMinorLocator, MaxNLocator
 from matplotlib.transforms import blended_transform_factory
 
@@ -13,7 +12,7 @@ from workbench.analysis.compare import COLUMNS
 from workbench.analysis.differences import Comparison, Difference
 from workbench.messages import UserError
 from workbench.report.figures import style
-from workbench.report.figures.style import SMALL, text_height, text_width, wrap
+from workbench.report.figures.style import SMALL, Figure, text_height, text_width, wrap
 
 EDGE, GAP, ROW, HEAD = 0.05, 0.09, 0.29, 0.2  # inches
 NAME_SHARE, REMARK_SHARE = 0.37, 0.26  # of the width, at most
@@ -36,14 +35,13 @@ class Block:
 
 
 def interval_plot(
-    comparison: Comparison,
-    blocks: Sequence[Block],
+    sections: Sequence[tuple[Comparison, Sequence[Block]]],
     width: float,
     dots: str,
     add_dots: Callable[[Axes, float, Difference], None],
 ) -> Figure:
-    """The y axis counts inches down from the first row, so that a row is as tall as its text."""
-    entries = [entry for block in blocks for entry in block.entries]
+    """One section under the other, each with its own x axis."""
+    entries = [entry for _, blocks in sections for block in blocks for entry in block.entries]
     if len(entries) > MOST_ROWS:
         raise UserError(
             f"The figure would have {len(entries)} rows, and the limit is {MOST_ROWS}. "
@@ -58,9 +56,39 @@ def interval_plot(
     )
     right = width - EDGE - widest - GAP
 
-    figure = Figure()
-    axes = figure.add_axes((0, 0, 1, 1))
-    page = blended_transform_factory(figure.dpi_scale_trans, axes.transData)
+    figure, total, boxes = Figure(), 0.0, []
+    for comparison, blocks in sections:
+        axes = figure.add_axes((0, 0, 1, 1))
+        page = blended_transform_factory(figure.dpi_scale_trans, axes.transData)
+        tall = _add_rows(axes, blocks, names, width, add_dots)
+        axes.set(ylim=(tall, 0), yticks=[])
+        axes.spines["left"].set_visible(False)
+        label = wrap(comparison.label, width - 2 * EDGE)
+        half = text_width(label) / 2
+        centre = min(max((left + right) / 2, EDGE + half), width - EDGE - half)
+        axes.text(centre, tall + 0.2, label, transform=page, ha="center", va="top")
+        _add_directions(axes, comparison.panel.direction)
+        _add_ticks(axes, right - left)
+        boxes.append((total + HEAD + tall, tall))
+        total += HEAD + tall + 0.28 + text_height(label)
+    total += 0.16
+    figure.set_size_inches(width, total)
+    for axes, (foot, tall) in zip(figure.axes, boxes, strict=True):
+        axes.set_position((left / width, 1 - foot / total, (right - left) / width, tall / total))
+    has_floor = any(comparison.has_floor for comparison, _ in sections)
+    style.add_legend(figure, style.difference_keys(dots, has_floor))
+    return figure
+
+
+def _add_rows(
+    axes: Axes,
+    blocks: Sequence[Block],
+    names: dict[str, str],
+    width: float,
+    add_dots: Callable[[Axes, float, Difference], None],
+) -> float:
+    """The y axis counts inches down from the first row, so that a row is as tall as its text."""
+    page = blended_transform_factory(axes.figure.dpi_scale_trans, axes.transData)
     y = 0.0
     for block in blocks:
         if block.heading:
@@ -86,28 +114,14 @@ def interval_plot(
             _add_verdict(axes, width, middle, each, transform=page)
             y += height
         axes.plot([0, 0], [top, y], color=style.MUTED, lw=0.6, zorder=2)
-
-    label = wrap(comparison.label, width - 2 * EDGE)
-    below = 0.44 + text_height(label)
-    total = HEAD + y + below
-    figure.set_size_inches(width, total)
-    axes.set_position((left / width, below / total, (right - left) / width, y / total))
-    axes.set(ylim=(y, 0), yticks=[])
-    axes.spines["left"].set_visible(False)
-    half = text_width(label) / 2
-    centre = min(max((left + right) / 2, EDGE + half), width - EDGE - half)
-    axes.text(centre, y + 0.2, label, transform=page, ha="center", va="top")
-    _add_directions(axes, comparison.panel.direction)
-    _add_ticks(axes, right - left)
-    style.add_legend(figure, style.difference_keys(dots, comparison.has_floor))
-    return figure
+    return y
 
 
 def _numbers(each: Difference, width: float) -> str:
-    if each.is_baseline:
-        return f"mean {COLUMNS['mean'].show(each.row)}"
     text = COLUMNS["difference"].show(each.row)
-    if width >= WIDE and (interval := COLUMNS["interval"].show(each.row)):
+    if each.is_baseline:
+        text = f"mean {COLUMNS['mean'].show(each.row)}"
+    elif width >= WIDE and (interval := COLUMNS["interval"].show(each.row)):
         text += f" ({interval})"
     lines = [text.replace("-", MINUS)] * bool(text)
     if isinstance(remark := each.row["remark"], str):

@@ -7,13 +7,14 @@ import numpy as np
 from matplotlib.colors import to_rgb
 from PIL import Image
 
-from workbench.analysis.examples import Example
+from workbench.analysis.examples import Example, SharedExample
 from workbench.analysis.panel import Panel
 from workbench.data.labels import Labels
 from workbench.formats.geometry import Geometry
 from workbench.messages import UserError
 from workbench.report.figures import style
 from workbench.scoring.replay import CaseArrays, Replay
+from workbench.store.record import Run
 
 RIGHT, MISSED, EXTRA = 1, 2, 4  # bits of an error map
 SWAPPED = MISSED | EXTRA
@@ -33,6 +34,7 @@ OPACITY, DIMMED = 0.7, 0.55  # of a mask over the image, and of the image under 
 LONGEST_SIDE = 1024  # pixels
 THICK = 1.5  # times the finest spacing
 PLANES = "sagittal", "coronal", "axial"
+Shown = dict[str, tuple[str, bool]]  # by heading: a layer, and whether it holds errors
 
 
 @dataclass(frozen=True)
@@ -46,12 +48,34 @@ class CaseView:
 
 def example_view(replay: Replay, panel: Panel, example: Example) -> CaseView:
     runs = filter(None, (example.run, example.baseline_run))
-    parts = []
-    for run in runs:  # an outside arm's test cases stand in for cv
-        split = panel.split if (panel.split, example.case) in replay.open(run).cases else "test"
-        parts.append(replay.arrays(run, example.case, split))
-    names = panel.rows["structure"].unique()
-    return case_view(*parts, structures=sorted(names, key=lambda n: n.zfill(9) * n.isdigit()))
+    parts = [_arrays(replay, panel, run, example.case) for run in runs]
+    return case_view(*parts, structures=_structures(panel))
+
+
+def shared_view(replay: Replay, panel: Panel, example: SharedExample, show: str) -> CaseView:
+    """Each arm's errors or prediction, on one slice. The headings number the arms."""
+    names, shown = _structures(panel), {}
+    layers: dict[str, np.ndarray] = {}
+    wrong: np.ndarray | int = 0
+    for n, run in enumerate(example.runs):
+        own, arrays = _layers(_arrays(replay, panel, run, example.case), names)
+        if not layers or arrays.image is not None:
+            case = arrays
+        layers = own | layers | {str(n): own[show]}
+        layers["errors"] = layers["errors"] | own["errors"]  # the crop holds what any arm drew
+        wrong = wrong + (own["errors"] > RIGHT).astype(np.uint8)
+        shown[str(n)] = str(n), show == "errors"
+    return _view(layers, np.asarray(wrong), case, case.image, names, shown)
+
+
+def _arrays(replay: Replay, panel: Panel, run: Run, case: str) -> Iterable[CaseArrays]:
+    # An outside arm's test cases stand in for cv.
+    split = panel.split if (panel.split, case) in replay.open(run).cases else "test"
+    return replay.arrays(run, case, split)
+
+
+def _structures(panel: Panel) -> list[str]:
+    return sorted(panel.rows["structure"].unique(), key=lambda n: n.zfill(9) * n.isdigit())
 
 
 def case_view(
@@ -64,11 +88,24 @@ def case_view(
     names = list(structures)
     layers, case = _layers(parts, names)
     image, change = case.image, layers["errors"] > RIGHT
+    shown = {"prediction": ("prediction", False), "errors": ("errors", True)}
     if baseline is not None:
         theirs, other = _layers(baseline, names)
         image = other.image if image is None else image
         layers["prediction"] = theirs["errors"]
         change = change != (theirs["errors"] > RIGHT)
+        shown = {"baseline's errors": ("prediction", True), "arm's errors": ("errors", True)}
+    return _view(layers, change, case, image, names, shown)
+
+
+def _view(
+    layers: dict[str, np.ndarray],
+    change: np.ndarray,
+    case: CaseArrays,
+    image: np.ndarray | None,
+    names: list[str],
+    shown: Shown,
+) -> CaseView:
     if image is not None:
         is_colour = image.ndim == 3 and image.shape[-1] == 3
         layers["image"] = image if is_colour else image[..., 0]
@@ -76,9 +113,7 @@ def case_view(
     if change.ndim == 3:
         layers, spacing, where = _slice(layers, change, spacing, case.geometry)
     high, wide = layers["errors"].shape
-    return _painted(
-        layers, names, baseline is not None, high * spacing[0] / (wide * spacing[1]), where
-    )
+    return _painted(layers, names, shown, high * spacing[0] / (wide * spacing[1]), where)
 
 
 def _layers(
@@ -161,7 +196,7 @@ def _around(places: np.ndarray, reach: float) -> slice:
 
 
 def _painted(
-    planes: dict[str, np.ndarray], names: list[str], paired: bool, shape: float, where: str
+    planes: dict[str, np.ndarray], names: list[str], shown: Shown, shape: float, where: str
 ) -> CaseView:
     has_image = "image" in planes
     image = _displayable(planes["image"] if has_image else np.zeros(planes["errors"].shape))
@@ -183,8 +218,7 @@ def _painted(
 
     pictures = {"image": image} if has_image else {}
     pictures["reference"] = paint("reference", False)
-    pictures["baseline's errors" if paired else "prediction"] = paint("prediction", paired)
-    pictures["arm's errors" if paired else "errors"] = paint("errors", True)
+    pictures |= {heading: paint(*layer) for heading, layer in shown.items()}
     return CaseView(
         {heading: _shrunk(pixels) for heading, pixels in pictures.items()},
         {

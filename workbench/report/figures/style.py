@@ -5,15 +5,16 @@ from contextlib import AbstractContextManager
 from functools import lru_cache
 from typing import Any
 
+import matplotlib.figure
 import matplotlib.style
 from matplotlib.artist import Artist
-from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
+from workbench.report.figures import figure_bytes
 from workbench.tables.escaping import one_line
 from workbench.tables.table import Row
 
@@ -74,12 +75,19 @@ _RC = {
 }
 
 
+class Figure(matplotlib.figure.Figure):
+    """It shows in a notebook, where matplotlib's own needs pyplot or a magic."""
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        return figure_bytes(self, "png", 300), {"width": round(150 * self.get_figwidth())}
+
+
 def house_style() -> AbstractContextManager[None]:
     """Set the user's own matplotlib settings aside for a while."""
     return matplotlib.style.context(["default", _RC])
 
 
-def lend_fonts(figure: Figure) -> None:
+def lend_fonts(figure: matplotlib.figure.Figure) -> None:
     """Only text that the house font cannot write comes to depend on this machine's fonts."""
     letters = get_font(findfont(FONT)).get_charmap()
     installed = {font.name for font in fontManager.ttflist}

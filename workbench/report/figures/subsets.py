@@ -24,7 +24,7 @@ def plot(comparison: Comparison, width: float) -> Figure:
         for own in arms
         if len(own[0].by_case)
     ]
-    return interval_plot(comparison, blocks, width, f"one {comparison.panel.unit}", _add_cases)
+    return interval_plot([(comparison, blocks)], width, f"one {comparison.panel.unit}", _add_cases)
 
 
 def _add_cases(axes: Axes, y: float, each: Difference) -> None:

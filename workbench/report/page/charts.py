@@ -55,7 +55,7 @@ def curves_chart(store: Store, panel: Panel) -> Chart | None:
     title = "Learning curves"
     if trained > MOST_CURVES:
         return Chart(title, caption="Too many arms to draw. Choose fewer with --arms.")
-    plot = partial(curves.plot, store, baseline=panel.arms[0], arms=panel.arms)
+    plot = partial(curves.plot, store, baseline=panel.arms[0], arms=panel.arms, unfinished=False)
     return _at_both_widths(title, plot, _raster) if trained else None
 
 

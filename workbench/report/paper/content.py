@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from workbench.analysis.columns import find_column, with_columns
-from workbench.analysis.compare import compare
+from workbench.analysis.columns import find_column
+from workbench.analysis.compare import compare, laid_out
 from workbench.analysis.panel import ALL, FALSE_ALARMS, FALSE_PIXELS, canonical
 from workbench.analysis.readers import load_reader
 from workbench.files import value_digest
@@ -18,7 +18,16 @@ from workbench.store.pseudonyms import without_details
 from workbench.store.store import Store
 from workbench.tables.table import Column, Table
 
-COMPARE_OPTIONS = ("baseline", "arms", "metric", "by", "split", "margin", "trust_imports")
+COMPARE_OPTIONS: tuple[str, ...] = (
+    "baseline",
+    "arms",
+    "metric",
+    "by",
+    "split",
+    "margin",
+    "trust_imports",
+)
+COMPARE_OPTIONS += ("tune", "rename")
 NUMERIC_OPTIONS = {"margin": float, "width": float, "count": int, "seed": int}
 SCORE_KEYS = ["arm", "seed", "split", "case", "structure", "metric", "grid", "value"]
 DIGEST_LENGTH = 12
@@ -43,19 +52,18 @@ class Records:
         """Turn to a store, and digest its scores: rounding would hide a small change in one."""
         path, attributes = marker.word("a path"), marker.option("attributes")
         marker.refuse_spare()
-        self._store, self._tables = Store(path, attributes), {}
-        for arm in self.store.versions:
-            arm.unfinished = [without_details(attempt) for attempt in arm.unfinished]
+        self._store, self._tables = _opened(path, attributes), {}
         scores = self.store.scores(self.store.select(self.store.versions), grid=None)
         return frame_digest(scores[SCORE_KEYS])[:DIGEST_LENGTH]
 
     def table(self, marker: Marker) -> Table:
         table = self._source(marker)
         keys, notes = marker.option("columns"), marker.flag("notes", True)
+        layout = marker.option("layout") or "paired"
         table = _chosen_rows(table, marker.options)
-        if keys and _has(table, "unstable", "mixed") and "verdict" not in keys.lower():
+        if keys and _doubts(table) and "verdict" not in keys.lower():
             keys += ",verdict"
-        table = with_columns(table, keys) if keys else table
+        table = laid_out(table, layout, keys)
         return replace(table, notes=table.notes * notes)
 
     def number(self, marker: Marker) -> str:
@@ -78,7 +86,8 @@ class Records:
             reasons = table.frame.get("reason", pd.Series()).dropna()
             why = f", since {reasons.iloc[0]}" if len(reasons) else ""
             raise UserError(f"That row has no {key}{why}. Name another row or column.")
-        return texts.pop() + " (unstable)" * (column.key in ESTIMATES and _has(table, "unstable"))
+        doubts = _doubts(table)[:1] if column.key in ESTIMATES else []
+        return texts.pop() + "".join(f" ({word})" for word in doubts)
 
     def _source(self, marker: Marker) -> Table:
         if not marker.words:
@@ -91,8 +100,9 @@ class Records:
             subsets = [name for name in marker.options.get("subset", []) if name != ALL]
             if by := ",".join(dict.fromkeys(name.partition("=")[0] for name in subsets)):
                 options.setdefault("by", by)
-            if (key := repr(options)) not in self._tables:
-                self._tables[key] = {"": compare(self.store, **options)}
+            others = marker.options.pop("with", [])
+            if (key := repr([options, others])) not in self._tables:
+                self._tables[key] = {"": compare([self.store, *map(_opened, others)], **options)}
             return self._tables[key][""]
         reader, _, name = marker.word("a reader").partition(":")
         marker.refuse_spare_words()
@@ -108,8 +118,20 @@ class Records:
         return tables[name]
 
 
-def _has(table: Table, *verdicts: str) -> bool:
-    return "verdict" in table.frame and bool(table.frame["verdict"].isin(verdicts).any())
+def _opened(path: str, attributes: str | None = None) -> Store:
+    store = Store(path, attributes)
+    for arm in store.versions:
+        arm.unfinished = [without_details(attempt) for attempt in arm.unfinished]
+    return store
+
+
+def _doubts(table: Table) -> list[str]:
+    """The words that must stay beside these rows' numbers."""
+    words = []
+    for row in table.records() if "verdict" in table.frame else ():
+        unstable_baseline = row["verdict"] == "baseline" and row.get("remark")
+        words.append("unstable" if unstable_baseline else row["verdict"])
+    return [word for word in ("unstable", "mixed") if word in words]
 
 
 def frame_digest(frame: pd.DataFrame) -> str:
@@ -120,7 +142,7 @@ def take_options(marker: Marker, keys: tuple[str, ...]) -> dict[str, Any]:
     """The marker's values of these keys, as `compare` and the figures take them."""
     options: dict[str, Any] = {}
     for key in sorted(marker.options.keys() & keys):
-        if key == "arms":
+        if key in ("arms", "rename"):
             options[key] = marker.options.pop(key)
         elif key == "trust_imports":
             options[key] = marker.flag(key, False)

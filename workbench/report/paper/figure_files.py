@@ -5,10 +5,13 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from workbench.analysis.cautions import threshold_cautions
-from workbench.analysis.compare import baseline_first, compare
-from workbench.analysis.panel import attribute_names, canonical
+from workbench.analysis.compare import baseline_first, compare, metric_names
+from workbench.analysis.panel import attribute_names
 from workbench.analysis.runs import default_split, instability, split_scores
+from workbench.analysis.view import open_views
 from workbench.files import value_digest
 from workbench.messages import UserError, some
 from workbench.report import figures
@@ -27,7 +30,8 @@ def figure_file(store: Store, marker: Marker) -> tuple[str, Output]:
         raise UserError(f"There is no figure '{kind}'. Choose from {some(figures.KINDS)}.")
     format = figures.file_format(Path(name))
     options = take_options(marker, tuple(marker.options))
-    drawn = {key: value for key, value in options.items() if key != "data"}
+    options |= {"unfinished": False} if kind == "curves" else {}
+    drawn = {key: value for key, value in options.items() if key not in ("data", "unfinished")}
     digest = value_digest([kind, drawn, _numbers(kind, store, options)])
 
     def make() -> bytes:
@@ -40,23 +44,29 @@ def figure_file(store: Store, marker: Marker) -> tuple[str, Output]:
 
 
 def _numbers(kind: str, store: Store, options: dict[str, Any]) -> object:
-    split = options.get("split")
+    split, metrics = options.get("split"), metric_names(options.get("metric", "dice"))
+    chosen = options.get("tune"), options.get("rename"), metrics[0]
+    (store,) = open_views(store, *chosen, options.get("trust_imports", False))
     view = baseline_first(store, options.get("baseline"), options.get("arms"), split)
     if kind == "curves":
         trainings = [run.info.training for arm in view for run in arm.runs]
         ends = [(each.kept_step, each.steps, each.stop_reason) for each in trainings if each]
-        return frame_digest(store.history(view)), ends, *filter(None, map(instability, view))
+        return (
+            frame_digest(store.history(view, unfinished=False)),
+            ends,
+            *filter(None, map(instability, view)),
+        )
     if kind == "cases":
         view = store.select(options.get("arms") or view[:1])
         view = baseline_first(store, options["baseline"], view) if "baseline" in options else view
-    metric = canonical(options.get("metric", "dice"))
-    scores = split_scores(store, view, metric, default_split(store, view, split))
+    split = default_split(store, view, split)
+    scores = pd.concat(split_scores(store, view, metric, split) for metric in metrics)
     keys = [*SCORE_KEYS, "subject", *attribute_names(options.get("by"))]
     digest = frame_digest(scores[[key for key in scores if key in keys]])
     if kind == "cases":
         return digest
     shared = {key: options[key] for key in COMPARE_OPTIONS if key in options}
-    shared |= {"baseline": view[0], "arms": view}
+    shared |= {"baseline": view[0], "arms": view, "tune": None, "rename": None}
     # As rounded for print: the last bits of a statistic depend on the machine.
     thresholds = threshold_cautions(store, view)
     return digest, compare(store, **shared).cells(), *thresholds

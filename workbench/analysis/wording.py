@@ -1,0 +1,47 @@
+"""The test behind a paired table, in the words of a paper."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from workbench.analysis.panel import SPLIT_NAMES
+from workbench.stats.paired import LEVEL, STRICT_LEVEL
+
+
+def listed(things: Iterable[object], joint: str = "and") -> str:
+    *rest, last = dict.fromkeys(map(str, things))
+    return f"{', '.join(rest)} {joint} {last}" if rest else last
+
+
+def unit_of(frame: pd.DataFrame) -> str:
+    scored = frame[frame["mean"].notna()]
+    return listed(("subjects" if pd.notna(n) else "cases" for n in scored["subjects"]), "or")
+
+
+def scored_on(frame: pd.DataFrame) -> str:
+    return listed((SPLIT_NAMES[split] for split in frame["split"].dropna()), "or")
+
+
+def name_test(frame: pd.DataFrame) -> str:
+    """Empty if no row was tested."""
+    tested = frame[frame["p"].notna()]
+    if tested.empty:
+        return ""
+    scored = frame[frame["mean"].notna()]
+    sources = ["seeds"] * bool((scored["seeds"] > 1).any())
+    sources += ["folds"] * bool(scored["folds"].notna().any())
+    units = unit_of(frame)
+    unit = " or ".join(each[:-1] for each in units.split(" or "))
+    text = f"a two-sided t-test on differences paired by {unit}"
+    if len(runs := tested["paired_by"][tested["paired_by"] != "case"]):
+        where = ", where methods share them," * (len(runs) < len(tested))
+        text += f" and{where} by {listed(runs, 'or')}"
+    if sources:
+        text += f", whose standard error includes the variance between {listed([*sources, units])}"
+    two = (scored["seeds"] == 2) & scored["folds"].isna()
+    two |= (scored["folds"] == 2).fillna(False) & (scored["split"] == "test")
+    level = f"{LEVEL}" + f" ({STRICT_LEVEL} where a method has only two runs)" * bool(two.any())
+    family = [key for key in ("dataset", "metric", "subset") if key in tested]
+    if tested.groupby(family).size().max() > 1:
+        return f"{text}, at a Benjamini-Hochberg false discovery rate of {level} over the methods"
+    return f"{text}, at a level of {level}"

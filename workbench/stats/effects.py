@@ -1,0 +1,32 @@
+"""The contrasts of a factorial design. See docs/effects.md."""
+
+from collections.abc import Sequence
+from functools import reduce
+from itertools import product
+
+import numpy as np
+
+from workbench.stats.noise import Scores
+from workbench.stats.paired import LEVEL
+
+FEW_RUNS_LEVEL = 0.025
+
+
+def effects_level(arms: Sequence[Scores]) -> float:
+    """What q must be below. On three runs, 0.05 would give 8% of ablations a false verdict."""
+    runs = [len(a.folds) or a.seeds for a in arms if not a.deterministic and a.held_out is None]
+    return FEW_RUNS_LEVEL if min(runs, default=5) < 5 else LEVEL
+
+
+def effect_weights(sizes: Sequence[int]) -> dict[tuple[int, ...], np.ndarray]:
+    """Each effect's weights on the arms, in the order of `itertools.product`. Main effects first.
+
+    An effect is a level of each factor, set against level 0. A factor at 0 is averaged over.
+    """
+
+    def along(size: int, level: int) -> np.ndarray:
+        return np.eye(size)[level] - np.eye(size)[0] if level else np.full(size, 1 / size)
+
+    effects = list(product(*map(range, sizes)))[1:]
+    effects.sort(key=lambda levels: (np.count_nonzero(levels), [not each for each in levels]))
+    return {levels: reduce(np.kron, map(along, sizes, levels)) for levels in effects}
