@@ -38,7 +38,8 @@ class Queue(Protocol):
 
 
 def launch_on_cluster(queue: Queue, jobs: Sequence[Job], progress: Progress) -> None:
-    waiting, queued = list(jobs), {}
+    waiting = list(jobs)
+    queued: dict[object, Job] = {}
     deaths: Counter[object] = Counter()
     with closing(queue):
         while True:
