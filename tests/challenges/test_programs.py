@@ -141,7 +141,8 @@ def test_nothing_runs_without_a_sandbox(contest, tmp_path, monkeypatch):
         patch.setattr(mounts, "SYSTEM_FILES", [contest])
         assert "which programs can read" in refusal(submit(contest, program))
     (tools := tmp_path / "tools").mkdir()
-    (tools / "setpriv").symlink_to(shutil.which("setpriv"))
+    for name in "setpriv", "unshare":
+        (tools / name).symlink_to(shutil.which(name))
     monkeypatch.setenv("PATH", str(tools))
     assert "apt install bubblewrap" in refusal(submit(contest, program))
     (tools / "bwrap").write_text("#!/bin/sh\necho No permissions to create a namespace; exit 1")

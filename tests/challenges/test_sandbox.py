@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from challenges.entry_programs import case_runs, make_challenge, needs_sandbox
+from challenges.entry_programs import COPY, case_runs, docker_archive, make_challenge, needs_sandbox
 from mask_files import GUESS, TRUTH, dice
 from sweep.tiny import wait_until
 
@@ -33,7 +33,7 @@ EXPECTED = {
     **dict.fromkeys(["processes", "threads"], Failure.processes),
     **dict.fromkeys(["output", "output_with_holes"], Failure.output),
     **dict.fromkeys(["no_mask", "other_case"], Failure.no_mask),
-    **dict.fromkeys(["link", "pipe", "damaged"], Failure.format),
+    **dict.fromkeys(["link", "pipe", "damaged"], Failure.bad_mask),
     "log": Failure.log,
     "error": Failure.error,
 }
@@ -178,3 +178,11 @@ def test_a_killed_evaluation_leaves_nothing_running_and_resumes(organiser):
     assert log.read_text() == "of the first time"
     assert case_runs(contest)["failure"].to_dict() == {"plain": "", "sleep": Failure.error}
     assert not list(contest.glob("private/runs/*/progress"))
+
+
+def test_an_image_is_unpacked_and_run_by_either_organiser(organiser):
+    contest = organiser.prepare("image", ["plain"])
+    shutil.rmtree(entry := contest.parent / "entry")
+    docker_archive(entry, {"Cmd": ["sh", "-c", COPY]}).chmod(0o644)
+    organiser.submit(contest)
+    assert case_runs(contest)["failure"]["plain"] == "", log_of(contest, "plain")

@@ -188,13 +188,13 @@ class _Runner:
                 there = some(repr(path.name) for path in held) or "nothing"
                 return Failure.no_mask, f"/output holds {there}, and no mask named as {case}."
             if not all(stat.S_ISREG(facts.st_mode) for facts in found.values()):
-                return Failure.format, "The mask is a link or a special file. Write a plain one."
+                return Failure.bad_mask, "The mask is a link or a special file. Write a plain one."
             size = sum(facts.st_size for facts in found.values())  # a file's holes take no room
             if size > self.challenge.terms.limits.output_mb * MB:
                 return Failure.output, ""
             masks = [Path(shutil.copyfile(path, self.masks(case) / path.name)) for path in found]
         except PermissionError:
-            return Failure.format, "/output or the mask may not be read."
+            return Failure.bad_mask, "/output or the mask may not be read."
         grid = self.grid(case)
         try:
             require_formats(masks)
@@ -205,5 +205,5 @@ class _Runner:
             for mask in masks:
                 check_mask(grid, mask, labels)
         except UserError as error:
-            return Failure.format, str(error).replace(str(self.masks(case)), "/output")
+            return Failure.bad_mask, str(error).replace(str(self.masks(case)), "/output")
         return None, ""

@@ -28,4 +28,4 @@ class Failure(StrEnum):
     log = "over the log limit"
     error = "ending in an error"
     no_mask = "without a mask"
-    format = "failing the format check"
+    bad_mask = "failing the format check"

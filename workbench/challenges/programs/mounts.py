@@ -56,7 +56,7 @@ def refuse_visible(*secrets: Path) -> None:
 
 def read_only(mounts: Mounts) -> list[str]:
     """A link is made anew, so that it leads somewhere in the sandbox and not on the machine."""
-    arguments = []
+    arguments: list[str] = []
     for inside, path in mounts.items():
         how = ("--symlink", path.readlink()) if path.is_symlink() else ("--ro-bind", path)
         arguments += map(str, [*how, inside])

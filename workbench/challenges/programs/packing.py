@@ -62,7 +62,8 @@ def _copy_workbench(target: Path) -> None:
 
 def _copy_own_code(arm: ArmInfo, program: Path) -> dict[str, str]:
     """The modules and files that build the network. Returns the settings that name those files."""
-    settings, moved = _without(arm.settings, OF_TRAINING), {}
+    settings = _without(arm.settings, OF_TRAINING)
+    moved: dict[str, str] = {}
     for name, digest in Code.of(replace(arm, settings=settings)).own.items():
         if digest == "absent":
             raise UserError(f"The code of {name} is not found. Say where with --config-dir.")
