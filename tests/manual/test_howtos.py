@@ -102,7 +102,7 @@ def test_a_trainer_of_ones_own(follow, tmp_path, page, arms):
     for split, number in ("train", 10), ("test", 4):
         folder = tmp_path / "my_data" / split
         write_retinas(range(number), folder / "images", folder / "masks", number)
-    printed = follow(page)
+    printed = follow(page, SEEDS="threads=1")
     assert printed.count("paired against trainer=builtin") == 2
     rows = compare(Store(tmp_path / "records/my_data")).frame.set_index("arm")
     own = rows.loc[[f"trainer={arm}" for arm in arms]]

@@ -282,7 +282,9 @@ class Composer:
         spelt = [k for k in settings if k.split(".")[0] in own and settings[k] == written.get(k)]
         chosen = {*changed, *spelt, *map(key_of, groups)}
         chosen |= {key for key in settings if f"{key}.".startswith(typed)}
-        whole = _plain(config) | ({"budget": "auto"} if "trainer" in settings else {})
+        whole = _plain(config)
+        if "trainer" in settings:  # a budget is for the built-in arm beside it
+            whole["budget"] = "auto"
         if (folds := whole["folds"]) is not None:
             whole["data"]["folds"] = int(folds) if str(folds).isdecimal() else folds
             settings["data.folds"] = _folds_setting(whole["data"]["folds"])
