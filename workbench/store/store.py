@@ -177,7 +177,7 @@ class Store:
         table = _joined(tables)
         return table.set_column(0, "arm", pa.repeat(pa.scalar(name), len(table)))
 
-    def history(self, arms: Sequence[Arm] | None = None, unfinished: bool = False) -> pd.DataFrame:
+    def history(self, arms: Sequence[Arm] | None = None, unfinished: bool = True) -> pd.DataFrame:
         """Each run's history: arm, seed and fold, then the columns that its trainer kept.
 
         With `unfinished`, also what runs with no record have reported, and a column `finished`.

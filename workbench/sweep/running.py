@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Callable, Sequence
 
 from workbench.analysis.compare import compare
+from workbench.analysis.tuning import tunable_setting
 from workbench.messages import UserError, count, note
 from workbench.metrics.catalogue import parse_metrics
 from workbench.scoring.rescoring import rescore
@@ -134,7 +135,9 @@ def _summary(plan: SweepPlan, failures: Sequence[tuple[Job, str]]) -> Table:
     ]
     path = shlex.quote(str(store.path))
     table.notes += [f"The study's tables: workbench read {reader} {path}" for reader in readers]
-    if not readers and data.split("test"):
+    if not readers and (key := tunable_setting(arms)):
+        table.notes.append(f"Each arm at its best {key}: workbench compare {path} --tune {key}")
+    elif not readers and data.split("test"):
         table.notes.append(f"Once you have chosen, the test cases: workbench compare {path}")
     note("")
     return table
