@@ -39,8 +39,8 @@ def across_arms(store: Store, panel: Panel, count: int, seed: int | None) -> lis
     ranked = means.sort_values(ascending=panel.direction < 0, kind="stable").index
     ranks.setdefault(ranked[len(ranked) // 2], "median")
     ranks = {case: ranks[case] for case in ranked if case in ranks}
-    if (alarms := sum(each["alarm"] for each in shown)).max() > 0:
-        ranks.setdefault(alarms.idxmax(), "largest false alarm")
+    if (alarms := pd.concat([each["alarm"] for each in shown], axis=1).sum(axis=1)).max() > 0:
+        ranks.setdefault(str(alarms.idxmax()), "largest false alarm")
     return [
         SharedExample(case, why, [e["run"][case] for e in shown], [e["value"][case] for e in shown])
         for case, why in ranks.items()

@@ -58,7 +58,7 @@ def paired_frame(
         row |= _with_alarms(row["verdict"], on_alarms)
         if row["verdict"] in ("better", "worse", "equivalent") and panel.uncounted & set(pair):
             row["remark"] = "false alarms unknown"
-        row |= _with_stability(row["verdict"], *pair, panel)
+        row |= _with_stability(row["verdict"], pair[0], pair[1], panel)
     return pd.DataFrame(rows, columns=KEYS).astype(TYPES)
 
 

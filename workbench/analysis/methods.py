@@ -105,7 +105,8 @@ def _data(view: View, panel: Panel, scores: pd.DataFrame) -> list[str]:
 
 def _recipes(panel: Panel) -> list[str]:
     """In full for a trainer's first arm, and then what each other arm changes."""
-    sentences, described = [], {}
+    sentences = []
+    described: dict[str | None, tuple[str, Recipe]] = {}
     for arm in panel.arms:
         recipe, name = Recipe(arm), panel.names[arm.id]
         if arm.trainer and arm.trainer in described:

@@ -57,7 +57,8 @@ def draw(kind: str, store: "Store | str | Path", **options: Any) -> "Figure":
     source: object = view
     if shared:
         asked = {key: options.pop(key) for key in shared if key in options}
-        each = [load_comparison(view, **asked | {"metric": name}) for name in metrics]
+        asked.pop("metric", None)
+        each = [load_comparison(view, metric=name, **asked) for name in metrics]
         source = each if len(each) > 1 else each[0]
     return settled(lambda: plot(source, width, **options))
 

@@ -54,15 +54,15 @@ def plot(
     above = max(map(text_height, titles)) + 0.2
     row = above + sum(talls) + BETWEEN * (len(talls) - 1)
     height = BELOW + ceil(len(trained) / columns) * row - 0.1
-    figure, shared = Figure((width, height)), {}
+    figure, first = Figure((width, height)), None
     behind = history[history["arm"] == names[base.id]]
     for place, (arm, title) in enumerate(zip(trained, titles, strict=True)):
         left = LEFT + place % columns * (across + GAP)
         top = height + 0.1 - above - place // columns * row
         for key, tall in zip(measures, talls, strict=True):
             box = left / width, (top - tall) / height, across / width, tall / height
-            axes = figure.add_axes(box, **(shared if key != "loss" else _only_x(shared)))
-            shared = shared or {"sharex": axes, "sharey": axes}
+            axes = figure.add_axes(box, sharex=first, sharey=None if key == "loss" else first)
+            first = first or axes
             top -= tall + BETWEEN
             if key != "loss" and arm is not base:  # losses differ in scale, and stand alone
                 _add_curves(axes, behind, x, key, BEHIND)
@@ -92,10 +92,6 @@ def plot(
     keys: list[Artist] = [Line2D([], [], label=k, **look) for k, look in looks.items() if look]
     style.add_legend(figure, keys, 5 if width >= 5 else 2 + (len(keys) != 4))
     return figure
-
-
-def _only_x(shared: dict[str, Axes]) -> Look:
-    return {"sharex": shared.get("sharex")}
 
 
 def _add_curves(

@@ -159,6 +159,6 @@ def difference_keys(dots: str, floor: bool) -> list[Artist]:
     return keys + [Patch(color=BAND, label="usual gap between seeds")] * floor
 
 
-def add_legend(figure: Figure, keys: list[Artist], columns: int = 3) -> None:
+def add_legend(figure: matplotlib.figure.Figure, keys: list[Artist], columns: int = 3) -> None:
     place = "outside lower center" if figure.get_layout_engine() else "lower center"
     figure.legend(handles=keys, loc=place, ncols=columns)  # type: ignore[call-overload]
