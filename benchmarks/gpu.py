@@ -25,7 +25,7 @@ from workbench.training.losses import cce_dice
 from workbench.training.models import UNet
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-WAYS = "train.compile=false", "train.cuda_graph=true", "train.compile=true"
+WAYS = "train.cuda_graph=false", "train.cuda_graph=true", "train.compile=true"
 WHOLE_ARM = (
     "data.size=2048 data.train_cases=148 data.val_cases=40 data.test_cases=4 model.filters=16 "
     "model.blocks=4 grid.size=512 train.batch_size=4 train.lr=0.001 train.schedule=constant "
@@ -74,15 +74,16 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=300, help="timed after as many to warm up")
     parser.add_argument("--tile", type=int, default=512)
     parser.add_argument("--whole-arm", action="store_true")
+    parser.add_argument("--ways", nargs="+", default=WAYS, help="settings to time, in turn")
     given = parser.parse_args()
     data = DataSpec("synthetic", size=4 * given.tile, train_cases=16, val_cases=1, test_cases=1)
     name = torch.cuda.get_device_name() if DEVICE == "cuda" else "no card: a CPU"
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["WORKBENCH_CACHE"] = folder
+        os.environ.setdefault("WORKBENCH_CACHE", folder)
         plain = plain_step(data, given.tile, given.steps)  # first, while torch has its defaults
         print(f"| {name} | time | ratio |\n|:--|--:|--:|")
         print(f"| a step of the plain loop | {plain * 1000:.1f} ms | |", flush=True)
-        for setting in WAYS:
+        for setting in given.ways:
             arm = build_arm(load_dataset(data), ["data=fives", f"grid.size={given.tile}", setting])
             step = sum(step_times(arm, 2 * given.steps, Path(folder))[given.steps :]) / given.steps
             print(f"| a step, {setting} | {step * 1000:.1f} ms | {plain / step:.1f}x |", flush=True)
@@ -90,7 +91,7 @@ def main() -> None:
             sweep = [sys.executable, "-m", "workbench.sweep", *WHOLE_ARM.split()]
             sweep.append(f"records={folder}/records")
             subprocess.run([*sweep, "dry_run=true"], check=True, stdout=subprocess.DEVNULL)
-            for setting in WAYS:
+            for setting in given.ways:
                 command = [*sweep, setting]
                 took = seconds(lambda c=command: subprocess.check_output(c))
                 print(f"| the whole arm, {setting} | {took / 60:.1f} min | |", flush=True)

@@ -19,4 +19,4 @@ head_bias: ${data.recipe.head_bias}
 ema: 0.0
 precision: auto
 compile: false
-cuda_graph: false
+cuda_graph: true

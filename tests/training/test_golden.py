@@ -22,7 +22,7 @@ RUNS = [
     f"2-D {PLANNED} train.batch_size=2 model=resnet18 model.weights=null optimiser=sgd",
     f"3-D {PLANNED} train.batch_size=2 loss=boundary grid.spacing=[1,1,3] train.normalise=ct",
     f"3-D {PLANNED} train.batch_size=2 augment=standard augment.share=1 "
-    "model.deep_supervision=true train.ema=0.9 grid.mirror=true",
+    "model.deep_supervision=true train.ema=0.9 grid.mirror=true train.flips=[y,z]",
 ]
 LOSSES = sorted(p.stem for p in (shipped("conf") / "loss").glob("*.yaml") if "monai" not in p.stem)
 

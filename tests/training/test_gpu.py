@@ -31,7 +31,7 @@ def test_a_step_never_waits_for_the_card_and_gives_the_cpus_loss(make_arm, any_d
 )
 def test_a_replayed_step_equals_a_plain_one(make_arm, any_data, setting):
     def weights(replayed):
-        overrides = *PLANNED, *setting.split(), "train.max_steps=8", "train.cuda_graph=true"
+        overrides = *PLANNED, *setting.split(), "train.max_steps=8"
         arm = make_arm(*overrides, machine=machine.prepare(None), data=any_data)
         assert isinstance(arm.learn, GraphedStep)
         arm.learn.calls = 0 if replayed else -100
@@ -42,7 +42,7 @@ def test_a_replayed_step_equals_a_plain_one(make_arm, any_data, setting):
     torch.testing.assert_close(weights(True), weights(False), atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("setting", ["train.cuda_graph=true", "optimiser=adamw", "grid=resized"])
+@pytest.mark.parametrize("setting", ["optimiser=muon", "optimiser=adamw", "grid=resized"])
 def test_a_run_learns_and_resumes_exactly(flat, any_data, tmp_path, setting):
     overrides = "train.max_steps=120", "train.validate_every=40", "train.ema=0.5", setting
     settings = flat("data=folder", "augment=standard", *overrides)

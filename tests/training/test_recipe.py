@@ -55,8 +55,12 @@ def test_ct_is_normalised_by_the_training_set_and_mr_by_the_case(flat, write_vol
         assert np.array_equal(first, second) == (method == "ct")
 
 
-def test_no_axis_is_flipped_that_tells_two_structures_apart(plan, volumes, dataset):
-    assert plan(volumes, "augment=flips")["train.flips"] == ["y", "z"]
+def test_no_axis_is_flipped_that_tells_two_structures_apart(plan, volumes, write_volumes, dataset):
+    def turned(volume, *_):
+        return nibabel.Nifti1Image(np.asarray(volume.dataobj).swapaxes(0, 1), volume.affine)
+
+    assert plan(volumes, "augment=flips")["train.flips"] is False
+    assert plan(write_volumes(store=turned), "augment=flips")["train.flips"] == ["x"]
     assert plan(dataset, "augment=flips")["train.flips"] is True
 
 

@@ -14,7 +14,7 @@ from workbench.training.fingerprint import Fingerprint
 from workbench.training.machine import Machine
 from workbench.training.recipe import budget, network_shape
 from workbench.training.settings import ArmSettings
-from workbench.training.targets import Loss, Network, build_optimiser
+from workbench.training.targets import Loss, Network, build_optimiser, is_built_in
 
 
 class ArmModule(pl.LightningModule):
@@ -35,7 +35,8 @@ class ArmModule(pl.LightningModule):
         machine.place(self)
         self.budget = budget(settings, dataset)
         self.batches = Batches(dataset, settings, seed, self.loss.needs_distances, machine)
-        graphed = machine.is_cuda and train.cuda_graph
+        # A replay runs no Python, which somebody else's code may count on.
+        graphed = machine.is_cuda and train.cuda_graph and is_built_in(settings)
         self.optimiser = build_optimiser(settings.optimiser, self, train.lr, graphed)
         self.rates = [torch.zeros((), device=machine.device) for _ in self.optimiser.param_groups]
         self.average = copy.deepcopy(self.network).requires_grad_(False) if train.ema else None

@@ -206,6 +206,8 @@ class _Planner:
     def flips(self) -> Any:
         """Never along an axis that tells two structures apart."""
         dims, barred = self.dataset.dims, self.facts.ordered_axes
+        if dims == 3 and self.dataset.split("train")[0].geometry:
+            barred |= {0, 1}  # a body is symmetric only from left to right
         free = [AXES[dims - 1 - axis] for axis in reversed(range(dims)) if axis not in barred]
         return self.flat["augment"] != "none" and (len(free) == dims or free or False)
 

@@ -95,7 +95,7 @@ class TrainSettings(Settings):
     ema: Annotated[Share, Field(lt=1)] = 0.0
     precision: Literal["auto", "float32", "bf16"] = "auto"
     compile: bool = False
-    cuda_graph: bool = False
+    cuda_graph: bool = True
 
     def model_post_init(self, _: Any) -> None:
         if self.max_epochs is None and self.max_steps is None:

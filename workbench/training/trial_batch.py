@@ -12,7 +12,7 @@ from workbench.training.losses import one_hot
 from workbench.training.machine import Machine
 from workbench.training.recipe import network_shape
 from workbench.training.settings import ArmSettings
-from workbench.training.targets import Loss, Network, build_optimiser, is_built_in
+from workbench.training.targets import Loss, Network, build_optimiser
 
 SIDE = {2: 64, 3: 16}  # where the model allows it: a full patch would take seconds
 MOST_UNTRAINED = 0.1
@@ -24,12 +24,7 @@ def try_batch(settings: ArmSettings, dataset: Dataset, machine: Machine) -> list
     if settings.grid.mirror and not settings.train.flipped_axes(dataset.dims):
         raise UserError(
             "grid.mirror averages over the flips that training uses, and this arm uses none. "
-            "Add augment=flips."
-        )
-    if settings.train.cuda_graph and not is_built_in(settings):
-        raise UserError(
-            "train.cuda_graph replays a step without running its Python, so it takes only the "
-            "workbench's own models, losses and optimisers. Leave it out."
+            "Add augment=flips, or name the axes, as in train.flips=[x]."
         )
     stage, shape = "model", network_shape(settings, dataset)
     try:
