@@ -13,8 +13,10 @@ def normalisation(image: np.ndarray, train: TrainSettings) -> np.ndarray:
     """
     channels = image.shape[-1]
     if train.normalise == "scale":
-        offset = np.zeros(channels)
-        spread = np.full(channels, np.iinfo(image.dtype).max if image.dtype.kind == "u" else 1)
+        offset: np.ndarray = np.zeros(channels)
+        spread: np.ndarray = np.full(
+            channels, np.iinfo(image.dtype).max if image.dtype.kind == "u" else 1
+        )
     else:
         offset, spread = (each.ravel() for each in cv2.meanStdDev(image.reshape(1, -1, channels)))
     unclipped = np.full(channels, np.finfo(np.float32).max)

@@ -188,7 +188,11 @@ def group(flat: Mapping[str, Any], name: str) -> dict[str, Any]:
     return nested
 
 
-_CHECKED = {"grid": GridSettings, "train": TrainSettings, "augment": AugmentSettings}
+_CHECKED: dict[str, type[Settings]] = {
+    "grid": GridSettings,
+    "train": TrainSettings,
+    "augment": AugmentSettings,
+}
 NEUTRAL = {
     f"{name}.{key}": field.default
     for name, kind in _CHECKED.items()
