@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +19,9 @@ from support import cli
 from trainer_runs import arm_of, record, scores
 
 from workbench import Store, UserError
+from workbench.scoring.arrays import Prediction
 from workbench.store.arms import Arm, name_arms
+from workbench.store.manifests import ArmInfo
 from workbench.sweep.arms import ArmBuilder
 from workbench.sweep.baseline import choose_baseline
 from workbench.sweep.composing import composing
@@ -26,7 +29,9 @@ from workbench.trainers.case_list import to_predict, write_case_list
 from workbench.trainers.catalogue import trainer_of
 from workbench.trainers.contract import CaseImage, Task
 from workbench.trainers.identity import Code
+from workbench.trainers.orientation import refuse_turned
 from workbench.trainers.outputs import read_outputs
+from workbench.trainers.program import run_program
 from workbench.trainers.running import for_trainers
 
 DATA = ["data.size=32", "data.train_cases=4", "data.val_cases=3", "data.test_cases=4"]
@@ -184,6 +189,51 @@ def test_the_id_covers_the_script_and_its_local_imports(own, tmp_path, monkeypat
 
     moving = {name for name in files if digest(name) != digest()}
     assert moving == {"src/fit.py", "src/parts.py", "plan.yaml", *({"go.sh"} & {*start.split()})}
+
+
+@pytest.mark.parametrize(
+    ("start", "text", "lib"),
+    [
+        ("bash run/go.sh", 'python "$(dirname "$0")/fit.py"', "run"),
+        ("bash run/go.sh", "python $HERE/fit.py", "run"),
+        ("bash run/go.sh", "cd run && python fit.py", "run"),
+        ("bash run/go.sh", "python -m run.fit", "src"),
+        ("run/go", "#!/bin/sh\npython run/fit.py", "run"),
+        ("run/go", "#!/usr/bin/env python3\nimport fit", "run"),
+        ("python run/fit.py", "", "."),
+        ("python run/fit.py", "", "src"),
+        ("env PYTHONPATH=lib python run/fit.py", "", "lib"),
+    ],
+)
+def test_the_id_follows_the_usual_ways_to_find_code(tmp_path, monkeypatch, start, text, lib):
+    monkeypatch.chdir(tmp_path)
+    for folder in "run", lib:
+        Path(folder).mkdir(exist_ok=True)
+    for name in "run/go", "run/go.sh":
+        Path(name).write_text(text)
+    Path("run/fit.py").write_text("import layers")
+    settings = {"trainer": "x", "trainer.command": start + " {cases} {out}"}
+    arm, digests = ArmInfo("", "", "trained", settings=settings, trainer="command"), set()
+    for width in 1, 2:
+        Path(lib, "layers.py").write_text(f"WIDTH = {width}")
+        importlib.invalidate_caches()
+        digests.add(Code.of(arm).digest)
+    assert len(digests) == 2
+
+
+@pytest.mark.parametrize(
+    ("turn", "said"),
+    [(np.transpose, "swapped"), (np.flipud, "flipped"), (np.array, None), (np.logical_not, None)],
+)
+def test_turned_predictions_fail_the_run(dataset, turn, said):
+    made = [Prediction("val", c.name, turn(c.read_classes())) for c in dataset.split("val")]
+    with pytest.raises(UserError, match=f"{said} axes.* 1.00 once") if said else nullcontext():
+        assert len(list(refuse_turned(made, dataset))) == len(made)
+
+
+def test_a_killed_guard_is_no_fault_of_the_program(dataset, tmp_path):
+    with pytest.raises(ChildProcessError, match="SIGKILL"):
+        run_program(["sh", "-c", "kill -9 $PPID"], task_of(dataset, tmp_path), tmp_path)
 
 
 def swept(own, line, baseline=None):

@@ -15,6 +15,7 @@ from workbench.store.arms import term
 from workbench.store.manifests import Training
 from workbench.trainers.case_list import to_predict, write_case_list
 from workbench.trainers.contract import Result, Task
+from workbench.trainers.orientation import refuse_turned
 from workbench.trainers.outputs import read_outputs
 from workbench.trainers.outside import Outside
 from workbench.trainers.program import LOG_FILE, output_folder, run_program
@@ -75,7 +76,7 @@ class Command(Outside):
         run = {"cases": write_case_list(task), "out": out, "work": work}
         words = self.filled(**run, seed=task.seed, fold=task.fold or "")
         history = run_program(list(map(_anywhere, words)), task, out)
-        predictions = read_outputs(out, to_predict(task), task.dataset)
+        predictions = refuse_turned(read_outputs(out, to_predict(task), task.dataset), task.dataset)
         return Result(predictions, history, Training(), task.work / LOG_FILE)
 
 

@@ -22,7 +22,8 @@ from workbench.trainers.catalogue import identifying_settings, trainer_class, tr
 from workbench.trainers.command import Command, find_file, split_option
 
 PYTHON = re.compile(r"python[\d.]*")  # an interpreter, whose upgrade should cost no run
-SCRIPTS = re.compile(r"[\w./-]+\.(?:py|sh)\b")
+SHELL_WORDS = re.compile(r"[\w./-]+")
+CODE_OR_CONFIG = ".py", ".sh", ".yaml", ".yml"  # a shell script's other files may be its output
 
 
 def arm_id(settings: Mapping[str, Any], data_digest: str, code_digest: str) -> str:
@@ -75,24 +76,45 @@ class Code:
         return sorted({name for top in self.libraries for name in installed.get(top, [])})
 
     def _add_command(self, words: Sequence[str]) -> None:
+        given = (word.partition("=")[2] for word in words if word.startswith("PYTHONPATH="))
+        folders = [folder for each in given for folder in each.split(":")]
         for before, word in pairwise(["", *words]):
-            name = split_option(word)[1]
+            name = word if find_file(word) else split_option(word)[1]
             if before == "-m":
-                self._add_modules(f"{word}.__main__", [str(Path.cwd())])
-            elif name in self.own or not (path := find_file(name)) or PYTHON.fullmatch(path.name):
-                continue
-            elif path.suffix == ".py":
-                self._add_source(name, path, "", [str(path.resolve().parent)])
-            else:
-                self.own[name] = file_digest(path)
-                if path.suffix == ".sh":
-                    self._add_command(SCRIPTS.findall(path.read_text(errors="replace")))
+                self._add_modules(f"{word}.__main__", [str(Path.cwd()), *folders])
+            elif (path := find_file(name)) and not PYTHON.fullmatch(path.name):
+                self._add_file(name, path, folders)
+
+    def _add_file(self, name: str, path: Path, folders: Sequence[str]) -> None:
+        if name in self.own:
+            return
+        home = path.resolve().parent
+        # A script often puts the folder above its own, or a `src` folder, on its import path.
+        beside = [str(home), *folders, *map(str, (home.parent, home / "src", home.parent / "src"))]
+        with path.open("rb") as file:
+            first = file.readline(200)
+        if path.suffix == ".py" or re.match(b"#!.*python", first):
+            self._add_source(name, path, "", beside)
+            return
+        self.own[name] = file_digest(path)
+        if path.suffix != ".sh" and not re.match(rb"#!.*sh\b", first):
+            return
+        words = SHELL_WORDS.findall(path.read_text(errors="replace"))
+        for before, word in pairwise(["", *words]):
+            if before == "-m":
+                self._add_modules(f"{word}.__main__", [str(Path.cwd()), *beside])
+            elif word.endswith(CODE_OR_CONFIG):
+                # It may change folder first, or start the path with a variable: $HERE/fit.py.
+                tails = word.lstrip("/"), word.partition("/")[2]
+                places = (place / tail for tail in tails for place in (home, home.parent, Path()))
+                if found := find_file(word) or next(filter(isfile, places), None):
+                    self._add_file(word, found, folders)
 
     def _add_modules(self, dotted: str, beside: Sequence[str] = ()) -> None:
-        """`beside` has the folder of a script, where its imports are looked for first."""
+        """A script's imports are looked for first in `beside[0]`, and last in the others."""
         top = dotted.partition(".")[0]
         is_known = top == "workbench" or top in sys.stdlib_module_names
-        if not top or (is_known and not _in_folders(top, beside)):
+        if not top or (is_known and not _in_folders(top, beside[:1])):
             return
         for name, path, package in _modules_along(dotted, beside):
             if _is_library(top, path):
@@ -146,8 +168,8 @@ def _modules_along(dotted: str, beside: Sequence[str] = ()) -> Iterator[tuple[st
     """The name, file and package of each module that importing `dotted` would run."""
     name, *rest = dotted.split(".")
     try:
-        local = _in_folders(name, beside)  # a plain folder yields to any package of its name
-        spec = local if local and local.origin else find_spec(name) or local
+        local = _in_folders(name, beside[:1])  # a plain folder yields to any package of its name
+        spec = local if local and local.origin else find_spec(name) or _in_folders(name, beside)
     except (ImportError, ValueError):
         return
     while spec:

@@ -17,7 +17,10 @@ from workbench.trainers.history import History, read_history
 
 LOG_FILE = "log.txt"
 POLL_SECONDS = 1
-STOPPED = {128 + each: each.name for each in (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)}
+# No fault of the program's. SLURM announces a time limit with SIGUSR2.
+STOPPED = {
+    128 + getattr(signal, name): name for name in ("SIGKILL", "SIGTERM", "SIGHUP", "SIGUSR2")
+}
 
 
 def output_folder(task: Task) -> Path:
@@ -61,7 +64,8 @@ def _follow(guard: subprocess.Popen[bytes], task: Task, path: Path) -> int:
     rows: History = []
     while True:
         with suppress(subprocess.TimeoutExpired):
-            return guard.wait(POLL_SECONDS)
+            status = guard.wait(POLL_SECONDS)
+            return status if status >= 0 else 128 - status  # a signal ended the guard itself
         with suppress(UserError, OSError):  # not begun, or caught in mid-write
             if path.read_bytes().endswith(b"\n") and len(new := read_history(path)) > len(rows):
                 rows = new

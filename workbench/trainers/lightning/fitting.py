@@ -34,6 +34,7 @@ from workbench.trainers.lightning.modules import (
     output_of,
     overrides,
 )
+from workbench.trainers.orientation import refuse_turned
 from workbench.trainers.outside import label_values
 from workbench.training import machine
 from workbench.training.sliding_window import Windows, through_windows
@@ -124,7 +125,8 @@ class Fit:
             self.module.load_state_dict(best["state_dict"])
             facts["kept_step"] = best["global_step"]
         training = Training(device=self.machine.name, **facts)
-        return Result(self._predictions(), self.progress.history, training)
+        predictions = refuse_turned(self._predictions(), self.task.dataset)
+        return Result(predictions, self.progress.history, training)
 
     def _fit(self) -> None:
         given: dict[str, Any] = {"datamodule": self.data}
