@@ -334,3 +334,17 @@ def test_regions_ignored_pixels_and_backgrounds_score_as_in_score(tmp_path, opti
     found = submit(folder, entry, "A", "--format", "csv").frame.set_index("structure")["dice"]
     wanted = score(truth, entry, "--only-predicted", *options).frame.groupby("structure")["value"]
     assert found.to_dict() == pytest.approx((wanted.sum() / 3).to_dict())  # one case is missed
+
+
+def test_an_entry_of_one_small_structure_can_win_it(tmp_path):
+    truth = np.zeros((100, 100), np.uint8)
+    truth[10:80, 10:80], truth[90:93, 90:93] = 1, 2
+    drawn = {"truth": truth, "Small": truth * (truth == 2), "Both": np.roll(truth, 1, axis=0)}
+    for name, values in drawn.items():
+        (tmp_path / name).mkdir()
+        Image.fromarray(values).save(tmp_path / name / "a.png")
+    folder = init(tmp_path / "c", tmp_path / "truth", "--metrics", "dice")
+    for name in "Small", "Both":
+        assert submit(folder, tmp_path / name, name).status == publish(folder, name).status == 0
+    page = board(folder)
+    assert "*1.0000" in page and "*0.6667" not in page and "collapsed" not in page

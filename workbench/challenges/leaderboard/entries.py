@@ -74,6 +74,9 @@ class Entries:
         panel = line_up(arms, names, scores, attributes)
         panel.notes = self._read[1] + notes + fold_notes(panel)
         panel.refuse_disputed(self.keys)
+        # Fixed masks have no training to fail, though one small structure alone looks collapsed.
+        for each in panel, *panel.alarms:
+            each.unstable = {a: why for a, why in each.unstable.items() if not a.info.deterministic}
         facts = attributes[self.keys].groupby(scores["row"].to_numpy()).first()
         return self._by_cell(panel, scores, facts.fillna("(none)"))
 
