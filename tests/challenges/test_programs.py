@@ -24,7 +24,9 @@ from mask_files import GUESS, TRUTH, dice, disc, refusal, save, save_volume, sco
 from support import cli, write_arm
 from sweep.conftest import set_apart
 
+from workbench.challenges.hosting import entries
 from workbench.challenges.programs import mounts, unpacking
+from workbench.messages import UserError
 from workbench.store.store import Store
 
 pytestmark = needs_sandbox
@@ -67,6 +69,36 @@ def test_a_program_that_fails_everywhere_spends_its_attempt(contest, tmp_path):
     result = submit(contest, script(tmp_path / "p", "exit 1"))
     assert "2 cases ending in an error" in " ".join(result.out.split()) and records(contest)
     assert "this week's" in refusal(submit(contest, tmp_path / "p"))
+
+
+def test_feedback_on_a_program_names_no_hidden_case(tmp_path):
+    contest = make_challenge(tmp_path, ["smith", "jones"])
+    result = submit(contest, script(tmp_path / "p", COPY))
+    (page,) = contest.glob("private/feedback/*")
+    said = page.read_text() + result.out + result.err
+    assert "smith" not in said and f"{dice(TRUTH, GUESS):.4f}" in said
+
+
+def test_cases_that_are_numbered_from_zero_are_no_channels(tmp_path):
+    for number in 0, 2:
+        examples = save(tmp_path / f"open/shown_{number:04}.png", disc(20)).parent
+    contest = make_challenge(tmp_path, ["scan_0000", "scan_0001"], "--examples", examples)
+    assert "2 examples" in submit(contest, script(tmp_path / "p", COPY), "A", "--check").out
+    # As a packed arm does, which takes a lone scan_0000 for a channel.
+    program = script(tmp_path / "p", "cp /input/* /output/$(ls /input | sed s/_0000//)")
+    assert list(submit(contest, program, "A", *CSV).frame["dice"]) == FAIR
+
+
+def test_an_unfinished_program_leaves_nothing_to_another(contest, tmp_path, monkeypatch):
+    def fail(*_):
+        raise UserError("The disk is full.")
+
+    first, second = script(tmp_path / "p", f"echo first; {COPY}"), script(tmp_path / "q", "true")
+    with monkeypatch.context() as patch:
+        patch.setattr(entries, "record_files", fail)
+        assert submit(contest, first).status == submit(contest, second).status == 2
+    assert list(submit(contest, first, "Team A", *CSV).frame["dice"]) == FAIR
+    assert {log.read_text() for log in contest.glob("private/runs/*/logs/*")} == {"first\n"}
 
 
 def test_check_shows_the_logs_of_examples_and_costs_no_attempt(contest, tmp_path):
@@ -236,8 +268,8 @@ def test_a_packed_arm_and_an_image_score_as_predict_and_score_do(shared, tmp_pat
 
         masks = {f"masks/{name}": Path("Image", name).read_bytes() for name in hidden}
         config = {"Cmd": ["sh", "-c", 'cd /input; for f in *; do cp "/masks/$f" /output; done']}
-        entries = {"Packed": "packed", "Image": docker_archive(Path("image.tar"), config, masks)}
-        for name, program in entries.items():
+        programs = {"Packed": "packed", "Image": docker_archive(Path("image.tar"), config, masks)}
+        for name, program in programs.items():
             assert (result := submit("c", program, name)).status == 0, result.err
             assert "Counted as missed" not in result.out
             assert np.any(nibabel.load(Path(name, hidden[0])).dataobj)

@@ -20,8 +20,15 @@ from workbench.scoring.workers import map_cases
 Images = Mapping[str, Sequence[Path]]  # by case: its file, or one for each channel
 
 
-def list_images(folder: Path) -> Images:
-    return group_channels(name_files(folder))
+def list_images(folder: Path, as_channels: bool) -> Images:
+    files = name_files(folder)
+    return group_channels(files) if as_channels else {name: [file] for name, file in files.items()}
+
+
+def may_be_channels(images: Path, references: Path) -> bool:
+    """x_0000 and x_0001 are two cases where each has a reference."""
+    truths, found = match_names(name_files(references), name_files(images))
+    return len({stem(found[name])[-4:] for name in truths.keys() & found.keys()}) < 2
 
 
 def pair_images(images: Images, references: Path, source: object) -> dict[str, list[Path]]:
@@ -46,7 +53,7 @@ def image_grid(path: Path, dims: int | None = None) -> Raster:
 
 
 def copy_hidden_images(source: Path, references: Path, folder: Path) -> None:
-    images = list_images(source)
+    images = list_images(source, may_be_channels(source, references))
 
     def copy(case: tuple[str, list[Path]]) -> None:
         name, truths = case

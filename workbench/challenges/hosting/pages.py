@@ -31,7 +31,8 @@ def write_feedback(challenge: Challenge, entry: Entry) -> tuple[Path, Table]:
     entries, scores = _scores(challenge, [entry])
     means = _own_means(challenge, entries, scores)
     means.title = f"Means of {entry.participant}, entry {entry.number}"
-    means.notes += _failures(challenge, entry)
+    runs = read_runs(runs_folder(challenge, entry.participant, entry.number))
+    means.notes += _failures(runs)
     lead = (
         f"Feedback for {entry.participant} on entry {entry.number}, scored on "
         f"{entry.scored:%Y-%m-%d}. It stays off the board unless you ask the organiser to publish "
@@ -41,7 +42,8 @@ def write_feedback(challenge: Challenge, entry: Entry) -> tuple[Path, Table]:
     path = challenge.private / "feedback" / name
     sections: Sections = {
         "means": [_by_cell(means, entries)],
-        "cases": _case_tables(entries, scores),
+        # A program's entrant knows no hidden case's name, and could spell pixels in its scores.
+        "cases": _case_tables(entries, scores) if runs is None else [],
         "metrics": _meanings(scores),
     }
     _write(path, challenge, f"{entry.participant}, entry {entry.number}", lead, sections, "submit")
@@ -82,9 +84,8 @@ def write_board(challenge: Challenge, path: Path, ranking: str = "mean-then-rank
     return len(published)
 
 
-def _failures(challenge: Challenge, entry: Entry) -> list[str]:
+def _failures(runs: pd.DataFrame | None) -> list[str]:
     """Kinds and counts alone: a program could spell hidden pixels in anything finer."""
-    runs = read_runs(runs_folder(challenge, entry.participant, entry.number))
     kinds = {} if runs is None else runs["failure"].value_counts().to_dict()
     return [f"Counted as missed: {count(n, 'case')} {kind}." for kind, n in kinds.items()]
 

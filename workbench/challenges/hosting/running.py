@@ -19,6 +19,7 @@ from workbench.challenges.hosting.images import (
     copy_examples,
     image_grid,
     list_images,
+    may_be_channels,
     pair_images,
 )
 from workbench.challenges.programs.limits import MB, Failure, Limits
@@ -52,7 +53,7 @@ def run_hidden(
 ) -> list[FilePair]:
     """Returns the cases to score. `folder` gets their logs and times."""
     _require_programs(challenge, source)
-    images = list_images(challenge.images)
+    images = list_images(challenge.images, may_be_channels(challenge.images, challenge.references))
     truths = pair_images(images, challenge.references, challenge.images)
     progress, logs, limits = folder / PROGRESS, folder / "logs", challenge.terms.limits
     shutil.rmtree(work := progress / "program", ignore_errors=True)
@@ -60,8 +61,9 @@ def run_hidden(
     try:
         program = unpack_program(source, work.resolve())
         done = progress / value_digest([program.digest, limits.model_dump()])
-        if not done.exists():
-            shutil.rmtree(logs, ignore_errors=True)
+        if not done.exists():  # what another program left cannot go on without its logs
+            for stale in {logs, *progress.iterdir()} - {work}:
+                shutil.rmtree(stale, ignore_errors=True)
         runner = _Runner(challenge, program, done, logs, lambda case: read_raster(truths[case][0]))
         runs = runner.run_all({case: images[case] for case in truths}, jobs)
     finally:
@@ -89,10 +91,12 @@ def run_examples(challenge: Challenge, source: Path, jobs: int | None) -> list[t
             f"images in {challenge.examples}."
         )
     dims = mask_dimensions(list_files(challenge.references)[0])
+    as_channels = may_be_channels(challenge.images, challenge.references)
     with tempfile.TemporaryDirectory(dir=challenge.private.resolve(), prefix=".check-") as name:
         work = Path(name)
         copy_examples(challenge.examples, challenge.images, work / "examples")
-        images, program = list_images(work / "examples"), unpack_program(source, work)
+        images = list_images(work / "examples", as_channels)
+        program = unpack_program(source, work)
         folders = work / "done", work / "logs"
         runner = _Runner(challenge, program, *folders, lambda c: image_grid(images[c][0], dims))
         runs = runner.run_all(images, jobs)
@@ -167,7 +171,9 @@ class _Runner:
             failure = ended.failure
             cause = f"Its exit status was {ended.status}." if failure == Failure.error else ""
             if not failure:
-                failure, cause = self._take_masks(case, {case, stem(files[0])}, ended.output)
+                # A lone x_0000 may be a case or a channel, and a program cannot tell which.
+                names = {case, stem(files[0]), stem(files[0]).removesuffix("_0000")}
+                failure, cause = self._take_masks(case, names, ended.output)
         return CaseRun(
             case, round(ended.seconds, 3), round(ended.peak_bytes / MB, 1), failure, cause
         )
