@@ -65,7 +65,7 @@ def write_board(challenge: Challenge, path: Path, ranking: str = "mean-then-rank
     overall.columns.append(Column("scored", "scored", lambda row: dates[row["participant"]]))
     if any((times := {e.participant: _time(challenge, e) for e in published}).values()):
         overall.columns.append(Column("time", "time a case", lambda r: times[r["participant"]]))
-        overall.notes.append("time a case: a program's mean, with its start. It is not ranked.")
+        overall.notes.append("time a case: a program's mean, failed cases too. It is not ranked.")
     margins = tables.pop("margins", None)
     pair = " ".join(["{}"] * len(entries.keys)) + ": {} against {}"
     sections: Sections = {
