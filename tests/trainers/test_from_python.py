@@ -97,3 +97,28 @@ def test_the_callback_records_what_a_module_predicts(own, tmp_path):
     assert found == pytest.approx({case: dice(TRUTHS[case], drawn[case]) for case in TRUTHS})
     assert (store.arms[0].seeds, store.arms[0].settings) == ([5], {"lr": 0.05, "channels": 3})
     assert list(store.history()["step"]) == [2, 4, 6] and store.history()["val_loss"].notna().all()
+
+
+@pytest.mark.parametrize("axis", [0, -1])
+def test_a_one_hot_picture_is_not_scored_as_a_volume(tmp_path, axis):
+    masks = {"a": np.stack([np.tri(8), 1 - np.tri(8)], axis)}
+    with pytest.raises(workbench.UserError, match="one-hot"):
+        workbench.record(tmp_path, "net", masks, masks, seed=1)
+
+
+def test_the_callback_cuts_at_the_threshold(tmp_path):
+    import torch
+    from pytorch_lightning import LightningModule, Trainer
+
+    class Faint(LightningModule):
+        def forward(self, image):
+            return 0.1 + 0.3 * image
+
+        def test_step(self, batch):
+            pass
+
+    mask = torch.tensor(disc(20))[None].float()
+    callback = workbench.recorder(tmp_path, "net", seed=1, threshold=0.3, metrics="dice,roc_auc")
+    trainer = Trainer(accelerator="cpu", callbacks=[callback], logger=False)
+    trainer.test(Faint(), torch.utils.data.DataLoader([{"image": mask, "label": mask}]))
+    assert set(scores(Store(tmp_path).arms[0].runs[0])["value"]) == {1}

@@ -128,6 +128,8 @@ def _reference_file(given: Any, case: str, store: Path, options: ScoreOptions) -
     what = f"The reference of {case}"
     values = _array(given, what, (2, 3))
     values = values[0] if values.ndim == 3 and len(values) == 1 else values  # a channel's axis
+    if values.ndim == 3 and any(((values != 0).sum(axis) == 1).all() for axis in (0, -1)):
+        raise UserError(f"{what} is one-hot, and would pass for a volume. Give its argmax.")
     values = as_mask(Raster(what, values), options.known).values
     name = value_digest([array_digest(values), options.spacing])[:24]
     path = store / LOCAL / "references" / (name + (".png" if values.ndim == 2 else ".nii.gz"))

@@ -81,9 +81,9 @@ def _wandb(run: RunSpec, folder: Path, run_id: str | None) -> Any:
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     project = os.environ.get("WANDB_PROJECT", layout.safe_name(run.store.name))
     off = {"console": "off", "save_code": False, "disable_git": True, "x_disable_meta": True}
-    options = {"project": project, "group": _group(run), "settings": off | {"silent": True}}
+    options: dict[str, Any] = {"group": _group(run), "settings": off | {"silent": True}}
     folder.mkdir(parents=True, exist_ok=True)
-    return WandbLogger(_title(run), folder, run_id, **options)
+    return WandbLogger(_title(run), folder, run_id, project=project, **options)
 
 
 @dataclass(frozen=True)

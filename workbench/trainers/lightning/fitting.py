@@ -54,7 +54,7 @@ class Progress(Curves):
         super().__init__()
         self.task, self.reported, self.saved = task, 0.0, time.monotonic()
 
-    def on_train_batch_end(self, trainer: Any, *rest: Any) -> None:  # type: ignore[override]
+    def on_train_batch_end(self, trainer: Any, *rest: Any) -> None:
         super().on_train_batch_end(trainer, *rest)
         if time.monotonic() - self.reported > 1:
             self.reported, steps = time.monotonic(), trainer.estimated_stepping_batches
@@ -86,7 +86,9 @@ class Fit:
                 "the file in model/ and keep the built-in trainer."
             )
         self.module.prepare_data = lambda: None  # it would load cases of the module's own choice
-        self.data = settings.datamodule and _make(settings.datamodule, cases=write_case_list(task))
+        self.data: Any = None
+        if settings.datamodule:
+            self.data = _make(settings.datamodule, cases=write_case_list(task))
         self.progress = as_callback(Progress)(task)
         options = QUIET | _make(settings.fit)
         callbacks = options.pop("callbacks", None) or []
@@ -152,7 +154,8 @@ class Fit:
             if overrides(self.module, "predict_step"):
                 whole = padded(image, rounded_up(shape))[None]
                 batch = {"image": whole} if loader.batch == "dict" else (whole, None)
-                yield case, output_of(self.module, batch, index)[0][..., *map(slice, shape)]
+                box: tuple[Any, ...] = (..., *map(slice, shape))
+                yield case, output_of(self.module, batch, index)[0][box]
                 continue
             image = padded(image, patch).movedim(0, -1)
             windows = [

@@ -20,7 +20,7 @@ def patch_of(settings: LoaderSettings, dataset: Dataset) -> Sequence[int]:
     if settings.patch:
         return per_axis("trainer.loader.patch", settings.patch, dataset.dims)
     usual = np.median([case.mask.shape for case in dataset.split("train")], axis=0)
-    return [min(side, LARGEST_PATCH[dataset.dims]) for side in rounded_up(usual)]
+    return [min(side, LARGEST_PATCH[dataset.dims]) for side in rounded_up(usual.tolist())]
 
 
 def rounded_up(shape: Sequence[float]) -> list[int]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from workbench.formats.extensions import stem
 from workbench.messages import UserError
+from workbench.metrics.catalogue import DEFAULT_METRICS, parse_metrics
 from workbench.trainers.from_python import Place, record
 from workbench.trainers.lightning.modules import Curves, as_callback, class_planes, output_of
 
@@ -24,6 +25,9 @@ class Recorder(Curves):
     def __init__(self, store: Place, arm: str, options: dict[str, Any]) -> None:
         super().__init__()
         self.store, self.arm, self.options = store, arm, options
+        metrics = parse_metrics(options.get("metrics", DEFAULT_METRICS))
+        soft = any(each.formula.needs_probabilities for each in metrics)
+        self.needs_probabilities = soft or options.get("threshold") is not None
 
     def on_test_start(self, trainer: Any, module: Any) -> None:
         if trainer.world_size > 1:
@@ -34,10 +38,9 @@ class Recorder(Curves):
     def on_test_batch_end(
         self, trainer: Any, module: Any, outputs: Any, batch: Any, index: int, *_: int
     ) -> None:
-        keys = ("label", "mask") if isinstance(batch, Mapping) else ()
-        if keys and not (keys := tuple(key for key in keys if key in batch)):
+        masks = batch.get("label", batch.get("mask")) if isinstance(batch, Mapping) else batch[1]
+        if masks is None:
             raise UserError("A test batch needs its masks under `label` or `mask`.")
-        masks = batch[keys[0] if keys else 1]
         for place, output in enumerate(output_of(module, batch, index)):
             name, mask = _name(batch, place) or f"case-{len(self.references)}", masks[place]
             if name in self.references:
@@ -49,14 +52,19 @@ class Recorder(Curves):
                     f"The mask of {name} has the shape {tuple(mask.shape)}, and its prediction "
                     f"{tuple(output.shape)}. Give one label for each pixel, not one-hot masks."
                 )
-            is_soft = output.is_floating_point()
-            drawn = class_planes(output).argmax(0) if is_soft else output[0].cpu().numpy()
             self.references[name] = mask.cpu().numpy()
-            self.predictions[name] = drawn.astype(np.min_scalar_type(int(drawn.max())))
+            self.predictions[name] = self._kept(output)
+
+    def _kept(self, output: Any) -> np.ndarray:
+        is_soft = output.is_floating_point()
+        if is_soft and self.needs_probabilities:
+            return class_planes(output)
+        drawn = class_planes(output).argmax(0) if is_soft else output[0].cpu().numpy()
+        return drawn.astype(np.min_scalar_type(int(drawn.max())))
 
     def on_test_end(self, trainer: Any, module: Any) -> None:
-        options = {"settings": dict(module.hparams), "history": self.history} | self.options
-        record(self.store, self.arm, self.references, self.predictions, **options)
+        seen: dict[str, Any] = {"settings": dict(module.hparams), "history": self.history}
+        record(self.store, self.arm, self.references, self.predictions, **seen | self.options)
 
 
 def _name(batch: Any, place: int) -> str | None:
