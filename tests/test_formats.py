@@ -15,7 +15,7 @@ import pytest
 from markdown_it import MarkdownIt
 from mask_files import TRUTH, disc, save
 from study_store import write_studies
-from support import cli
+from support import cli, write_arm
 from typer.main import get_command
 
 from workbench.cli import COMMANDS, build_app
@@ -26,6 +26,9 @@ READERS = "losses", "boundary", "tiling", "quality", "cldice"
 LINES = [
     "compare masks",
     "compare masks --by structure --metric dice,hd95",
+    "compare masks --layout paper",
+    "effects ablation --factors loss",
+    "methods study",
     "list masks",
     "cases masks",
     "cases masks --summary",
@@ -56,6 +59,9 @@ def printed(tmp_path_factory):
         return result.out
 
     write_studies(folder / "study")
+    for n, loss in enumerate(["cce_dice", "focal"]):
+        scores = np.random.default_rng(n).normal(0.8, 0.02, (3, 8))
+        write_arm(folder / "ablation", {"loss": loss}, scores)
     for n in range(6):  # half of the references are empty, and the second entry marks them
         save(folder / f"truth/c_{n}.png", TRUTH & (n < 3))
         save(folder / f"entry0/c_{n}.png", disc(31 + n) & (n < 3))

@@ -77,6 +77,7 @@ def contest(tmp_path):
     return init(tmp_path / "contest", masks(tmp_path / "truth"), *options)
 
 
+@pytest.mark.slow
 def test_a_whole_challenge_on_the_hippocampus(shared, tmp_path):
     labels = shared / "data/hippocampus/labelsTr"
     folder = init(tmp_path / "contest", labels, "--labels", "1=anterior,2=posterior")

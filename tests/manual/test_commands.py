@@ -38,6 +38,7 @@ workbench xpress mine.zip --skeletons skeletons.npz --mode validation --format c
 """
 
 
+@pytest.mark.slow
 def test_the_other_commands(shell, tmp_path):
     save(tmp_path / "images/new.png", np.dstack([TRUTH * np.uint8(200)] * 3))
     save(tmp_path / "references/one.png", TRUTH)

@@ -20,6 +20,7 @@ def write_retinas(names, images, masks, seed):
         save(masks / f"{name}.png", mask)
 
 
+@pytest.mark.slow
 def test_a_new_loss(follow, tmp_path):
     for split, number in ("train", 10), ("test", 4):
         folder = tmp_path / "my_data" / split
@@ -32,6 +33,7 @@ def test_a_new_loss(follow, tmp_path):
     assert "loss.weight=4" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_five_folds_of_scans(follow, tmp_path):
     rng = np.random.default_rng(0)
     for case in range(9):
@@ -73,6 +75,7 @@ def test_predictions_of_two_configurations(follow, tmp_path):
         assert b"Overfull" not in log
 
 
+@pytest.mark.slow
 def test_the_fives_study(follow, tmp_path):
     root = tmp_path / "FIVES" / "FIVES A Fundus Image Dataset for AI-based Vessel Segmentation"
     root.mkdir(parents=True)

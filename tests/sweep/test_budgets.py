@@ -81,7 +81,8 @@ def test_a_store_keeps_the_budget_that_it_began_with(data):
 def test_a_clusters_cards_count(launcher, has_cards):
     with composing() as composer:
         arm = composer.arm(tuple(launcher.split()))
-        assert Launcher(composer, arm.overrides, shared_options([arm])).has_cards() == has_cards
+        launcher = Launcher(composer, arm.overrides, shared_options([arm]), torch=True)
+        assert launcher.has_cards() == has_cards
 
 
 def test_a_dry_run_prints_each_plan_that_differs(data, no_trial):

@@ -19,6 +19,7 @@ CHANGES = [
 ]
 
 
+@pytest.mark.slow
 def test_each_key_of_an_arm_changes_its_training(store, own):
     shared = f"train.max_steps={STEPS} train.validate_every=8"
     lines = "".join(f"  - {shared} {line}\n" for line in ["", *CHANGES])
@@ -51,7 +52,7 @@ def test_runs_go_side_by_side_each_in_its_own_process(store, own, workers, at_on
 
 
 def test_each_card_takes_a_run(store, own, monkeypatch):
-    monkeypatch.setattr("workbench.sweep.launcher.find_cards", lambda device: ["30", "50"])
+    monkeypatch.setattr("workbench.sweep.launcher.find_cards", lambda *_: ["30", "50"])
     (own.folder / "meet").touch()
     sweep(store, own.flag, "loss=watched", "seed=1,2")
     assert set(own.steps["card"]) == {"30", "50"}

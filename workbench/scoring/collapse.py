@@ -18,11 +18,15 @@ def is_collapsed(rows: pd.DataFrame, pixels: int | None = None) -> bool:
         chosen = (own & ((metric == "dice") | (metric == "iou"))).to_numpy() & ~np.isnan(values)
         return bool(chosen.any() and values.mean(where=chosen) < NO_OVERLAP)
     places = ["split", "case", "structure"]
-    counts = rows.loc[own, [*places, *columns]].drop_duplicates(places)[columns]
-    tp, fp, fn = counts.sum()
+    counts = rows.loc[own, [*places, *columns]].drop_duplicates(places)
+    tp, fp, fn = counts[columns].sum()
     flooded = pixels and pixels - (tp + fp) < (pixels - (tp + fn)) / 10
-    beside = counts["fp"][counts["tp"] + counts["fn"] > 0].sum()  # empty references have no Dice
-    return bool(2 * tp < NO_OVERLAP * (2 * tp + beside + fn) or flooded)
+    # Empty references have no Dice. By structure, since an arm may deliver only a small one.
+    sums = (
+        counts[counts["tp"] + counts["fn"] > 0].groupby("structure", observed=True)[columns].sum()
+    )
+    dice = 2 * sums["tp"] / (2 * sums["tp"] + sums["fp"] + sums["fn"])
+    return bool(dice.max() < NO_OVERLAP if len(dice) and not flooded else flooded)
 
 
 def ended_collapsed(val_dice: Iterable[float]) -> bool:

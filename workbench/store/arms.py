@@ -218,7 +218,8 @@ def _by_settings(arms: Sequence[Arm], keys: Sequence[str]) -> dict[str, str]:
     def family(arm: Arm, key: str) -> tuple[str, object]:
         # `loss.gamma` only tells apart arms that have the same `loss`
         group = arm.setting(key.split(".")[0]) if "." in key else None
-        recipe = None if key in (*GROUPS, "recipe") else arm.setting("recipe")
+        follows_recipe = key == "model" or key not in (*GROUPS, "recipe")
+        recipe = arm.setting("recipe") if follows_recipe else None
         return key, (group, recipe, None if key == "trainer" else arm.setting("trainer"))
 
     seen = defaultdict(set)
