@@ -12,7 +12,7 @@ import pandas as pd
 
 from workbench.files import value_digest
 from workbench.metrics.catalogue import DEFAULT_METRICS
-from workbench.store.manifests import ArmInfo, RunInfo, Training
+from workbench.store.manifests import BUILT_IN, ArmInfo, RunInfo, Training
 from workbench.store.writing import drafting, publish, write_scores
 
 REPEATS = 5
@@ -35,7 +35,9 @@ def make_store(store: Path, runs: int) -> None:
         settings = {"data": "fives", "model": "unet", "loss": "focal", "grid": "tiled"}
         settings |= {f"train.other_{n}": n for n in range(28)} | {"loss.gamma": number / 100}
         arm_id, overrides = value_digest(settings)[:12], ["loss", "loss.gamma"]
-        arm = ArmInfo(arm_id, f"arm {number}", "trained", False, settings, overrides, "data")
+        arm = ArmInfo(
+            arm_id, f"arm {number}", "trained", False, settings, overrides, "data", BUILT_IN
+        )
         with drafting(store) as draft:
             write_scores(
                 draft, rows.assign(value=rng.uniform(0.7, 0.9, len(rows))), arm.label, seed

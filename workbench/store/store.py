@@ -1,6 +1,7 @@
 """A folder of records on one data set."""
 
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property, reduce
 from pathlib import Path
@@ -27,6 +28,8 @@ from workbench.store.record import (
     Run,
     read_parquet,
 )
+
+READERS = 2
 
 
 class Store:
@@ -139,11 +142,14 @@ class Store:
         names = self.names(arms)
         asked = {"metric": metric, "split": split, "grid": grid}
         wanted = [(key, pa.scalar(value)) for key, value in asked.items() if value is not None]
-        tables = [self._read(run, names[arm.id], wanted) for arm in arms for run in arm.runs]
+        runs = [(run, names[arm.id]) for arm in arms for run in arm.runs]
+        with ThreadPoolExecutor(READERS) as pool:  # Arrow lets go of the interpreter as it reads
+            tables = list(pool.map(lambda each: self._read(*each, wanted), runs))
         if not tables:
             return pd.DataFrame(columns=list(SCORE_COLUMNS))
         frame = _joined(tables).to_pandas()
-        if ("subject" not in frame or frame["subject"].hasnans) and len(self._subjects):
+        lacking = frame["subject"].hasnans if "subject" in frame else set(self.arms) - set(arms)
+        if lacking and len(self._subjects):
             known = frame[["split", "case"]].join(self._subjects, on=["split", "case"])["subject"]
             frame["subject"] = frame["subject"].fillna(known) if "subject" in frame else known
         if self.attributes and len(frame):
