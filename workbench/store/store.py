@@ -144,7 +144,7 @@ class Store:
         wanted = [(key, pa.scalar(value)) for key, value in asked.items() if value is not None]
         runs = [(run, names[arm.id]) for arm in arms for run in arm.runs]
         with ThreadPoolExecutor(READERS) as pool:  # Arrow lets go of the interpreter as it reads
-            tables = list(pool.map(lambda each: self._read(*each, wanted), runs))
+            tables = list(pool.map(lambda each: self._read(each[0], each[1], wanted), runs))
         if not tables:
             return pd.DataFrame(columns=list(SCORE_COLUMNS))
         frame = _joined(tables).to_pandas()
