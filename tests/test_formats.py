@@ -23,12 +23,12 @@ from workbench.cli.options import Format
 
 AWKWARD = r"[a_b] & 50% \x #1 $é^~{"
 READERS = "losses", "boundary", "tiling", "quality", "cldice"
+PROSE = "methods study"
 LINES = [
     "compare masks",
     "compare masks --by structure --metric dice,hd95",
     "compare masks --layout paper",
     "effects ablation --factors loss",
-    "methods study",
     "list masks",
     "cases masks",
     "cases masks --summary",
@@ -90,7 +90,9 @@ def test_no_command_is_left_out():
             yield path
 
     commands = list(with_format(get_command(build_app(list(COMMANDS))), ""))
-    untested = [c for c in commands if not any(f"{line} ".startswith(c) for line in LINES)]
+    untested = [
+        c for c in commands if not any(f"{line} ".startswith(c) for line in [*LINES, PROSE])
+    ]
     assert len(commands) > 8 and not untested
 
 
@@ -109,9 +111,14 @@ def test_every_command_in_every_format(printed, line, format):
         assert {"table": "-----", "markdown": "<td", "latex": r"\midrule"}[format] in html
 
 
+@pytest.mark.parametrize("format", ["text", "markdown", "latex"])
+def test_the_methods_in_every_format(printed, format):
+    assert "seed" in printed(PROSE, format)
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_all_of_the_latex_compiles_and_fits_the_line(printed, tmp_path):
-    tables = "\n\\clearpage\n".join(printed(line, "latex") for line in LINES)
+    tables = "\n\\clearpage\n".join(printed(line, "latex") for line in [*LINES, PROSE])
     preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     (tmp_path / "all.tex").write_text(f"{preamble}\n{tables}\\end{{document}}\n", encoding="utf-8")
     command = "pdflatex", "-interaction=nonstopmode", "-halt-on-error", "all"
