@@ -120,6 +120,7 @@ def test_the_methods_in_every_format(printed, format):
 def test_all_of_the_latex_compiles_and_fits_the_line(printed, tmp_path):
     tables = "\n\\clearpage\n".join(printed(line, "latex") for line in [*LINES, PROSE])
     preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    preamble += r"\makeatletter\def\@captype{table}\makeatother"  # as within a table environment
     (tmp_path / "all.tex").write_text(f"{preamble}\n{tables}\\end{{document}}\n", encoding="utf-8")
     command = "pdflatex", "-interaction=nonstopmode", "-halt-on-error", "all"
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, errors="replace")
