@@ -118,7 +118,8 @@ def test_the_methods_in_every_format(printed, format):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_all_of_the_latex_compiles_and_fits_the_line(printed, tmp_path):
-    tables = "\n\\clearpage\n".join(printed(line, "latex") for line in [*LINES, PROSE])
+    tables = "\n\\clearpage\n".join(printed(line, "latex") for line in LINES)
+    tables += "\n\\raggedright " + printed(PROSE, "latex")  # arms' names cannot be hyphenated
     preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     preamble += r"\makeatletter\def\@captype{table}\makeatother"  # as within a table environment
     (tmp_path / "all.tex").write_text(f"{preamble}\n{tables}\\end{{document}}\n", encoding="utf-8")
