@@ -60,7 +60,15 @@ def no_sight():
 
 
 def no_writing():
-    folders = "/", "/input", "/program", "/usr/bin", "/dev", sys.prefix
+    folders = (
+        "/",
+        "/input",
+        "/program",
+        "/usr/bin",
+        "/dev",
+        f"{sys.prefix}/bin",
+        f"{sys.prefix}/lib",
+    )
     assert all(fails(Path(folder, "new").touch) for folder in folders)
     assert fails(IMAGE.open, "ab") and fails(IMAGE.chmod, 0o666)
 
