@@ -85,7 +85,6 @@ def _thickness(mask: np.ndarray, spacing: np.ndarray) -> float:
 @dataclass(frozen=True)
 class Fingerprint:
     cases: list[CaseFacts]
-    count: int  # of training cases, measured or not
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Fingerprint":
@@ -95,7 +94,7 @@ class Fingerprint:
             measured[-1] = next((case for case in cases if case.is_marked), measured[-1])
         with ThreadPoolExecutor(2) as pool:
             facts = list(pool.map(lambda case: CaseFacts.of(case, dataset.classes), measured))
-        return cls(facts, len(cases))
+        return cls(facts)
 
     @property
     def spacing(self) -> np.ndarray:
