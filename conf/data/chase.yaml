@@ -1,3 +1,4 @@
+# CHASE_DB1's fundus photographs, in data.root.
 name: chase
 layout: chase
 structures: {1: vessel}

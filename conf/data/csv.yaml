@@ -1,4 +1,4 @@
-# data.manifest has the columns case, image, mask and split. Further columns are attributes.
+# Any files, listed in data.manifest with the columns case, image, mask and split.
 layout: csv
-within: null      # false leaves the fields of view unread
-test_cases: null  # without a test split: how many cases to set aside for one
+within: null
+test_cases: null

@@ -1,3 +1,4 @@
+# The FIVES archive, unpacked in data.root, with the fixed recipe of its study.
 defaults:
   - override /recipe@_global_.recipe: epochs
 

@@ -1,5 +1,5 @@
-# data.root holds train, test and perhaps val, each with images/ and masks/.
+# Folders of images and masks under data.root.
 layout: folder
-masks: null       # the name of the folders that hold the references, if it is not a usual one
-within: null      # false leaves the fields of view unread
-test_cases: null  # without a test split: how many cases to set aside for one
+masks: null       # The name of the folders that hold the references, if it is not a usual one.
+within: null      # false ignores the fields of view, and uses whole images.
+test_cases: null  # How many cases to test on. Without a test split, they are set aside from train.

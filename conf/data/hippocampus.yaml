@@ -1,4 +1,4 @@
-# data.root is the Decathlon's Task04_Hippocampus. Its subjects are model-inferred: see docs/data.md.
+# The Decathlon's Task04_Hippocampus, in data.root. Its subjects are model-inferred.
 name: hippocampus
 layout: hippocampus
-test_cases: null  # how many cases to set aside for a test split
+test_cases: null

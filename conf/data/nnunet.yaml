@@ -1,3 +1,3 @@
-# data.root holds dataset.json, imagesTr and labelsTr, and perhaps imagesTs and labelsTs.
+# A data set in nnU-Net's or the Decathlon's layout, in data.root.
 layout: nnunet
-test_cases: null  # without labelsTs: how many cases to set aside for a test split
+test_cases: null

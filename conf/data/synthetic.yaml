@@ -1,10 +1,11 @@
+# Generated retinas, with a small fixed recipe. It needs no files.
 defaults:
   - override /recipe@_global_.recipe: epochs
 
 name: synthetic
 layout: synthetic
 structures: {1: vessel}
-size: 192
+size: 192  # The side of the generated images, in pixels.
 train_cases: 24
 val_cases: 24
 test_cases: 48
