@@ -133,9 +133,26 @@ def test_an_nrrd_is_brought_to_millimetres(tmp_path, unit, size):
     assert np.allclose(read_raster(path).geometry.affine[:3], AFFINE[:3] * size)
 
 
+@pytest.mark.parametrize("unit", ["inch", "micro metre", "a.u.", "pixel"])
+def test_an_nrrd_in_an_unknown_unit_is_not_taken_for_millimetres(tmp_path, unit):
+    path = save_nrrd(tmp_path / "a.nrrd", TRUTH, f'space units: "mm" "mm" "{unit}"')
+    assert f"gives its spacing in '{unit}'" in refusal(score(path, path))
+
+
+def test_an_nrrd_in_pixels_of_size_one_has_no_spacing(tmp_path):
+    header = "NRRD0005\ntype: uint8\ndimension: 3\nsizes: 1 1 1\nspacings: 1 1 1\nencoding: raw\n"
+    (tmp_path / "a.nrrd").write_bytes(f'{header}units: "pixel" "pixel" "pixel"\n\n\0'.encode())
+    assert read_raster(tmp_path / "a.nrrd").geometry.is_placeholder
+
+
 @pytest.mark.parametrize(
     ("name", "header"),
     [
+        (
+            "blank.nrrd",
+            "NRRD0005\ntype: uint8\ndimension: 3\nsizes: 1 1 1\nspacings: 0.002 3 4\n"
+            'units: "" "um" "um"\nencoding: raw\n\n',
+        ),
         (
             "a.nrrd",
             "NRRD0005\ntype: uint8\ndimension: 3\nsizes: 1 1 1\nspacings: 2 3 4\n"

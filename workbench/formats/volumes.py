@@ -1,6 +1,5 @@
 """Reading and writing NIfTI, NRRD and MetaImage as x, y, z arrays with their place in space."""
 
-import gzip
 import math
 import re
 import zlib
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from isal import igzip, isal_zlib
 
 from workbench.formats.extensions import ITK, NIFTI, NRRD, extension
 from workbench.formats.geometry import (
@@ -23,8 +23,9 @@ from workbench.formats.geometry import (
 from workbench.formats.raster import Segment
 from workbench.messages import UserError
 
-CHUNK = 1 << 22  # voxels
+CHUNK = 1 << 20  # voxels
 NIFTI_UNITS = {1: 1000.0, 3: 0.001}  # in millimetres, by their codes; any other means 1
+NO_UNITS = ("pixel", "pixels", "px", "voxel", "voxels")  # as ImageJ saves an uncalibrated stack
 
 
 def read_channels(path: Path) -> tuple[np.ndarray, Geometry]:
@@ -33,7 +34,7 @@ def read_channels(path: Path) -> tuple[np.ndarray, Geometry]:
         raise UserError(f"{path} does not exist. Check the path.")
     try:
         values, geometry = _read_nifti(path) if extension(path) in NIFTI else read_itk(path)
-    except (OSError, ValueError, EOFError, RuntimeError, zlib.error) as error:
+    except (OSError, ValueError, EOFError, RuntimeError, isal_zlib.error) as error:
         cause = str(error).strip().rpartition("\n")[2]
         raise UserError(
             f"{path} is damaged or is not a volume ({cause}). Copy or export it again."
@@ -91,10 +92,12 @@ def _with_channels(shape: tuple[int, ...], path: Path) -> tuple[int, ...]:
 
 def _read_nifti(path: Path) -> tuple[np.ndarray, Geometry]:
     import nibabel
+    from nibabel.filebasedimages import ImageFileError
+    from nibabel.spatialimages import HeaderDataError
 
     try:
         image: Any = nibabel.load(path)
-    except (nibabel.filebasedimages.ImageFileError, nibabel.spatialimages.HeaderDataError) as error:
+    except (ImageFileError, HeaderDataError, zlib.error) as error:
         raise ValueError(error) from error
     header, stored = image.header, image.dataobj
     shape = _with_channels(stored.shape, path)
@@ -102,7 +105,7 @@ def _read_nifti(path: Path) -> tuple[np.ndarray, Geometry]:
     scaled = (stored.slope, stored.inter) != (1, 0)
     values = np.empty(math.prod(shape), np.result_type(kind, np.float32) if scaled else kind)
     # In pieces and to the end: read whole, the voxels are held twice and the checksum is skipped.
-    with gzip.open(path) if extension(path).endswith(".gz") else path.open("rb") as file:
+    with igzip.open(path) if extension(path).endswith(".gz") else path.open("rb") as file:
         layout = values.shape, stored.dtype, stored.offset, stored.slope, stored.inter
         voxels = nibabel.arrayproxy.ArrayProxy(file, layout, mmap=False)
         for start in range(0, len(values), CHUNK):
@@ -137,7 +140,10 @@ def _write_nifti(path: Path, values: np.ndarray, geometry: Geometry) -> None:
     if geometry.other:  # so that every program lays it where it lays the source
         image.set_sform(geometry.affine, geometry.sform_code)
         image.set_qform(geometry.other.affine, 1, update_affine=False)
-    image.to_filename(path)
+    with path.open("wb") as file:
+        packed = extension(path).endswith(".gz")  # without a name or a time, so that digests repeat
+        with igzip.GzipFile("", "wb", 1, file, mtime=0) if packed else file as stream:
+            image.to_stream(stream)
 
 
 def read_itk(path: Path, decoder: str = "") -> tuple[np.ndarray, Geometry]:
@@ -155,18 +161,31 @@ def read_itk(path: Path, decoder: str = "") -> tuple[np.ndarray, Geometry]:
     steps = np.reshape(reader.GetDirection(), (len(size), -1)) * reader.GetSpacing()
     affine = np.eye(4)
     affine[:axes, :axes], affine[:axes, 3] = steps[:axes, :axes], reader.GetOrigin()[:axes]
-    header = _nrrd_header(path)
-    told = header.get("space units") or header.get("spaceunits") or header.get("units", "")
-    units = re.findall(r'"([^\s"]+)"', told)
+    units = _nrrd_units(path, axes)
     if reader.HasMetaDataKey("ITK_VoxelUnits"):
         units = [reader.GetMetaData("ITK_VoxelUnits")] * axes
-    for axis, unit in enumerate(units[:axes]):
-        affine[axis] *= millimetres(unit) or 1
+    for axis, unit in enumerate(units):
+        uncalibrated = unit.lower() in NO_UNITS and np.allclose(reader.GetSpacing()[:axes], 1)
+        if not (length := 1.0 if uncalibrated or not unit else millimetres(unit)):
+            raise UserError(
+                f"{path} gives its spacing in '{unit}', so distances in millimetres are unknown. "
+                "Correct the unit in its header to nm, um, mm, cm or m."
+            )
+        affine[axis] *= length
     return values.reshape(shape, order="A"), Geometry(from_lps(affine))
 
 
+def _nrrd_units(path: Path, axes: int) -> list[str]:
+    """One for each axis in space, which ITK does not pass on. Blank where none is given."""
+    header = _nrrd_header(path)
+    stated = header.get("space units") or header.get("spaceunits") or header.get("units", "")
+    units = [unit.strip() for unit in re.findall(r'"([^"]*)"', stated)]
+    if len(units) > axes and not millimetres(units[0]) and millimetres(units[-1]):
+        return units[-axes:]  # the channels come first
+    return units[:axes]
+
+
 def _nrrd_header(path: Path) -> dict[str, str]:
-    """ITK does not pass on the units."""
     if extension(path) not in NRRD:
         return {}
     with path.open(encoding="utf-8", errors="replace") as file:
