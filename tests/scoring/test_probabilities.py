@@ -147,6 +147,27 @@ def test_the_threshold_is_chosen_on_validation_cases_and_recorded(tmp_path, fain
     assert "keep the two sets apart" in refusal(score(*test, "--threshold", "val", "--val", *test))
 
 
+def test_a_reference_outside_the_field_of_view_does_not_move_the_threshold(tmp_path):
+    truth, chances = np.zeros((2, 20, 20), "f4")
+    view = np.arange(400).reshape(20, 20) < 200
+    truth[:2], chances[:2], chances[2:6] = 1, 0.9, 0.7  # any cut between the two is perfect
+    truth[10:], chances[10:] = 1, 0.2
+    for split in "val", "test":
+        save_volume(tmp_path / f"{split}.nii", truth[..., None])
+    maps = save_volume(tmp_path / "maps.nii", chances[..., None])
+    within = "--within", save_volume(tmp_path / "view.nii", view[..., None].astype("u1"))
+    chosen = "--threshold", "val", "--val", tmp_path / "val.nii", maps
+    assert values(score(tmp_path / "test.nii", maps, *within, *chosen)) == {"1": 1}
+
+
+def test_channels_with_nan_are_refused(tmp_path):
+    truth = np.dstack([TRUTH > 0] * 2).astype("u1")
+    chances = np.stack([1 - truth, truth], -1).astype("f4")
+    chances[1, 1, 1, 1] = np.nan
+    paths = save_volume(tmp_path / "r.nii", truth), save_volume(tmp_path / "p.nii", chances)
+    assert "NaN" in refusal(score(*paths))
+
+
 def test_the_store_knows_the_validation_cases(tmp_path, faint):
     into = "--into", tmp_path / "s", "--arm"
     score(tmp_path / "val/r", tmp_path / "val/p", *into, "first", "--split", "val")

@@ -53,8 +53,16 @@ class Channels:
         kind = np.min_scalar_type(max(*self.labels.names, len(self.places)))
         if self.labels.regions and 0 not in self.places:
             return self._painted(kind)
-        held = np.array(list(self.places), kind)[values.argmax(-1)]
-        return held if 0 in self.places else held * (values.max(-1) > self._certainty / 2)
+        # A channel at a time: argmax would copy them all, to bring each pixel's side by side.
+        first, *others = self.places
+        highest = values[..., 0].copy("K")
+        labels = np.full_like(highest, first, kind)
+        for place, label in enumerate(others, 1):
+            np.copyto(labels, kind.type(label), where=values[..., place] > highest)
+            np.maximum(highest, values[..., place], out=highest)
+        if np.isnan(highest.max()):
+            raise UserError(f"{self.raster.source} holds NaN. Check what the network puts out.")
+        return labels if 0 in self.places else labels * (highest > self._certainty / 2)
 
     def _painted(self, kind: np.dtype) -> np.ndarray:
         """Inner regions over outer ones, as in nnU-Net, in whichever order their channels come."""
@@ -71,7 +79,8 @@ class Channels:
     def probabilities(self, structure: Structure) -> np.ndarray:
         certainty = self._certainty
         if structure in self.places:
-            return self.raster.values[..., self.places[structure]].astype(np.float32) / certainty
+            channel = self.raster.values[..., self.places[structure]].astype(np.float32, copy=False)
+            return channel if certainty == 1 else channel / certainty
         assert isinstance(structure, tuple)
         return np.minimum(sum(map(self.probabilities, structure)), 1)
 

@@ -29,13 +29,13 @@ def dice_by_cut(
 ) -> np.ndarray:
     """A case's Dice at each of CUTS. On an empty reference it is 1, or 0 with a false alarm."""
     marked = reference != 0
-    sides = marked, ~marked if ignored is None else ~marked & ~ignored
+    sides = (marked, ~marked) if ignored is None else (marked & ~ignored, ~marked & ~ignored)
     cuts = CUTS.astype(probabilities.dtype)
     tp, fp = (
         ranked.size - ranked.searchsorted(cuts, "right")
         for ranked in (np.sort(probabilities[side]) for side in sides)
     )
-    sizes = tp + fp + np.count_nonzero(marked)
+    sizes = tp + fp + np.count_nonzero(sides[0])
     return np.where(sizes > 0, 2 * tp / np.maximum(sizes, 1), 1.0)
 
 
