@@ -29,9 +29,15 @@ def value_digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def array_digest(array: "np.ndarray") -> str:
-    digest = hashlib.sha256(f"{array.dtype}{array.shape}".encode())
-    digest.update(array.ravel().data)
+def array_digest(array: "np.ndarray", dtype: str | None = None) -> str:
+    """Of the array in row order, as if cast to `dtype`. No copy of the whole is made."""
+    import numpy as np
+
+    kind = np.dtype(dtype or array.dtype)
+    digest = hashlib.sha256(f"{kind}{array.shape}".encode())
+    flags: Any = ["external_loop", "buffered", "zerosize_ok"]
+    for part in np.nditer(array, flags, None, kind, "C", "unsafe", buffersize=1 << 17):
+        digest.update(np.ascontiguousarray(part).data)
     return digest.hexdigest()
 
 

@@ -1,3 +1,4 @@
+import hashlib
 import os
 import shutil
 import subprocess
@@ -75,11 +76,10 @@ def test_an_image_is_mapped_from_disk_in_its_own_depth(tmp_path, dtype):
     assert np.array_equal(stored[..., 0], image)
 
 
-@pytest.mark.parametrize("lost", ["*.npy", "*.json"])
-def test_what_a_scratch_cleaner_removes_is_made_again(tmp_path, lost):
+def test_what_a_scratch_cleaner_removes_is_made_again(tmp_path):
     path = save(tmp_path / "x.png", photograph(1))
     decode_image(path)
-    next(cache_folder().glob(lost)).unlink()
+    next(cache_folder().glob("*.npy")).unlink()
     assert np.array_equal(decode_image(path).read(), photograph(1))
 
 
@@ -140,6 +140,15 @@ def test_an_edited_decoder_decodes_again_and_moves_no_id(tmp_path, monkeypatch):
     after = load(tmp_path / "data")
     assert after.cases[0].image.stem != before.cases[0].image.stem
     assert digests(after) == digests(before)
+
+
+@pytest.mark.parametrize("dtype", [None, "float32"])
+def test_a_digest_is_that_of_the_cast_array_in_row_order(dtype):
+    values = np.random.default_rng(0).integers(-999, 999, (70, 60, 50), np.int16)
+    for view in values, values.T, values[::-1, :, ::-2], values > 0, values[:0]:
+        cast = np.ascontiguousarray(view, dtype)
+        whole = hashlib.sha256(f"{cast.dtype}{cast.shape}".encode() + cast.tobytes())
+        assert array_digest(view, dtype) == whole.hexdigest()
 
 
 def megabyte(draft):

@@ -1,9 +1,10 @@
 """Images and masks decoded into the cache, keyed by the content of their files."""
 
 import json
+import os
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -33,7 +34,7 @@ DECODING_DIGEST = source_digest(
 class Decoded:
     """What is known of a decoded file without touching its pixels."""
 
-    stem: str  # of its files in the cache
+    stem: str  # of its file in the cache
     digest: str  # of the pixels, whatever the file's format
     plain_digest: str  # the same for a grey image in colour, a turned volume, a mask in any white
     shape: list[int]
@@ -94,17 +95,16 @@ def decode_image(paths: Sequence[Path], key: str, dims: int | None) -> DecodedIm
         channels = image.shape[-1]
         if image.ndim > 3 or len(paths) > 1 or channels not in (1, 3):
             smallest = PixelFormat(channels, "float32", scan=True)
-            whole = smallest.conform(image)
-            plain = _upright(whole, geometry)
+            digests = _digests(image, _upright(image, geometry), image.ndim - 1, smallest.dtype)
         else:
             smallest = PixelFormat.smallest(image)
-            whole, plain = image, smallest.conform(image)
-        place = geometry and geometry.to_json()
-        facts = {"smallest": vars(smallest), "is_blank": bool(image.min() == image.max())}
-        order = _order(image.ndim - 1)
-        return np.asarray(image, order=order), facts | {"place": place} | _digests(
-            whole, plain, order
-        )
+            digests = _digests(image, smallest.conform(image), 2)
+        facts = {
+            "smallest": vars(smallest),
+            "is_blank": bool(image.min() == image.max()),
+            "place": geometry and geometry.to_json(),
+        }
+        return np.asarray(image, order=_order(image.ndim - 1)), facts | digests
 
     return DecodedImage(**_decoded(paths, key, ["image", dims], decode))
 
@@ -153,10 +153,11 @@ def relabelled(mask: DecodedMask, lookup: Sequence[int]) -> DecodedMask:
 
 def _mask_facts(values: np.ndarray, present: Sequence[int], cut: bool, segments: object) -> _Pixels:
     ends = min([0, *present]), max([0, *present])
-    compact = values.astype(np.result_type(*map(np.min_scalar_type, ends)), _order(values.ndim))
-    plain = (compact != 0).view(np.uint8)
-    facts = {"present": present, "has_zero": not plain.all(), "cut": cut, "segments": segments}
-    return compact, facts | _digests(compact, plain, _order(values.ndim))
+    kind = np.result_type(*map(np.min_scalar_type, ends))
+    compact = np.asarray(values, kind, _order(values.ndim))
+    plain = compact if set(present) <= {1} else (compact != 0).view(np.uint8)
+    facts = {"present": present, "has_zero": not plain.min(), "cut": cut, "segments": segments}
+    return compact, facts | _digests(compact, plain, values.ndim)
 
 
 def _order(dims: int) -> Literal["C", "F"]:
@@ -164,29 +165,34 @@ def _order(dims: int) -> Literal["C", "F"]:
     return "C" if dims == 2 else "F"
 
 
-def _digests(whole: np.ndarray, plain: np.ndarray, order: str) -> dict[str, Any]:
-    digest = array_digest(whole.T if order == "F" else whole)
-    other = digest if plain is whole else array_digest(plain.T if order == "F" else plain)
-    return {"digest": digest, "plain_digest": other}
+def _digests(
+    whole: np.ndarray, plain: np.ndarray, dims: int, dtype: str | None = None
+) -> dict[str, Any]:
+    def digest(array: np.ndarray) -> str:
+        return array_digest(array.T if _order(dims) == "F" else array, dtype)
+
+    own = digest(whole)
+    return {"digest": own, "plain_digest": own if plain is whole else digest(plain)}
 
 
 def _decoded(
     paths: Sequence[Path], key: str, options: object, decode: Callable[[], _Pixels]
 ) -> dict[str, Any]:
+    """An entry is a .npy file with its facts as JSON behind the pixels, where NumPy never looks."""
     stem = f"{key}-{value_digest([options, DECODING_DIGEST])[:16]}"
 
-    @cache
-    def pixels() -> _Pixels:
-        decoded = decode()
+    def write(draft: Path) -> None:
+        array, facts = decode()
         # Or its old key would lead to its new pixels for good.
         if paths and content_key(paths) != key:
             raise UserError(f"{paths[0]} changed while it was read. Repeat the command.")
-        return decoded
+        text = json.dumps(facts | {"shape": array.shape, "dtype": array.dtype.name}).encode()
+        with draft.open("wb") as file:
+            np.save(file, array)
+            file.write(text + len(text).to_bytes(4))
 
-    def describe(draft: Path) -> None:
-        array, facts = pixels()
-        facts = facts | {"stem": stem, "shape": array.shape, "dtype": array.dtype.name}
-        draft.write_text(json.dumps(facts))
-
-    cached(f"{stem}.npy", lambda draft: np.save(draft, pixels()[0]))
-    return json.loads(cached(f"{stem}.json", describe).read_bytes())
+    with cached(f"{stem}.npy", write).open("rb") as file:
+        end = file.seek(-4, os.SEEK_END)
+        size = int.from_bytes(file.read())
+        file.seek(end - size)
+        return json.loads(file.read(size)) | {"stem": stem}

@@ -51,12 +51,13 @@ def _structure_files(folder: Path, grid: Grid) -> Iterator[tuple[str, np.ndarray
 
 def _combined(structures: Iterable[tuple[str, np.ndarray]], grid: Grid) -> tuple[Mask, Segments]:
     """One structure is held at a time, since a case may have a hundred."""
-    values = np.zeros(grid.shape, np.uint32, order="F" if len(grid.shape) > 2 else "C")
+    values = np.zeros(grid.shape, np.uint8, order="F" if len(grid.shape) > 2 else "C")
     combinations: list[tuple[str, ...]] = [()]
     names = []
     for name, inside in structures:
         names.append(name)
         before, places = np.unique(values.T[inside.T], return_inverse=True)
+        values = values.astype(np.min_scalar_type(len(combinations) + len(before)), copy=False)
         values.T[inside.T] = len(combinations) + places
         combinations += [(*combinations[value], name) for value in before]
     present = present_values(values)

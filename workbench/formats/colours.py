@@ -23,8 +23,11 @@ def spell(code: int) -> str:
 def pack(pixels: np.ndarray) -> np.ndarray:
     """0xRRGGBB for each pixel, or for each entry of a palette."""
     pixels = pixels >> 8 if pixels.dtype == np.uint16 else pixels
-    red, green, blue = (pixels[..., at % pixels.shape[-1]].astype(np.uint32) for at in range(3))
-    return red << 16 | green << 8 | blue
+    codes = np.zeros(pixels.shape[:-1], np.uint32)
+    for channel in range(3):
+        codes <<= 8
+        codes |= pixels[..., channel % pixels.shape[-1]].astype(np.uint8, copy=False)
+    return codes
 
 
 def map_colours(codes: np.ndarray, colours: Mapping[str, int], source: object) -> np.ndarray:

@@ -6,6 +6,7 @@ order from the background to the foreground.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -22,6 +23,9 @@ def present_values(values: np.ndarray) -> tuple[int, ...]:
     """The values but 0, in order. Only the first pixel of each run needs a look."""
     found = set()
     for slab in slabs(values):
+        if slab.dtype == np.uint8 and (highest := int(slab.max())) < 2:  # as in a binary mask
+            found.add(highest)
+            continue
         heads = slab[1:][slab[1:] != slab[:-1]]
         narrow = slab.dtype in (np.uint8, np.uint16)
         distinct = np.flatnonzero(np.bincount(heads)) if narrow else np.unique(heads)
@@ -38,15 +42,16 @@ def full_scale(highest: float) -> int:
 class Texture:
     """Shares of the runs of in-between values, along rows and columns."""
 
-    fleeting: float  # one pixel long, and beside another value that is not background
-    climbing: float  # between a lower and a higher neighbour
+    thin: float  # one pixel long, and beside another value that is not background
+    sloping: float  # between a lower and a higher neighbour
     ramp: float  # both
 
     @classmethod
     def of(cls, values: np.ndarray, highest: int) -> "Texture":
         plane = _plane(values)
-        kinds = np.concatenate([_run_kinds(lines, highest) for lines in (plane, plane.T)], axis=1)
-        return cls(*(kinds.sum(axis=1) / max(kinds.shape[1], 1)))
+        parts = (np.array_split(each, each.size // (SLAB // 8) + 1) for each in (plane, plane.T))
+        runs, *kinds = np.sum([_count_runs(part, highest) for part in chain(*parts)], axis=0)
+        return cls(*(kind / max(runs, 1) for kind in kinds))
 
 
 def _plane(values: np.ndarray) -> np.ndarray:
@@ -59,15 +64,16 @@ def _plane(values: np.ndarray) -> np.ndarray:
     return np.concatenate(list(values[busiest[: max(SLAB // values[0].size, 1)]]))
 
 
-def _run_kinds(lines: np.ndarray, highest: int) -> np.ndarray:
+def _count_runs(lines: np.ndarray, highest: int) -> list[int]:
+    """The runs of in-between values: all of them, and then those of each kind in `Texture`."""
     flat = np.pad(lines, ((0, 0), (1, 1))).ravel()
-    starts = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1]])
-    runs = flat[starts]
+    starts = np.flatnonzero(flat[1:] != flat[:-1]) + 1
+    runs = np.insert(flat[starts], 0, 0)
     before, value, after = runs[:-2], runs[1:-1], runs[2:]
-    fleeting = (np.diff(starts)[1:] == 1) & ((before != 0) | (after != 0))
-    climbing = (before < value) == (value < after)
     between = (value != 0) & (value != highest)
-    return np.array([fleeting, climbing, fleeting & climbing])[:, between]
+    thin = between & (np.diff(starts) == 1) & ((before != 0) | (after != 0))
+    sloping = between & ((before < value) == (value < after))
+    return [int(np.count_nonzero(kind)) for kind in (between, thin, sloping, thin & sloping)]
 
 
 def looks_antialiased(values: np.ndarray, present: Sequence[int], expected: bool = False) -> bool:
@@ -79,9 +85,9 @@ def looks_antialiased(values: np.ndarray, present: Sequence[int], expected: bool
     if not (bright or len(present) >= (8 if expected else 24)):
         return False
     texture = Texture.of(values, present[-1])
-    if texture.ramp > 0.5 or (texture.fleeting > 0.4 and (bright or expected)):
+    if texture.ramp > 0.5 or (texture.thin > 0.4 and (bright or expected)):
         return True
-    if not bright or len(present) <= 16 or texture.climbing <= 0.6:
+    if not bright or len(present) <= 16 or texture.sloping <= 0.6:
         return False
     # Enlarged soft edges are constant over regions too, but still only join the two extremes.
     plane = _plane(values)

@@ -38,7 +38,7 @@ def of_palette(
 ) -> np.ndarray:
     """The indices, unless the palette is only a way of storing a picture."""
     palette = np.pad(listed[:256], ((0, 256 - len(listed[:256])), (0, 0)))
-    used = np.flatnonzero(np.bincount(indices.ravel()))
+    used = np.array([0] * (not indices.all()) + [*present_values(indices)])
     inverting = np.array_equal(palette[:, 0], np.arange(255, -1, -1))  # ImageJ's inverting LUT
     if inverting or used[-1] > 255:
         return indices

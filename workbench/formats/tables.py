@@ -7,7 +7,7 @@ import unicodedata
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -152,25 +152,22 @@ def _frame(path: Path, names: list[str], rows: Iterator[Row]) -> pd.DataFrame:
     uses = Counter(map(folded, names))
     if twice := {name for name in names if name and uses[folded(name)] > 1}:
         raise UserError(f"{path}: the header repeats {some(sorted(twice))}. Keep or rename one.")
-    # The first column may be unnamed: pandas and R number rows there.
-    unnamed = [place for place, name in enumerate(names) if place and not name]
     columns: dict[int, list[pa.Array]] = {place: [] for place, name in enumerate(names) if name}
     lines = array("I")
     # Files joined end to end repeat the header.
     rows = ((line, cells) for line, cells in rows if any(cells) and cells != names)
     while batch := list(islice(rows, 1 + CELLS_AT_ONCE // len(names))):
-        for line, cells in batch:
-            lines.append(line)
-            cells += [""] * (len(names) - len(cells))
-            for place in (*unnamed, *range(len(names), len(cells))):
-                if cells[place]:
-                    raise UserError(
-                        f"{path}, line {line}: '{cells[place]}' stands in column {place + 1}, "
-                        "which has no heading. Name the column, or quote cells that hold the "
-                        "separator."
-                    )
-        for place, chunks in columns.items():
-            chunks.append(pa.array([cells[place] for _, cells in batch], pa.string()))
+        numbers, cells = zip(*batch, strict=True)
+        lines.extend(numbers)
+        for place, column in enumerate(zip_longest(names, *cells, fillvalue="")):
+            if place in columns:
+                columns[place].append(pa.array(column[1:], pa.string()))
+            elif place and any(column):  # pandas and R number the rows in an unnamed first column
+                line, cell = next(each for each in zip(numbers, column[1:], strict=True) if each[1])
+                raise UserError(
+                    f"{path}, line {line}: '{cell}' stands in column {place + 1}, which has no "
+                    "heading. Name the column, or quote cells that hold the separator."
+                )
     if not lines:
         raise UserError(f"{path} has a header and no rows under it.")
     table = pa.table({names[place]: pa.chunked_array(chunks) for place, chunks in columns.items()})
@@ -196,7 +193,8 @@ def _text_rows(path: Path, headers: Headers) -> Iterator[Row]:
             reader = csv.reader(chain(file, "\n"), delimiter=separator, skipinitialspace=True)
             line = 1
             for cells in reader:
-                yield line, [_unguarded(cell.strip()) for cell in cells]
+                bare = list(map(str.strip, cells))
+                yield line, list(map(_unguarded, bare)) if "'" in "".join(bare) else bare
                 line = reader.line_num + 1
 
     def fit(separator: str) -> tuple[bool, int]:

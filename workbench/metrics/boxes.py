@@ -46,12 +46,11 @@ def _slabs(array: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
 
 
 def _slab_boxes(slab: np.ndarray) -> dict[int, Box]:
-    filled = slab if slab.dtype == bool else slab != 0
-    if not filled.any():
-        return {}
     highest = slab.max()
-    if np.count_nonzero(slab == highest) == np.count_nonzero(filled) and highest != 0:
-        return {int(highest): _mask_box(filled)}
+    if not (highest or slab.min()):
+        return {}
+    if highest and np.count_nonzero(top := slab == highest) == np.count_nonzero(slab):
+        return {int(highest): _mask_box(top)}
     return _run_boxes(slab)
 
 

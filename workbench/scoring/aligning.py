@@ -45,10 +45,11 @@ def read_pair(
 
 def reference_like(reference: Path, kept: Path, colours: Colours = None) -> Raster:
     """The reference on the grid on which a kept mask was scored."""
-    drawn = read_layers(kept)
-    truth = read_layers(reference, colours, drawn.grid if _is_contours(reference) else None)
+    drawn = read_layers(kept) if _is_contours(reference) else None
+    truth = read_layers(reference, colours, drawn.grid if drawn else None)
     if not (truth.geometry and truth.geometry.placed):
         return truth
+    drawn = drawn or read_layers(kept)
     truth = truth if truth.shape == drawn.shape else _whole(truth)
     return on_one_grid(truth, drawn, cropped=True)[0]
 

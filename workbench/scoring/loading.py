@@ -103,10 +103,10 @@ class Loaded:
                 f"{files.reference} should hold {files.structure} alone, but has the labels "
                 f"{some(self.reference.present)}. Save it as a binary mask."
             )
-        whole = values.dtype.kind != "f" or (values.max() >= 1 and values.max() % 1 == 0)
-        if whole and len(stored := present_values(values)) == 1 and not prediction.lossy:
-            foreground = values == stored[0]
-            if stored[0] > 1 and np.count_nonzero(foreground) == np.count_nonzero(values):
+        highest = values.max()
+        if highest > 1 and highest % 1 == 0 and not prediction.lossy:
+            foreground = values == highest
+            if np.count_nonzero(foreground) == np.count_nonzero(values):
                 return replace(prediction, values=foreground)
         return prediction
 

@@ -152,11 +152,8 @@ class Sources(BaseModel, frozen=True, defer_build=True):
             yield Reference(each.split, each.case, each.structure, labels, read, None, maps)
 
     def _files(self, each: ReferenceFile, root: Path) -> FilePair:
-        path = (
-            root
-            if root.is_file() or (is_series(root) and root.name == each.file)
-            else root / each.file
-        )
+        alone = root.is_file() or (root.name == each.file and is_series(root))
+        path = root if alone else root / each.file
         if not path.exists():
             raise UserError(f"{path} is not there. Give the references' folder with --data.")
         within = None
