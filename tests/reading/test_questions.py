@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from made_runs import arm_info, rows, write_run
+from made_runs import arm_info, rows, write_folds, write_run
 from scipy import stats
 from study_store import EASE, scores
 from support import cli, write_arm
@@ -59,6 +59,26 @@ def test_effects_of_any_design_leave_only_what_was_put_in():
     means = np.add.outer(np.add.outer([0, 1, 5], [0, 2]), [0, 7]).ravel()
     found = {key: weights @ means for key, weights in effect_weights([3, 2, 2]).items()}
     assert list(found.values()) == pytest.approx([1, 5, 2, 7] + [0] * 7)
+
+
+def test_effects_on_a_distance_over_folds_of_subjects(tmp_path):
+    rng, folds = np.random.default_rng(1), np.repeat(range(4), 6)
+    columns = {"metric": "hd95", "definition": "hd95 in mm, v1"}
+    columns["subject"] = [f"s{n // 2}" for n in range(24)]
+    values = {}
+    for a, b, c in product((0, 1), repeat=3):
+        luck = rng.normal(0, 0.2, 4)[folds]  # of a run, which moves all of its fold
+        values[a, b, c] = 9 + rng.normal(0, 0.001, 12).repeat(2) + luck - 2 * a + 3 * a * b
+        write_folds(tmp_path, f"a={a} b={b} c={c}", [values[a, b, c]], folds, **columns)
+    table = effects(tmp_path, "a,b,c", metric="hd95")
+    found = table.frame.set_index("effect")
+    for name, axes in {"a=1": [0], "a=1 x b=1": [0, 1], "a=1 x b=1 x c=1": [0, 1, 2]}.items():
+        signed = (np.prod([2 * key[n] - 1 for n in axes]) * own for key, own in values.items())
+        by_fold = sum(signed).reshape(4, 6).mean(axis=1) / 2 ** (3 - len(axes))
+        expected = [by_fold.mean(), *stats.ttest_1samp(by_fold, 0).confidence_interval()]
+        assert list(found.loc[name, ["difference", "low", "high"]]) == pytest.approx(expected)
+    assert list(found["verdict"][["a=1", "a=1 x b=1"]]) == ["better", "worse"]
+    assert "A x B x C" in table.to_markdown() and "start from a=0 b=0 c=0" in table.to_markdown()
 
 
 def test_one_factor_is_the_paired_table():
@@ -131,6 +151,16 @@ def test_tuning_is_suggested_and_needs_validation_cases(rates, tmp_path):
     assert "Only validation cases" in cli("compare", tmp_path, "--tune", "lr").err
 
 
+def test_tuning_tells_planned_values_in_order_and_the_end_of_the_range(tmp_path):
+    for rate, shift in (1e-05, 0), ("auto", 0.02), (0.001, 0.01):
+        plan = {"train.lr": 0.04} if rate == "auto" else {}
+        both = {"split": ["test"] * 12 + ["val"] * 12, "training": {"plan": plan}}
+        write_arm(tmp_path, {"train.lr": rate}, np.tile(scores(shift), 2), **both)
+    table = compare(tmp_path, tune="train.lr")
+    assert list(table.frame["train.lr"]) == ["0.04"]
+    assert "of 1e-05, 0.001, 0.04." in table.notes[0] and "at an end" in table.notes[1]
+
+
 def test_each_fold_chooses_on_its_own_validation_cases(tmp_path):
     folds = ["0", "1", "2"]
     write_rate(tmp_path, "cce", 0.001, [0, 0, 0], 0.0, folds)
@@ -178,6 +208,66 @@ def test_an_overall_verdict_holds_on_every_data_set(organs):
     assert "once" in cli("compare", organs[0], organs[0]).err
 
 
+def test_an_effect_on_several_data_sets(organs):
+    arms = ["loss=dice", "loss=focal"]
+    frame = effects(organs, "loss", "loss=cce_dice", arms).frame
+    assert list(frame.query("dataset == 'overall'")["verdict"]) == ["better", "mixed"]
+
+
+def test_data_sets_may_differ_in_units_false_alarms_and_budgets(tmp_path):
+    for name, unit, budget in ("a", "mm", "quick"), ("b", "pixels", "full"):
+        facts = {"metric": "hd95", "definition": f"hd95 in {unit}, v1"}
+        facts |= {"tp": [0] + [8] * 11, "fn": 0} if name == "b" else {}
+        for loss, own, shift in ("cce", "quick", 0), ("dice", budget, -0.05):
+            arm = arm_info(f"loss={loss}", budget=own)
+            for seed, values in enumerate(scores(shift), 1):
+                write_run(tmp_path / name, arm, seed, rows(values, **facts))
+    stores = [tmp_path / "a", tmp_path / "b"]
+    table = compare(stores, metric="hd95")
+    overall = table.frame.query("dataset == 'overall'")
+    assert list(overall["remark"]) == ["run on 1 of 2"] * 2 and "mm" not in table.title
+    text = compare(stores, metric="hd95", layout="paper").to_markdown()
+    assert "b false alarms" in text and "unresolved (run on 1 of 2)" in text
+    assert "n = 12 in a and 1 to 12 in b" in text
+
+
+def test_small_scores_keep_their_digits_and_a_tolerance_is_told(tmp_path):
+    for name, shift in ("a", 0), ("b", 0.1):
+        for metric in "fallout", "nsd":
+            facts = {"metric": metric, "definition": f"{metric} in mm, v1"}
+            write_arm(tmp_path / metric, name, scores(shift) / 1e4, **facts)
+    first, second = compare(tmp_path / "fallout", metric="fallout", layout="paper").body
+    assert float(first[1].text.split()[0]) == pytest.approx(scores().mean() / 1e4, rel=0.01)
+    assert first[1].best and not second[1].best
+    assert "NSD (tolerance 1 mm)" in compare(tmp_path / "nsd", metric="nsd").to_markdown()
+
+
+def test_markers_write_effects_tuning_and_methods(ablation, rates, organs, tmp_path):
+    def block(marker):
+        return f"<!-- workbench: {marker} -->\n<!-- /workbench -->\n\n"
+
+    def number(marker):
+        return f'<span data-workbench="{marker}"></span>\n\n'
+
+    (path := tmp_path / "p.md").write_text(
+        f"<!-- workbench: store {ablation} rename=loss=dice=Soft -->\n"
+        + block("table factors=loss,augment columns=effect,verdict")
+        + number("difference factors=loss,augment kind=interaction format=.2f")
+        + number("verdict arm=model.filters=4")
+        + f"<!-- workbench: store {rates} rename=loss=dice=Soft"
+        + " rename='loss=dice train.lr=0.01=Fast' -->\n"
+        + number("train.lr tune=train.lr arm=Soft")
+        + block("methods tune=train.lr")
+        + f"<!-- workbench: store {organs[1]} -->\n"
+        + block("table layout=paper arm=loss=dice")
+    )
+    assert cli("paper", path).status == 0 and cli("paper", path, "--check").status == 0
+    text = path.read_text()
+    for fact in "| Soft x augment=standard | better |", ">0.06<", ">worse<", ">0.01<", "For Soft,":
+        assert fact in text
+    assert "Benjamini" in text.rpartition("Table:")[2] and "bold" not in text
+
+
 def test_the_papers_table_has_the_numbers_and_verdicts_of_the_paired_one(organs):
     text = compare(organs[1], layout="paper").to_markdown()
     values = scores(0.02).mean(axis=0)
@@ -199,9 +289,11 @@ def test_the_lowest_distance_is_bold_unless_its_arm_is_unstable(tmp_path):
 def test_a_document_gets_the_papers_table_and_compiles(organs, tmp_path):
     (tmp_path / "p.tex").write_text(
         f"% workbench: store {organs[0]}\n"
-        f"% workbench: table t.tex layout=paper with={organs[1]} rename='loss=dice=50% {{a}}_&'\n"
+        f"% workbench: table t.tex layout=paper with={organs[1]} rename='loss=dice=50% {{a}}_&'"
+        " rename='loss=iou=[λ≥Ω]' rename='loss=focal=*\\\\'\n% workbench: methods m.tex\n"
         r"\documentclass{article}\usepackage{booktabs,graphicx}"
-        r"\begin{document}\begin{table}\input{t}\end{table}\end{document}"
+        r"\begin{document}\begin{table}\input{t}\end{table}\raggedright\input{m}"
+        r"\end{document}"
     )
     assert cli("paper", tmp_path / "p.tex").status == 0
     assert r"50\% \{a\}\_\&" in (tmp_path / "t.tex").read_text()
@@ -215,6 +307,15 @@ def test_own_names_reach_rows_titles_and_subsets(organs):
     text = cli("compare", organs[1], "--by", "structure", "--rename", *names).out
     assert "against U-Net" in text and "Focal (g=2)" in text and "structure=Vein" in text
     assert "cce_dice" not in text and "vessel" not in text
+
+
+@pytest.mark.parametrize("command", ["list", "cases --summary --by structure", "report --out"])
+def test_own_names_reach_every_reading_command(organs, command, tmp_path):
+    name, *words = command.split()
+    page, names = tmp_path / "r.html", ["loss=focal=Sharp", "vessel=Vein"]
+    result = cli(name, organs[1], *words, *[page] * (name == "report"), "--rename", *names)
+    text = page.read_text() if name == "report" else result.out
+    assert "Sharp" in text and "vessel" not in text and ("Vein" in text or name == "list")
 
 
 @pytest.mark.parametrize(
@@ -235,6 +336,18 @@ def test_methods_of_the_published_study():
     facts = "12 cases of 6 subjects", "1,440 steps", "Adam", "0.005", "focal loss (gamma 2)"
     for fact in (*facts, "3 seeds (1, 2 and 3)", r"loss=cce\_dice", "t-test"):
         assert fact in text
+
+
+def test_methods_tell_every_difference_between_arms(tmp_path):
+    recipe = Store(CHASE).baseline.settings | {"train.batch_dice": True, "grid.size": [8, 8, 4]}
+    recipe |= {"grid.spacing": 2.0}
+    changes = {"train.batch_dice": False, "data.train_cases": 5, "augment": "other"}
+    for settings in recipe, recipe | changes:
+        write_arm(tmp_path, settings, scores(), reference_spacing="1 x 1 x 1")
+    text = methods(tmp_path).render()
+    assert "taken over the whole batch" in text and "4 voxels, at a spacing of 2 mm" in text
+    for change in "taken for each sample", "5 training cases", "augment set to other":
+        assert change in text.partition("was the same as")[2]
 
 
 def test_methods_give_planned_values_and_other_trainers(tmp_path):

@@ -6,19 +6,19 @@ from typing import Any
 
 import pandas as pd
 
-from workbench.analysis.columns import paired_columns, spelt
+from workbench.analysis.columns import metric_column, paired_columns
 from workbench.analysis.factors import choices, level
 from workbench.analysis.legend import MEANINGS
-from workbench.analysis.panel import ALL, SPLIT_NAMES
+from workbench.analysis.panel import ALL, FALSE_ALARMS, FALSE_PIXELS, SPLIT_NAMES
 from workbench.analysis.view import View
 from workbench.store.arms import Arm, key_of
-from workbench.tables.table import Column, Row, Table
+from workbench.tables.table import Column, Table
 
 OVERALL = "overall"
 RESOLVED = ("better", "worse", "higher", "lower", "equivalent")
 MEANING = (
-    "An overall verdict means that a method has it on every one of these data sets, and says "
-    "nothing of others. One that is better on one and worse on another is mixed."
+    "An overall verdict holds on every one of these data sets, and says nothing of others. What "
+    "is better on one and worse on another is mixed."
 )
 
 
@@ -39,32 +39,38 @@ def _change(arm: Arm, base: Arm) -> tuple[str, ...]:
     if arm is base or not arm.trainer:
         return () if arm is base else (arm.info.label,)
     keys = {key_of(word) for each in (arm, base) if each.trainer for word in choices(each)}
+    keys.add("budget")  # it can come from the machine, unchosen
     if not base.trainer:  # then nothing cancels the choice of data
-        keys = {key for key in keys if key.partition(".")[0] not in ("data", "folds")}
+        keys = {key for key in keys if key.partition(".")[0] not in ("data", "folds", "budget")}
     own = (f"{k}={level(arm, k)}" for k in sorted(keys) if level(arm, k) != level(base, k))
     return "trained", *own
 
 
-def stacked(tables: dict[str, Table]) -> Table:
-    """Each data set's table under its name, and then a row for each arm on all of them."""
+def stacked(tables: dict[str, Table], key: str = "arm") -> Table:
+    """Each data set's table under its name, and then a row for each `key` on all of them."""
     frames = [table.frame.assign(dataset=name) for name, table in tables.items()]
     frame, first = pd.concat(frames, ignore_index=True), next(iter(tables.values()))
     whole = frame[(frame["subset"] == ALL) & (frame["verdict"] != "baseline")]
-    groups = sorted(whole.groupby(["metric", "arm"], sort=False), key=lambda g: _place(frame, g[1]))
-    overall = [_overall(rows, len(tables)) for _, rows in groups]
+    # False alarms have had their say in each verdict, and few data sets have empty references.
+    whole = whole[~whole["metric"].isin([FALSE_ALARMS, FALSE_PIXELS])]
+    overall = [
+        _overall(rows, key, len(tables))
+        for _, of_metric in whole.groupby("metric", sort=False)
+        for _, rows in of_metric.groupby(key, sort=False)
+    ]
     frame = pd.concat([frame, pd.DataFrame(overall)], ignore_index=True)
-    frame = frame.astype(dict.fromkeys(["seeds", "cases", "subjects", "folds"], "Int64"))
+    counts = frame.columns.intersection(["seeds", "cases", "subjects", "folds"])
+    frame = frame.astype(dict.fromkeys(counts, "Int64"))
 
-    sizes = frame["mean"].abs().groupby(frame["metric"]).min().to_dict()
     known = {column.key: column for table in tables.values() for column in table.unshown}
-    known |= paired_columns(sizes)
+    if "mean" in frame:
+        known |= paired_columns(frame["mean"].abs().groupby(frame["metric"]).min().to_dict())
     known["dataset"] = Column("dataset", "data set", group=lambda row: row["dataset"])
+    known["metric"] = metric_column()
     fullest = max(tables.values(), key=lambda table: len(table.columns))
     shown = {column.key for table in tables.values() for column in table.columns}
     order = ["metric", *(column.key for column in fullest.columns), *sorted(shown)]
     several = frame["metric"].nunique() > 1 or frame["unit"].nunique() > 1
-    if several:
-        known["metric"] = replace(known["metric"], style=_metric, group=_metric)
     keys = ["dataset", *(key for key in dict.fromkeys(order) if key != "metric" or several)]
 
     def legend(keys: Any) -> list[str]:
@@ -74,12 +80,19 @@ def stacked(tables: dict[str, Table]) -> Table:
     splits = [each["split"].iloc[0] for each in frames]
     notes = legend(keys) + _merged(cautions)
     title = first.title
+    for unit in frames[0]["unit"].dropna().unique() if several else ():  # the rows have their own
+        title = title.replace(f" ({unit})", "")
     if len(set(splits)) > 1:
         title = title.replace(" on test cases", "").replace(" on cross-validation cases", "")
         scored = (f"{name}, {SPLIT_NAMES[s]}" for name, s in zip(tables, splits, strict=True))
         notes.append(f"The cases that were scored: {'; '.join(scored)}.")
+    facts = first.facts
+    if facts:
+        ways = [table.facts["directions"] for table in tables.values()]
+        facts = facts | {"directions": {name: way for own in ways for name, way in own.items()}}
     return replace(
         first,
+        facts=facts,
         frame=frame,
         title=title,
         columns=[known[key] for key in keys],
@@ -90,18 +103,10 @@ def stacked(tables: dict[str, Table]) -> Table:
     )
 
 
-def _metric(row: Row) -> str:
-    return spelt(row["metric"], row["unit"])
-
-
-def _place(frame: pd.DataFrame, rows: pd.DataFrame) -> int:
-    return list(frame["metric"].unique()).index(rows["metric"].iloc[0])
-
-
-def _overall(rows: pd.DataFrame, data_sets: int) -> dict[str, Any]:
+def _overall(rows: pd.DataFrame, key: str, data_sets: int) -> dict[str, Any]:
     """To hold everywhere, a verdict needs no further adjusting: its q is the largest."""
     called = rows["verdict"].fillna("unresolved").value_counts()
-    row = rows.iloc[0][["arm", "subset", "metric"]].to_dict() | {"dataset": OVERALL}
+    row = rows.iloc[0].filter([key, "subset", "metric", "kind"]).to_dict() | {"dataset": OVERALL}
     if rows["unit"].nunique() == 1:
         row["unit"] = rows["unit"].iloc[0]
     if len(called) == 1 and len(rows) == data_sets:
@@ -110,7 +115,8 @@ def _overall(rows: pd.DataFrame, data_sets: int) -> dict[str, Any]:
     opposed = {"better", "worse"} <= set(called.index) or {"higher", "lower"} <= set(called.index)
     word = "unstable" if "unstable" in called else "unresolved"
     word = "mixed" if word != "unstable" and (opposed or "mixed" in called) else word
-    tally = [f"{each} on {called[each]}" for each in (*RESOLVED, "unstable") if each in called]
+    told = (*RESOLVED, "unstable", "needs seeds")
+    tally = [f"{each} on {called[each]}" for each in told if each in called]
     remark = ", ".join(tally) + f" of {data_sets}" * (len(tally) == 1) or None
     if len(rows) < data_sets:
         remark = f"run on {len(rows)} of {data_sets}"

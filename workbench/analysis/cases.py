@@ -1,6 +1,7 @@
 """Per-case scores, and their summaries."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,17 +18,19 @@ from workbench.analysis.panel import (
     group_rows,
 )
 from workbench.analysis.runs import default_split, split_scores, whole_seeds
+from workbench.analysis.view import Renames, open_views
 from workbench.messages import UserError, some
 from workbench.metrics.catalogue import find_metric
 from workbench.metrics.formula import DIRECTIONS
 from workbench.stats.units import unit_means
 from workbench.store.arms import Arm
-from workbench.store.store import Store, as_store
+from workbench.store.store import Store
 from workbench.tables.table import Table, plain_columns
 
 LEADING = [*comparable.RUN, "case", "structure", "metric", "value"]
 OPTIONAL = ["fold", "reference_spacing"]  # left out where no run has one
 COUNTS = ["absent", "missed", "false_alarms"]
+HEADINGS = {"sd": "SD", "worst_case": "worst case", "false_alarms": "false alarms"}
 
 # metric -> its numerator and denominator, from summed TP, FP and FN
 POOLED: dict[str, Callable[[Any, Any, Any], tuple[Any, Any]]] = {
@@ -47,11 +50,12 @@ def cases(
     worst: int | None = None,
     by: str | None = None,
     pooled: bool = False,
+    rename: Renames | None = None,
 ) -> Table:
     """A row per run, case, structure and metric; or each arm's summary; or its worst cases."""
     if worst and (summary or pooled):
         raise UserError("--worst lists cases and --summary or --pooled sums them up. Choose one.")
-    store = as_store(store)
+    (store,) = open_views([store], rename=rename)
     view = store.select(arms)
     metric = canonical(metric) if metric else "dice" if worst or pooled else None
     split = default_split(store, view, split)
@@ -168,14 +172,14 @@ def summarise(
     figures = [*(["pooled"] if pooled else []), "mean", "sd", "median", "worst", "worst_case"]
     frame = frame[["arm", "subset", "metric", "cases", *figures, *COUNTS]]
     hidden = [key for key in COUNTS if not frame[key].any()]
-    hidden += ["subset"] * (len(groups) == 1) + ["median"] * (len(groups) > 1)
+    hidden += ["subset"] * (len(groups) == 1)
     notes = ["A case is the mean over its runs and structures."]
     if "absent" not in hidden:
         notes.append("absent: references without the structure, which are in no mean.")
     if "missed" not in hidden:
         notes.append("missed: structures of which some run predicted nothing.")
     if "false_alarms" not in hidden:
-        notes.append("false_alarms: empty references on which some run marked something.")
+        notes.append("false alarms: empty references on which some run marked something.")
     if "subject" in (everything := groups[0][1]) and everything["subject"].count():
         notes.append("mean: each subject counts once, as in the paired table. The rest is by case.")
     if pooled:
@@ -185,7 +189,9 @@ def summarise(
         )
     if (frame["mean"].isna() & (frame["cases"] > 0)).any():
         notes.append("A blank row: the metric is undefined on some of the arm's cases.")
-    return Table(frame, title, plain_columns(frame, [k for k in frame if k not in hidden]), notes)
+    columns = plain_columns(frame, [key for key in frame if key not in hidden])
+    columns = [replace(each, heading=HEADINGS.get(each.key, each.key)) for each in columns]
+    return Table(frame, title, columns, notes)
 
 
 def _summary(scores: pd.DataFrame, directions: dict[str, int], pooled: bool) -> pd.DataFrame:

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import floor, log10
 
 import pandas as pd
 
 from workbench.analysis.panel import ALL, FALSE_ALARMS, FALSE_PIXELS
 from workbench.messages import UserError, some
+from workbench.metrics.catalogue import find_metric
 from workbench.tables.table import Column, Row, Table, plain_columns
 
 SPELLINGS = {"dice": "Dice", "cldice": "clDice", "iou": "IoU"}
@@ -14,10 +16,16 @@ SPELLINGS |= {name: name.upper() for name in ("hd", "hd95", "assd", "nsd")}
 SPELLINGS |= {FALSE_ALARMS: "false alarms", FALSE_PIXELS: "false pixels"}
 DEFAULT = ["arm", "subset", "seeds", "folds", "cases", "mean", "difference", "interval", "q"]
 DEFAULT += ["verdict"]
+TOLERANCE = "tolerance in "
 
 
 def spelt(metric: str, unit: str | None = None) -> str:
     name, bracket, parameters = metric.partition("(")
+    if unit and unit.startswith(TOLERANCE) and (known := find_metric(metric)):
+        size = dict(known.arguments)["tolerance"]  # the name leaves a default out
+        unit = f"tolerance {size:g} {unit.removeprefix(TOLERANCE)}"
+        if len(known.arguments) == 1:
+            bracket = parameters = ""
     return SPELLINGS.get(name, name) + bracket + parameters + (f" ({unit})" if unit else "")
 
 
@@ -28,11 +36,26 @@ def plain_subset(subset: str) -> str:
     return value if attribute == "structure" and not value.isdigit() else f"{attribute}: {value}"
 
 
+def metric_column() -> Column:
+    def label(row: Row) -> str:
+        return spelt(row["metric"], row["unit"])
+
+    return Column("metric", "metric", label, group=label, text=True)
+
+
+def decimals(size: float) -> int:
+    """Enough for a typical score of this size: 0.8123, 8.123, 81.23, and 0.000812."""
+    size = abs(size)
+    if 0 < size < 0.01:
+        return 2 - floor(log10(size))
+    return sum(size <= limit for limit in (1, 10, 100, 1000))
+
+
 def _cases(row: Row) -> str:
     return f"{row['cases'] or ''}" + (f" ({row['subjects']})" if row["subjects"] else "")
 
 
-def _verdict(row: Row) -> str:
+def verdict_text(row: Row) -> str:
     remark = row.get("remark")
     return (row["verdict"] or "") + (f" ({remark})" if isinstance(remark, str) else "")
 
@@ -50,8 +73,7 @@ def paired_columns(sizes: Mapping[str, float]) -> dict[str, Column]:
 
     def score(heading: str, key: str, *ends: str, sign: str = "") -> Column:
         def show(row: Row) -> str:
-            size = abs(sizes.get(row.get("metric", ""), 0))
-            spec = f"{sign}.{sum(size <= limit for limit in (1, 10, 100, 1000))}f"
+            spec = f"{sign}.{decimals(sizes.get(row.get('metric', ''), 0))}f"
             values = (row[end] for end in ends or [key])
             return " to ".join(format(value, spec) for value in values if pd.notna(value))
 
@@ -70,7 +92,7 @@ def paired_columns(sizes: Mapping[str, float]) -> dict[str, Column]:
         Column("p", "p", lambda row: _chance(row["p"])),
         Column("q", "q", lambda row: _chance(row["q"])),
         Column("multiple", "x floor", ".1f"),
-        Column("verdict", "verdict", _verdict, text=True),
+        Column("verdict", "verdict", verdict_text, text=True),
         score("floor", "floor"),
         score("seed gap", "own_pair"),
     )

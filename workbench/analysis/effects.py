@@ -1,22 +1,23 @@
 """An ablation: what each setting adds, and whether the settings interact."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from math import prod
-from pathlib import Path
 
 import pandas as pd
 
+from workbench.analysis.across import stacked
 from workbench.analysis.cautions import difference_cautions, run_cautions
-from workbench.analysis.columns import paired_columns, spelt
+from workbench.analysis.columns import metric_column, paired_columns, spelt
 from workbench.analysis.compare import baseline_first, load_panels
 from workbench.analysis.factors import alike_but_for, level, read_keys
 from workbench.analysis.judging import Weights, paired_frame
 from workbench.analysis.legend import legend
 from workbench.analysis.panel import Panel, Subset
 from workbench.analysis.runs import failed_runs
-from workbench.analysis.view import Renames, open_views
-from workbench.messages import UserError, some
+from workbench.analysis.view import Renames, Stores, View, open_views
+from workbench.messages import UserError, count, some
 from workbench.stats.effects import FEW_RUNS_LEVEL, effect_weights, effects_level
 from workbench.store.arms import Arm
 from workbench.store.store import Store
@@ -29,7 +30,7 @@ WEAK = f"needs q < {FEW_RUNS_LEVEL}"
 
 
 def effects(
-    store: Store | str | Path,
+    store: Stores,
     factors: str | Sequence[str],
     baseline: str | Arm | None = None,
     arms: Sequence[str | Arm] | None = None,
@@ -42,9 +43,30 @@ def effects(
 ) -> Table:
     """The main effects and interactions of settings that were swept in every combination.
 
-    Each value is set against the baseline's. The other options are those of `compare`.
+    Each value is set against the baseline's. The other options, and a list of stores, are as
+    for `compare`.
     """
-    (store,) = open_views([store], rename=rename)
+    asked = factors, baseline, arms, metric, by, split, margin, trust_imports
+    found = {view.title: _effects(view, *asked) for view in open_views(store, rename=rename)}
+    if len({start for _, start in found.values()}) > 1:
+        starts = (f"{start} in {name}" for name, (_, start) in found.items())
+        raise UserError(f"The baselines differ: {some(starts)}. Name one with --baseline.")
+    tables = {name: table for name, (table, _) in found.items()}
+    return stacked(tables, "effect") if len(tables) > 1 else tables.popitem()[1]
+
+
+def _effects(
+    store: View,
+    factors: str | Sequence[str],
+    baseline: str | Arm | None,
+    arms: Sequence[str | Arm] | None,
+    metric: str | Sequence[str],
+    by: str | None,
+    split: str | None,
+    margin: float | None,
+    trust_imports: bool,
+) -> tuple[Table, str]:
+    """One store's table, and the baseline's values of the factors."""
     view = baseline_first(store, baseline, arms, split)
     keys = read_keys(factors, view)
     levels, cells = _design(store, view, keys)
@@ -70,28 +92,35 @@ def effects(
     parts = (_judged(p, subset, contrasts, margin) for p in panels for subset in p.subsets(by))
     frame = pd.concat(parts, ignore_index=True)
 
-    labels = {panel.metric: spelt(panel.metric, panel.measured_in) for panel in panels}
     known = paired_columns({panel.metric: panel.matrix(cells[0]).mean() for panel in panels})
+    known |= {"metric": metric_column(), "effect": Column("effect", "effect")}
+    known = {key: column for key, column in known.items() if key in (*KEYS, "interval")}
+    shown = [*["metric"] * (len(panels) > 1), "effect", *["subset"] * bool(by)]
+    shown += ["cases", "difference", "interval", "q", "verdict"]
+    start = " ".join(f"{key}={own[0]}" for key, own in zip(keys, levels, strict=True))
+    named = store.own_names.get(cells[0].id, start)
+    unalarmed = [replace(panel, alarms=[]) for panel in panels]  # they have no rows here
 
-    def label(row: Mapping[str, str]) -> str:
-        return labels[row["metric"]]
+    def explain(columns: Collection[str]) -> list[str]:
+        return _meanings(keys, named) + legend(unalarmed, frame, margin, False, columns)
 
-    columns = [Column("metric", "metric", label, group=label, text=True)] * (len(panels) > 1)
-    shown = [*["subset"] * bool(by), "cases", "difference", "interval", "q", "verdict"]
-    columns += [Column("effect", "effect"), *(known[key] for key in shown)]
-    notes = _meanings(keys) + legend(panels, frame, margin, False, shown)
-    notes += [note for panel in panels for note in panel.notes]
+    notes = explain(shown) + [note for panel in panels for note in panel.notes]
     if (frame["remark"] == WEAK).any():
         notes.append(f"With under five runs an effect {WEAK}, since so few often agree by luck.")
     of_arms = paired_frame(first, first.everything, [(arm, cells[0]) for arm in cells])
     notes += difference_cautions(of_arms) + run_cautions(store, cells)
-    if left_out := some(store.names(view)[arm.id] for arm in view if arm not in cells):
-        notes.append(f"Left out, since they differ in other settings too: {left_out}.")
-    start = " ".join(f"{key}={own[0]}" for key, own in zip(keys, levels, strict=True))
-    start = store.own_names.get(cells[0].id, start)
-    title = f"Effects on {', '.join(labels.values())} of {first.split_name} cases, from {start}"
-    measure = "" if len(panels) > 1 else labels[first.metric]
-    return Table(frame[KEYS], title, columns, list(dict.fromkeys(notes)), measure)
+    if others := len(view) - len(cells):
+        notes.append(f"Left out: {count(others, 'arm')} with changes to other settings.")
+    labels = [spelt(panel.metric, panel.measured_in) for panel in panels]
+    return Table(
+        frame[KEYS],
+        f"Effects on {', '.join(labels)} on {first.split_name} cases, from {named}",
+        [known[key] for key in shown],
+        list(dict.fromkeys(notes)),
+        measure="" if len(panels) > 1 else labels[0],
+        unshown=list(known.values()),
+        legend=explain,
+    ), start
 
 
 def _design(store: Store, view: list[Arm], keys: list[str]) -> tuple[list[list[str]], list[Arm]]:
@@ -145,9 +174,14 @@ def _judged(
     )
 
 
-def _meanings(keys: Sequence[str]) -> list[str]:
-    return [
-        "A setting's row is what it adds, averaged over the values of the other factors.",
+def _meanings(keys: Sequence[str], baseline: str) -> list[str]:
+    if len(keys) == 1:
+        return [f"A change's row is what it adds to {baseline}."]
+    notes = [
+        f"Changes start from {baseline}. A change's row is what it adds, averaged over the values "
+        "of the other factors.",
         "A x B is their interaction: what A adds with B, less what it adds without B. If it is "
-        "better or worse, the parts do not simply add up: read each arm in `workbench compare`.",
-    ] * (len(keys) > 1)
+        "better or worse, what A does depends on B: look at each combination's own score.",
+        "A x B x C is how much the interaction of A and B changes with C.",
+    ]
+    return notes[: len(keys)]

@@ -14,6 +14,13 @@ def level(arm: Arm, key: str) -> str:
     return dict(word.partition("=")[::2] for word in arm.info.label.split()).get(key, "null")
 
 
+def value_of(arm: Arm, key: str) -> str:
+    """As its runs had it: for `auto`, what was planned, which may differ between folds."""
+    plans = [run.info.training.plan for run in arm.runs if run.info.training]
+    planned = [term("", plan[key])[1:] for plan in plans if key in plan]
+    return " or ".join(dict.fromkeys(planned)) or level(arm, key)
+
+
 def choices(arm: Arm) -> list[str]:
     """The words that make the arm what it is."""
     return sorted(arm.changes) if arm.trainer else arm.info.label.split()

@@ -7,8 +7,10 @@ from typing import Any
 
 import pandas as pd
 
+from workbench.analysis.factors import value_of
 from workbench.analysis.panel import Panel
 from workbench.analysis.runs import split_scores
+from workbench.analysis.wording import span
 from workbench.messages import count, duration, some
 from workbench.store.arms import Arm, term
 from workbench.store.store import Store
@@ -56,8 +58,8 @@ def cost_table(panel: Panel) -> Table | None:
         {
             "arm": panel.names[arm.id],
             "runs": len(seconds),
-            "steps": _span(f"{n:,}" for n in _facts(arm, "steps")),
-            "kept step": _span(f"{n:,}" for n in _facts(arm, "kept_step")),
+            "steps": span(f"{n:,}" for n in _facts(arm, "steps")),
+            "kept step": span(f"{n:,}" for n in _facts(arm, "kept_step")),
             "one run": duration(sum(seconds) / len(seconds)),
             "all runs": duration(sum(seconds)),
             "ended at": ", ".join(
@@ -99,7 +101,7 @@ def provenance_table(panel: Panel) -> Table:
                 for code in _facts(arm, "code_digest")
                 if arm.own_code and code not in _facts(arm, "source_digest")
             ),
-            "recorded": _span(sorted(run.info.created[:10] for run in arm.runs)),
+            "recorded": span(sorted(run.info.created[:10] for run in arm.runs)),
         }
         for arm in panel.arms
     ]
@@ -153,15 +155,9 @@ def arm_differences(arms: Sequence[Arm], names: Mapping[str, str]) -> dict[str, 
 
 
 def _settings(arm: Arm) -> dict[str, str]:
-    """As `key=value`, with what was planned for an `auto`, which may differ between folds."""
-    plans = [run.info.training.plan for run in arm.runs if run.info.training] or [{}]
-
-    def spelt(key: str, value: object) -> str:
-        values = (term("", plan.get(key, value))[1:] for plan in plans)
-        return f"{key}={' or '.join(dict.fromkeys(values))}"
-
+    """As `key=value`."""
     return {
-        key: spelt(key, value)
+        key: f"{key}={value_of(arm, key) if arm.trainer else term('', value)[1:]}"
         for key, value in arm.settings.items()
         if value is not None and not str(value).startswith("workbench.")
     }
@@ -174,8 +170,3 @@ def _short(commit: str) -> str:
 
 def _distinct(texts: Iterable[str]) -> str:
     return "; ".join(dict.fromkeys(texts))
-
-
-def _span(ordered: Iterable[str]) -> str:
-    texts = list(ordered)
-    return " to ".join(dict.fromkeys(texts[:1] + texts[-1:]))

@@ -1,13 +1,14 @@
 """The paired table as a paper prints it: a row for each method, and the scores across."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 
 from workbench.analysis.across import MEANING, OVERALL
-from workbench.analysis.columns import plain_subset, spelt
+from workbench.analysis.columns import decimals, plain_subset, spelt, verdict_text
 from workbench.analysis.panel import FALSE_PIXELS
-from workbench.analysis.wording import listed, name_test, scored_on, unit_of
+from workbench.analysis.wording import listed, name_test, scored_on, span, unit_of
 from workbench.messages import UserError, count
 from workbench.tables.results import (
     BEST,
@@ -25,7 +26,7 @@ MARKS = {"better": "*", "worse": DAGGER, "higher": "+", "lower": "-", "equivalen
 MARKS |= {"mixed": DOUBLE_DAGGER, "unstable": "!", "needs seeds": "?"}
 MEANINGS = {
     "mixed": "the score and the false alarms disagree",
-    "unstable": "some runs failed or collapsed",
+    "unstable": "some runs failed or collapsed, so never the best",
     "needs seeds": "one run, so not tested",
 }
 ARROWS = {1: f" {UP}", -1: f" {DOWN}", 0: ""}
@@ -53,21 +54,24 @@ def paper_layout(table: Table) -> ResultsTable:
         cells = _cells(rows, direction)
         columns.append([cells.get(arm, Cell()) for arm in arms])
     for metric, rows in overall.groupby("metric", sort=False):
-        called = dict(zip(rows["arm"], rows["verdict"], strict=True))
+        called = {row["arm"]: verdict_text(row) for row in rows.to_dict("records")}
         headings.append((OVERALL.capitalize(), spelt(str(metric))))
         columns.append([Cell(called.get(arm, "")) for arm in arms])
-    caption = _caption(frame, table.facts) + f" {MEANING}" * bool(len(overall))
     body = list(map(list, zip(*columns, strict=True)))
+    caption = _caption(frame, table.facts, any(cell.best for row in body for cell in row))
+    caption += f" {MEANING}" * bool(len(overall))
     return ResultsTable(table.frame, caption, notes=table.cautions, headings=headings, body=body)
+
+
+def _unstable(rows: pd.DataFrame) -> pd.Series:
+    has_remark = rows["remark"].notna()
+    return (rows["verdict"] == "unstable") | (rows["verdict"] == "baseline") & has_remark
 
 
 def _cells(rows: pd.DataFrame, direction: int) -> dict[str, Cell]:
     size = rows["mean"].abs().median()
-    spec = f".{3 if size <= 1 else 2 if size <= 100 else 1 if size <= 1000 else 0}f"
-    # The runs that survive flatter an unstable arm, so it is never the best.
-    unstable = (rows["verdict"] == "unstable") | (rows["verdict"] == "baseline") & rows[
-        "remark"
-    ].notna()
+    spec = f".{decimals(size) - (size <= 10)}f"  # a paper prints 0.812 and 8.12
+    unstable = _unstable(rows)  # the runs that survive flatter it, so it is never the best
     best = (rows["mean"][~unstable] * direction).max() * direction
     cells = {}
     for row, doubtful in zip(rows.to_dict("records"), unstable, strict=True):
@@ -79,30 +83,34 @@ def _cells(rows: pd.DataFrame, direction: int) -> dict[str, Cell]:
     return cells
 
 
-def _caption(frame: pd.DataFrame, facts: Mapping[str, object]) -> str:
-    scored, unit = frame[frame["mean"].notna()], unit_of(frame)
-    whole = scored.drop_duplicates("dataset")
-    sizes = listed(
-        f"{row['subjects'] if pd.notna(row['subjects']) else row['cases']}"
-        + f" in {row['dataset']}" * (len(whole) > 1)
-        for row in whole.to_dict("records")
-    )
-    text = f"Mean {PLUS_MINUS} SD over {scored_on(frame)} {unit} (n = {sizes})"
+def _caption(frame: pd.DataFrame, facts: Mapping[str, Any], has_best: bool) -> str:
+    scored = frame[frame["mean"].notna()]
+    text = f"Mean {PLUS_MINUS} SD over {scored_on(frame)} {unit_of(frame)} (n = {_sizes(scored)})"
+    repeats = []
     if seeds := sorted(set(scored["seeds"]) - {1}):
-        text += f", each averaged over {listed([*seeds[:-1], count(seeds[-1], 'seed')], 'or')}"
-        text += " where a method has several" * bool((scored["seeds"] == 1).any())
-    sentences = [f"{text}.", BEST]
-    called = set(frame["verdict"])
-    if ((frame["verdict"] == "baseline") & frame["remark"].notna()).any():
-        called.add("unstable")
-    if test := name_test(frame):
-        meanings = MEANINGS | {"equivalent": f"equivalent within {PLUS_MINUS}{facts['margin']}"}
+        repeats.append(listed([*seeds[:-1], count(seeds[-1], "seed")], "or"))
+    of_test = scored["folds"].where(scored["split"] != "cv")  # each fold's run scored every case
+    if folds := sorted(set(of_test.dropna())):
+        repeats.append(f"the runs of {listed(folds, 'or')} folds")
+    if repeats:
+        text += f", each averaged over {listed(repeats)}"
+        alone = (scored["seeds"] == 1) & of_test.isna()
+        text += " where a method has several" * bool(alone.any())
+    sentences = [f"{text}.", *[BEST] * has_best]
+    # Rows that were chosen for print keep the q that they have among all.
+    if test := frame["p"].notna().any() and name_test(facts.get("family", frame)):
         sentences.append(f"Each method was compared with {facts['baseline']} by {test}.")
-    else:
-        meanings = MEANINGS
+    called = {*frame["verdict"], *["unstable"] * bool(_unstable(frame).any())}
+    meanings = MEANINGS | {"equivalent": f"equivalent within {PLUS_MINUS}{facts['margin']}"}
     marks = [f"{mark} {meanings.get(word, word)}" for word, mark in MARKS.items() if word in called]
-    if test and "unresolved" in called:
+    if "unresolved" in called:
         marks.append("no mark: these runs cannot tell it from the baseline")
     if marks:
         sentences.append(f"Marks: {'; '.join(marks)}.")
     return " ".join(sentences)
+
+
+def _sizes(scored: pd.DataFrame) -> str:
+    """Subsets, metrics and false alarms may each rest on cases of their own."""
+    units = scored["subjects"].fillna(scored["cases"]).groupby(scored["dataset"], sort=False)
+    return listed(span(sorted(own)) + f" in {name}" * (len(units) > 1) for name, own in units)

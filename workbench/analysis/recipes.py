@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
-from workbench.analysis.wording import listed
+from workbench.analysis.wording import listed, span
 from workbench.store.arms import Arm, term
 from workbench.store.manifests import BUILT_IN
 
+TIMES = " \N{MULTIPLICATION SIGN} "
 WORDS = {
     "model": {
         "unet": "a U-Net",
@@ -25,6 +26,7 @@ WORDS = {
         "generalized_dice": "generalised Dice",
         "cldice": "clDice",
     },
+    "train.batch_dice": {"True": "over the whole batch", "False": "for each sample"},
     "model.down": {"pool": "max-pooling", "stride": "strided convolution"},
     "optimiser": {"adam": "Adam", "adamw": "AdamW", "sgd": "SGD", "muon": "Muon"},
     "train.normalise": {
@@ -36,7 +38,7 @@ WORDS = {
 PARTS = {"model": "{}", "loss": "the {} loss", "optimiser": "the {} optimiser"}
 PHRASES = {
     "model.filters": "{} filters at the first level",
-    "model.blocks": "{} halvings",
+    "model.blocks": "{} downsampling stages",
     "model.down": "downsampling by {}",
     "model.up_convs": "decoder blocks of depth {}",
     "model.skips": "",  # the model's name says it
@@ -44,7 +46,13 @@ PHRASES = {
     "model.sha256": "",
     "loss.cce_weight": "a cross-entropy weight of {}",
     "train.lr": "a learning rate of {}",
+    "train.batch_dice": "the loss's overlap terms taken {}",
+    "train.batch_size": "a batch size of {}",
+    "train.max_steps": "{} steps",
+    "data.train_cases": "{} training cases",
 }
+REPEATS = ("grid.kind", "train.budget")  # of `grid` and `budget`
+AUGMENTING = ("augment", "train.flips", "train.jitter")
 SHARES = ("train.warmup", "train.foreground", "augment.share", "augment.scale")
 AUGMENTATIONS = {
     "augment.rotation": "rotation by up to {} degrees",
@@ -81,7 +89,7 @@ class Recipe:
         return [
             PHRASES[key].format(value)
             if key in PHRASES
-            else f"{key.partition('.')[2].replace('_', ' ').strip()} {value}"
+            else f"{key.partition('.')[2].replace('_', ' ').strip()} {value}".removesuffix(" true")
             for key in self.keys()
             if key.startswith(f"{group}.") and (value := self[key]) != "false"
             if not value.startswith(("workbench.", "torch.optim."))
@@ -90,15 +98,15 @@ class Recipe:
     def sentences(self, name: str) -> list[str]:
         if self.arm.trainer == BUILT_IN and self.has("train.schedule"):
             return self._built_in(name)
-        settings = _aside(f"{key} {self[key]}" for key in self.keys())
+        settings = _aside(f"{k} {self[k]}" for k in self.keys() if k.partition(".")[0] != "data")
         if not self.arm.trainer:
             return [f"The predictions of {name} were made elsewhere{settings}."]
         return [f"{name} was trained by the {self.arm.trainer} trainer{settings}."]
 
     def keys(self) -> list[str]:
-        """Of the settings that have a value, but for those that choose the data."""
+        """Of the settings that have a value."""
         held = (key for run in self.runs for key, value in run.items() if value is not None)
-        return [key for key in dict.fromkeys(held) if key.partition(".")[0] != "data"]
+        return [key for key in dict.fromkeys(held) if key not in REPEATS]
 
     def changes_from(self, base: "Recipe") -> str:
         def replaced(key: str) -> bool:  # it goes with a group's other choice
@@ -108,10 +116,8 @@ class Recipe:
         def phrase(key: str) -> str:
             if key in PARTS:
                 return self._group(key)
-            if key.startswith(("augment", "train.flips", "train.jitter")):
-                return (
-                    f"augmentation by {text}" if (text := self._augmented()) else "no augmentation"
-                )
+            if key.startswith(AUGMENTING) and (text := self._augmented()) != base._augmented():
+                return f"augmentation by {text}" if text else "no augmentation"
             return (
                 PHRASES[key].format(self[key]) if PHRASES.get(key) else f"{key} set to {self[key]}"
             )
@@ -131,32 +137,37 @@ class Recipe:
             rate += f" that fell to 0 on a {self['train.schedule']} schedule"
         if self.has("train.warmup"):
             rate += f", after a warm-up over {self['train.warmup']} of the steps"
-        steps = sorted(filter(None, (each.steps for each in self.trainings)))
-        taken = " to ".join(dict.fromkeys(f"{n:,}" for n in steps[:1] + steps[-1:]))
+        taken = span(f"{n:,}" for n in sorted(filter(None, (t.steps for t in self.trainings))))
+        size = self["grid.size"]
+        is_volume = any(self[key].count(TIMES) == 2 for key in ("grid.size", "grid.window"))
+        points = "voxels" if is_volume else "pixels"
         if self["grid.kind"] == "resized":
-            batch = f"whole cases, resized to {self['grid.size']} pixels"
+            batch = f"whole cases, resized to {size} {points}"
         else:
             kind = "random patches" if self["train.sampling"] == "random" else "tiles"
-            size = self["grid.size"]
-            batch = f"{kind} of {size} pixels" + " a side" * size.isdigit()
-            batch += f", at a spacing of {self['grid.spacing']}" * self.has("grid.spacing")
+            batch = f"{kind} of {size} {points}" + " a side" * size.isdigit()
+            if self.has("grid.spacing"):
+                unit = "mm" if self._has_spacing() else f"of the files' {points}"
+                batch += f", at a spacing of {self['grid.spacing']} {unit}"
+        overlap = WORDS["train.batch_dice"][str(self.has("train.batch_dice"))]
         sentences = [
             f"{name} was {self._group('model')}, trained with {self._group('loss')}.",
+            *[f"Any overlap term in the loss was taken {overlap}."] * (not self.arm.own_code),
             f"It used {self._group('optimiser')} and {rate}.",
             f"Training took {taken} steps, each on {self['train.batch_size']} {batch}.",
         ]
+        if self.has("data.train_cases"):
+            sentences.append(f"It was limited to {self['data.train_cases']} training cases.")
         if self.has("train.foreground") and self["train.sampling"] == "random":
             sentences.append(
                 f"Of the patches, {self['train.foreground']} were placed on a structure."
             )
         sentences.append(f"Intensities were {self['train.normalise']}.")
         augmented = self._augmented()
-        sentences.append(
-            f"Augmentation was by {augmented}." if augmented else "Nothing was augmented."
-        )
+        sentences.append(f"We augmented by {augmented}." if augmented else "We did not augment.")
         if self.has("train.patience"):
             sentences.append(
-                f"A run was to stop after {self['train.patience']} validations without a gain."
+                f"Early stopping had a patience of {self['train.patience']} validations."
             )
         kept = "moving average of the weights" if self.has("train.ema") else "weights"
         sentences.append(f"Each run kept the {kept} with the best validation Dice.")
@@ -165,8 +176,13 @@ class Recipe:
         mirrored = "Predictions were averaged over mirrored copies."
         return sentences + [mirrored] * self.has("grid.mirror")
 
+    def _has_spacing(self) -> bool:
+        """Whether the files say how large a pixel is."""
+        scores = self.arm.runs[0].parts()[0].scores()
+        return any(scores["reference_spacing"].unique().to_pylist())
+
     def _augmented(self) -> str:
-        axes = self["train.flips"].replace(" \N{MULTIPLICATION SIGN} ", " and ")
+        axes = self["train.flips"].replace(TIMES, " and ")
         always = ["flips" + f" along {axes}" * (axes != "true")] * self.has("train.flips")
         always += ["quarter turns"] * self.has("augment.turns")
         jitter = f"contrast and brightness changes of up to {self['train.jitter']}"
@@ -183,7 +199,7 @@ def _aside(parts: Iterable[str]) -> str:
 
 def _spoken(value: Any) -> str:
     if isinstance(value, list) and all(isinstance(each, int | float | str) for each in value):
-        return " \N{MULTIPLICATION SIGN} ".join(map(_spoken, value))
+        return TIMES.join(map(_spoken, value))
     if isinstance(value, float):
         return f"{value:.10g}"
     return "none" if value is None else term("", value)[1:]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.analysis.columns import spelt
-from workbench.analysis.factors import alike_but_for, level, varied_keys
+from workbench.analysis.factors import alike_but_for, value_of, varied_keys
 from workbench.analysis.panel import Panel, load_panel
 from workbench.analysis.runs import instability
 from workbench.messages import UserError, count, some
@@ -74,10 +74,16 @@ class Tuning:
         return replace(self.arm, info=replace(self.arm.info, overrides=chosen))
 
     def value(self, key: str) -> str:
-        values = Counter(level(arm, key) for arm in self.chosen.values())
+        values = Counter(value_of(arm, key) for arm in self.chosen.values())
         if len(values) == 1:
             return next(iter(values)).replace("null", "")
         return ", ".join(f"{value} ({count(n, 'fold')})" for value, n in values.most_common())
+
+    def values(self, arms: Sequence[Arm]) -> list[str]:
+        """What each of these arms has of the tuned settings, from the lowest up."""
+        held = [[value_of(arm, key) for key in self.keys] for arm in arms]
+        held.sort(key=lambda own: [(_number(text) or 0, text) for text in own])
+        return list(dict.fromkeys(map(" with ".join, held)))
 
     def luck(self, metric: str) -> float:
         """How much of the arm's score it may owe to being chosen."""
@@ -95,9 +101,8 @@ class Tuning:
                 f"Only validation cases may choose {some(self.keys)}, and {some(names.values())} "
                 "have no scores on any. Record those too, as the split `val`."
             )
-        panel = load_panel(
-            self.store, arms, metric, "val", self.trust_imports
-        )  # refuses the unlike
+        # Loading it refuses scores that are not alike.
+        panel = load_panel(self.store, arms, metric, "val", self.trust_imports)
         if not panel.direction and metric == self.metric:
             raise UserError(f"{metric} has no better end to tune for. Put another metric first.")
         run = ["arm", "seed", "fold"]
@@ -132,19 +137,18 @@ def tuning_notes(tunings: Sequence[Tuning], names: dict[str, str]) -> list[str]:
     edges, notes = [], []
     for each in tunings:
         name = names[each.arm.id]
-        values = sorted(" ".join(level(arm, key) for key in keys) for arm in each.candidates)
-        if set(values[0].split()) != {"null"} or len(values) > 1:
+        values = each.values(each.candidates)
+        if values != [" with ".join(["null"] * len(keys))]:  # as for an arm made elsewhere
             tried.setdefault(", ".join(values), []).append(name)
         edges += [name] * any(_at_an_end(each, key) for key in keys)
-        if dropped := [arm for arm in each.tried if arm not in each.candidates]:
-            which = (" ".join(f"{key}={level(arm, key)}" for key in keys) for arm in dropped)
-            notes.append(f"Unstable or unfinished, so no choice for {name}: {some(which)}.")
+        if dropped := each.values([arm for arm in each.tried if arm not in each.candidates]):
+            notes.append(f"Unstable or unfinished, so not chosen for {name}: {some(dropped)}.")
     among = [f"{values} for {some(own)}" for values, own in tried.items()]
     text = f"{' and '.join(keys)}: the best by validation {metric}, "
     text += f"of {'; '.join(among if len(tried) > 1 else tried)}."
     if any(len(each.chosen) > 1 for each in tunings):
         text += " Each fold chose on its own validation cases."
-    if len({len(each.candidates) for each in tunings if each.arm.trainer}) > 1:
+    if len({len(each.candidates) for each in tunings if not each.arm.info.deterministic}) > 1:
         notes.append("Some arms had more values to choose from, which favours them.")
     if edges:
         notes.append(
@@ -154,9 +158,17 @@ def tuning_notes(tunings: Sequence[Tuning], names: dict[str, str]) -> list[str]:
 
 
 def _at_an_end(tuning: Tuning, key: str) -> bool:
-    values = {arm.setting(key) for arm in tuning.tried if _is_number(arm, key)}
-    ends = (min(values), max(values)) if len(values) > 2 else ()
-    return tuning.arm.setting(key) in ends
+    numbers = {arm: _number(value_of(arm, key)) for arm in tuning.tried}
+    known = {number for number in numbers.values() if number is not None}
+    ((usual, _),) = Counter(tuning.chosen.values()).most_common(1)
+    return len(known) > 2 and numbers[usual] in (min(known), max(known))
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None
 
 
 def _is_number(arm: Arm, key: str) -> bool:

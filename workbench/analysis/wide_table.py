@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 
 from workbench.analysis.cautions import difference_cautions, still_improving
-from workbench.analysis.columns import spelt
-from workbench.analysis.compare import COLUMNS
+from workbench.analysis.columns import paired_columns, spelt
 from workbench.analysis.judging import Pair, alarm_frames, paired_frame
 from workbench.analysis.legend import legend
 from workbench.analysis.overview import run_seconds
 from workbench.analysis.panel import FALSE_ALARMS, Panel, on_common_rows
 from workbench.formats.tables import find_name, folded
-from workbench.messages import UserError, some
+from workbench.messages import UserError, count, some
 from workbench.store.arms import Arm
 from workbench.tables.table import Column, Row, Table
 
@@ -64,9 +63,9 @@ def wide_table(
     shown = [known[key] for key in dict.fromkeys(["label", *keys]) if _has_data(frame, known[key])]
     explain = partial(legend, [panel], stacked, None, pairs[0][0] is pairs[0][1])
     notes = explain([column.key for column in shown])
-    sizes = (f"{prefix}, {part['cases'].iloc[0]} cases" for prefix, part in parts.items())
-    if parts:
-        notes.append(f"Subsets: {'; '.join(sizes)}.")
+    for prefix, part in parts.items():
+        cases = count(part["cases"].iloc[0], "case")
+        notes.append(f"{prefix}: the {cases} with {subsets[prefix]}.")
     notes += [MEANINGS[column.key] for column in shown if column.key in MEANINGS]
     notes += panel.notes
     for _, rows in stacked.groupby(np.tile(extras["against"], 1 + len(parts)), sort=False):
@@ -104,10 +103,11 @@ def _facts(arm: Arm, against: Arm, labels: Mapping[str, str], gap: float | None)
 
 def _columns(panel: Panel, beside: Panel | None, subsets: Mapping[str, str]) -> dict[str, Column]:
     metric = spelt(panel.metric)
-    plain = COLUMNS | {
-        "mean": replace(COLUMNS["mean"], heading=spelt(panel.metric, panel.measured_in)),
-        "difference": replace(COLUMNS["difference"], heading="diff."),
-        "interval": replace(COLUMNS["interval"], spare=True),
+    plain = paired_columns({})
+    plain |= {
+        "mean": replace(plain["mean"], heading=spelt(panel.metric, panel.measured_in)),
+        "difference": replace(plain["difference"], heading="diff."),
+        "interval": replace(plain["interval"], spare=True),
     }
     more = [
         Column("label", "arm"),

@@ -13,6 +13,12 @@ def listed(things: Iterable[object], joint: str = "and") -> str:
     return f"{', '.join(rest)} {joint} {last}" if rest else last
 
 
+def span(ordered: Iterable[object]) -> str:
+    """From the first to the last, as in `3 to 5`, or the one value."""
+    texts = list(map(str, ordered))
+    return " to ".join(dict.fromkeys(texts[:1] + texts[-1:]))
+
+
 def unit_of(frame: pd.DataFrame) -> str:
     scored = frame[frame["mean"].notna()]
     return listed(("subjects" if pd.notna(n) else "cases" for n in scored["subjects"]), "or")
@@ -43,5 +49,7 @@ def name_test(frame: pd.DataFrame) -> str:
     level = f"{LEVEL}" + f" ({STRICT_LEVEL} where a method has only two runs)" * bool(two.any())
     family = [key for key in ("dataset", "metric", "subset") if key in tested]
     if tested.groupby(family).size().max() > 1:
-        return f"{text}, at a Benjamini-Hochberg false discovery rate of {level} over the methods"
+        text += f", at a Benjamini-Hochberg false discovery rate of {level} over the methods"
+        apart = [key.replace("dataset", "data set") for key in family if tested[key].nunique() > 1]
+        return text + (f", within each {listed(apart)}" if apart else "")
     return f"{text}, at a level of {level}"

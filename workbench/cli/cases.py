@@ -24,6 +24,7 @@ def command(
         bool, Option("--pooled", help="A summary that adds the score of the summed counts.")
     ] = False,
     attributes: options.AttributesOption = None,
+    rename: options.RenameOption = None,
     format: options.FormatOption = Format.table,
 ) -> None:
     """Print per-case scores, or their summary.
@@ -36,5 +37,5 @@ def command(
     from workbench.analysis.cases import cases
     from workbench.store.store import Store
 
-    table = cases(Store(store, attributes), arms, metric, split, summary, worst, by, pooled)
+    table = cases(Store(store, attributes), arms, metric, split, summary, worst, by, pooled, rename)
     options.show(table, format)

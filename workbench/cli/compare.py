@@ -1,8 +1,7 @@
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from workbench.cli import options
 from workbench.cli.options import Format
@@ -15,9 +14,7 @@ class Layout(StrEnum):
 
 
 def command(
-    stores: Annotated[
-        list[Path], Argument(metavar="STORE...", help="A folder of records, or one a data set.")
-    ],
+    stores: options.StorePaths,
     baseline: options.BaselineOption = None,
     arms: options.ArmsOption = None,
     metric: options.MetricsOption = None,

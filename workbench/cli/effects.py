@@ -7,7 +7,7 @@ from workbench.cli.options import Format
 
 
 def command(
-    store: options.StorePath,
+    stores: options.StorePaths,
     factors: Annotated[
         list[str], Option(metavar="A,B", help="Settings that were swept in every combination.")
     ],
@@ -32,6 +32,6 @@ def command(
     from workbench.analysis.effects import effects
     from workbench.store.store import Store
 
-    records, metrics = Store(store, attributes), metric or "dice"
+    records, metrics = [Store(store, attributes) for store in stores], metric or "dice"
     asked = baseline, arms, metrics, by, split, margin, trust_imports, rename
     options.show(effects(records, factors, *asked), format)

@@ -30,6 +30,9 @@ class Split(StrEnum):
 
 
 StorePath = Annotated[Path, Argument(metavar="STORE", help="A folder of records.")]
+StorePaths = Annotated[
+    list[Path], Argument(metavar="STORE...", help="A folder of records, or one for each data set.")
+]
 FormatOption = Annotated[Format, Option("--format", help="CSV and JSON carry full precision.")]
 SplitOption = Annotated[
     Split | None, Option("--split", help="Which cases. Default: test, or else cv.")

@@ -14,12 +14,14 @@ def command(
         bool, Option("--check", help="Change nothing; list the stale places, and exit 1 if any.")
     ] = False,
 ) -> None:
-    """Rewrite the tables, figures and numbers that a document names, from the records.
+    """Rewrite the tables, figures, numbers and methods that a document names, from the records.
 
     \b
     In Markdown or Quarto:
       <!-- workbench: store records/synthetic -->
       <!-- workbench: table by=flagged -->
+      <!-- /workbench -->
+      <!-- workbench: table factors=loss,augment -->
       <!-- /workbench -->
       <!-- workbench: figure forest figures/forest.svg -->
       <!-- /workbench -->

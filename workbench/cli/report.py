@@ -24,6 +24,7 @@ def command(
     trust_imports: options.TrustImportsOption = False,
     attributes: options.AttributesOption = None,
     data: options.DataOption = None,
+    rename: options.RenameOption = None,
 ) -> None:
     """Write one self-contained page of results, to send to a colleague.
 
@@ -38,19 +39,9 @@ def command(
     from workbench.report.page.build import report_page
     from workbench.store.store import Store
 
+    asked = baseline, arms, metric, by, split, margin, trust_imports
     page = report_page(
-        Store(store, attributes),
-        baseline,
-        arms,
-        metric,
-        by,
-        split,
-        margin,
-        trust_imports,
-        images,
-        data,
-        title,
-        names,
+        Store(store, attributes), *asked, images, data, title, names, rename
     ).encode()
     holds = "names the cases" if names else "numbers the cases (--names would name them)"
     holds += ", shows pictures of them" * images

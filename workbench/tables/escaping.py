@@ -1,13 +1,24 @@
 """Keeping users' text as text in each output language."""
 
 import re
+import unicodedata
 
 import pandas as pd
 
+# pdfLaTeX stops at these characters, which are common in the names of methods.
+_GREEK = {
+    letter: unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
+    for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+}
+_SYMBOLS = {each: name.title() if each.isupper() else name.lower() for each, name in _GREEK.items()}
+_SYMBOLS |= {"±": "pm", "↑": "uparrow", "↓": "downarrow", "†": "dagger", "‡": "ddagger"}
+_SYMBOLS |= {"≤": "leq", "≥": "geq", "≈": "approx", "∞": "infty"}
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {character: "{" + character + "}" for character in "[]*`"}  # no options, stars or ligatures
+    | {sign: rf"\ensuremath{{\{name}}}" for sign, name in _SYMBOLS.items()}
     | {
+        "\N{MINUS SIGN}": r"\ensuremath{-}",
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",
         "^": r"\textasciicircum{}",
@@ -35,9 +46,9 @@ def markdown_text(text: str) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", one_line(text)).translate(_ENTITIES)
 
 
-def markdown_item(text: str) -> str:
-    """A list item. At its start, `#`, `-` or `1.` would open a heading or another list."""
-    return "- " + re.sub(r"^(\d*)([#+\-.)])", r"\1\\\2", markdown_text(text).lstrip())
+def markdown_paragraph(text: str) -> str:
+    """At its start, `#`, `-` or `1.` would open a heading or a list."""
+    return re.sub(r"^(\d*)([#+\-.)])", r"\1\\\2", markdown_text(text).lstrip())
 
 
 def spreadsheet_text(cells: pd.Series) -> pd.Series:

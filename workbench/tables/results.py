@@ -5,16 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from workbench.tables.escaping import latex_text, markdown_item, markdown_text, one_line
-from workbench.tables.table import Table, fitted_latex, html_table
+from workbench.tables.escaping import latex_text, markdown_text, one_line
+from workbench.tables.table import Table, fitted_latex, html_table, markdown_table
 from workbench.tables.terminal import Grid, lay_out
 
 PLUS_MINUS, UP, DOWN = "\N{PLUS-MINUS SIGN}", "\N{UPWARDS ARROW}", "\N{DOWNWARDS ARROW}"
 DAGGER, DOUBLE_DAGGER = "\N{DAGGER}", "\N{DOUBLE DAGGER}"
 BEST = "The best mean is in bold."
-_SYMBOLS = {PLUS_MINUS: "pm", UP: "uparrow", DOWN: "downarrow"}
-_SYMBOLS |= {DAGGER: "dagger", DOUBLE_DAGGER: "ddagger"}
-_LATEX = str.maketrans({sign: rf"\ensuremath{{\{name}}}" for sign, name in _SYMBOLS.items()})
 
 
 @dataclass(frozen=True)
@@ -47,7 +44,7 @@ class ResultsTable(Table):
         return self._lines(escape, "{}")
 
     def to_text(self) -> str:
-        headings, *rows = self._lines(one_line, "[{}]", "{}")
+        headings, *rows = self._lines(one_line, "[{}]")
         for row, cells in zip(rows, self.body, strict=True):  # so that the digits line up
             for n, cell in enumerate(cells[1:], 1):
                 row[n] += " " * (2 - cell.best - len(cell.mark))
@@ -56,11 +53,9 @@ class ResultsTable(Table):
         return lay_out(caption, grid, list(map(one_line, self.notes)))
 
     def to_markdown(self) -> str:
-        headings, *rows = self._lines(markdown_text, "**{}**", " {}")
+        lines = self._lines(markdown_text, "**{}**", " {}")
         rule = [":-:" if numeric else ":--" for numeric in self._numeric]
-        lines = [f"| {' | '.join(row)} |" for row in (headings, rule, *rows)]
-        notes = ["", *map(markdown_item, self.notes)] if self.notes else []
-        return "\n".join([*lines, "", f"Table: {markdown_text(self.title)}", *notes]) + "\n"
+        return markdown_table(lines, rule, self.notes, f"Table: {markdown_text(self.title)}")
 
     def to_html(self) -> str:
         lines = self._lines(html.escape, "<b>{}</b>", "<sup>{}</sup>")
@@ -68,24 +63,20 @@ class ResultsTable(Table):
 
     def to_latex(self) -> str:
         """A `\\caption`, a booktabs `tabular` and its notes, for a `table` environment."""
-        _, *rows = self._lines(_latex, r"\textbf{{{}}}", r"\rlap{{\textsuperscript{{{}}}}}")
+        _, *rows = self._lines(latex_text, r"\textbf{{{}}}", r"\rlap{{\textsuperscript{{{}}}}}")
         head, spans, rules, start = [], [], "", 1
         for name, group in groupby(upper for upper, _ in self.headings):
             size = len(list(group))
-            spans.append(rf"\multicolumn{{{size}}}{{c}}{{{_latex(name)}}}")
+            spans.append(rf"\multicolumn{{{size}}}{{c}}{{{latex_text(name)}}}")
             rules += rf"\cmidrule(lr){{{start}-{start + size - 1}}}" * bool(name)
             start += size
         if rules:
             head += [" & ".join(spans) + r" \\", rules]
-        head.append(" & ".join(_latex(lower) for _, lower in self.headings) + r" \\")
+        head.append(" & ".join(latex_text(lower) for _, lower in self.headings) + r" \\")
         body = [" & ".join(row) + r" \\" for row in rows]
         width = sum(
             max(len(cell.text) for cell in cells) + 1 for cells in zip(*self.body, strict=True)
         )
         sides = "@{}l" + "c" * (len(self.headings) - 1)
-        caption = rf"\caption{{{_latex(self.title)}}}\smallskip"
+        caption = rf"\caption{{{latex_text(self.title)}}}\smallskip"
         return f"{caption}\n{fitted_latex(sides, head, body, width, self.notes, 6)}"
-
-
-def _latex(text: str) -> str:
-    return latex_text(text).translate(_LATEX)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from workbench.tables.escaping import (
     latex_text,
-    markdown_item,
+    markdown_paragraph,
     markdown_text,
     one_line,
     spreadsheet_text,
@@ -135,11 +135,8 @@ class Table:
         return "[\n" + ",\n".join(map(encode, self.records())) + "\n]\n"
 
     def to_markdown(self) -> str:
-        headings, *rows = self._with_measure().cells(markdown_text)
         rule = ["--:" if numeric else ":--" for numeric in self._numeric]
-        lines = [f"| {' | '.join(row)} |" for row in (headings, rule, *rows)]
-        notes = ["", *map(markdown_item, self.notes)] if self.notes else []
-        return "\n".join([*lines, *notes]) + "\n"
+        return markdown_table(self._with_measure().cells(markdown_text), rule, self.notes)
 
     def to_latex(self) -> str:
         """A booktabs `tabular` and its notes, for a `table` environment. It fits the line."""
@@ -169,6 +166,15 @@ class Table:
 
     def _repr_html_(self) -> str:
         return self.to_html()
+
+
+def markdown_table(
+    cells: list[list[str]], rule: list[str], notes: list[str], caption: str = ""
+) -> str:
+    """The cells and the caption are Markdown already, with the headings first."""
+    rows = "\n".join(f"| {' | '.join(row)} |" for row in (cells[0], rule, *cells[1:]))
+    items = "\n".join(f"- {markdown_paragraph(note)}" for note in notes)
+    return "\n\n".join(filter(None, [rows, caption, items])) + "\n"
 
 
 def fitted_latex(

@@ -63,7 +63,7 @@ def plot(
         view = baseline_first(store, baseline, view)
         if len(view) == 1 or (seed is not None and not side_by_side):
             raise UserError("With --baseline, name another arm with --arms, and give no --seed.")
-    names, renamed = store.names([*store.arms, *view]), store.structures
+    names, renamed = store.names(view if side_by_side else [*store.arms, *view]), store.structures
     store = copy(store)
     store.structures = {}  # the masks know the recorded names
     panel = load_panel(store, view, metric, split)
@@ -80,7 +80,9 @@ def plot(
         ]
         headings = [with_remark(names[each.id], panel.unstable.get(each)) for each in view]
         headings = [*list(rows[0].view.pictures)[: -len(view)], *headings]
-        title = f"{spelt(panel.metric, panel.measured_in)} of each arm, among {among}"
+        which = "each arm's middle seed" if seed is None else f"seed {seed}"
+        title = f"{spelt(panel.metric, panel.measured_in)} of {which}. "
+        title += f"The {among} are ranked by the mean of all arms."
         return _lay_out(rows, title, headings, renamed, width)
     if baseline:
         examples = gains_and_losses(store, panel, arm, count)
@@ -109,9 +111,7 @@ def _lay_out(
 
     # Inches up from the foot, since the height is not known yet.
     y = _add_key(figure, {k: c for view in views for k, c in view.errors.items()}, 0.03, width)
-    renamed = renamed | {f"label {old}": new for old, new in renamed.items()}
-    structures = {renamed.get(k, k): c for view in views for k, c in view.structures.items()}
-    y = _add_key(figure, structures, y, width)
+    y = _add_key(figure, {k: c for view in views for k, c in view.key(renamed).items()}, y, width)
     y += 0.06
     placed = []
     centred: style.Look = {"transform": inches, "ha": "center", "size": SMALL, "va": "bottom"}

@@ -38,7 +38,8 @@ def plot(comparison: Comparison, width: float, setting: str = "") -> Figure:
         for name, (colour, marker) in looks.items()
         if len(series) > 1
     ]
-    title = wrap(comparison.label, width - 0.2)
+    way = ". Lower is better" * (comparison.panel.direction < 0)
+    title = wrap(comparison.label + way, width - 0.2)
     height = 0.75 + text_height(title) + sum(text_height(str(key.get_label())) for key in named)
     figure = Figure((width, height + 1.5 * len(comparison.subsets)), layout="constrained")
     figure.suptitle(title, size=style.TYPE)

@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import AutoMinorLocator, MaxNLocator
 from matplotlib.transforms import blended_transform_factory
 
-from workbench.analysis.compare import COLUMNS
 from workbench.analysis.differences import Comparison, Difference
 from workbench.messages import UserError
 from workbench.report.figures import style
@@ -49,7 +48,12 @@ def interval_plot(
         )
     names = {entry.name: wrap(entry.name, NAME_SHARE * width) for entry in entries}
     left = EDGE + max(map(text_width, names.values())) + GAP
-    texts = [_numbers(entry.difference, width) for entry in entries]
+    texts = [
+        _numbers(comparison, entry.difference, width)
+        for comparison, blocks in sections
+        for block in blocks
+        for entry in block.entries
+    ]
     verdicts = {entry.difference.row["verdict"] for entry in entries}
     widest = max(
         text_width("\n".join(texts), SMALL), text_width("\n".join(verdicts), SMALL, "bold")
@@ -60,7 +64,7 @@ def interval_plot(
     for comparison, blocks in sections:
         axes = figure.add_axes((0, 0, 1, 1))
         page = blended_transform_factory(figure.dpi_scale_trans, axes.transData)
-        tall = _add_rows(axes, blocks, names, width, add_dots)
+        tall = _add_rows(axes, comparison, blocks, names, width, add_dots)
         axes.set(ylim=(tall, 0), yticks=[])
         axes.spines["left"].set_visible(False)
         label = wrap(comparison.label, width - 2 * EDGE)
@@ -82,6 +86,7 @@ def interval_plot(
 
 def _add_rows(
     axes: Axes,
+    comparison: Comparison,
     blocks: Sequence[Block],
     names: dict[str, str],
     width: float,
@@ -98,7 +103,8 @@ def _add_rows(
         top = y
         for entry in block.entries:
             name, each = names[entry.name], entry.difference
-            height = max(ROW, text_height(name) + 0.07, text_height(_numbers(each, width)) + 0.17)
+            numbers = _numbers(comparison, each, width)
+            height = max(ROW, text_height(name) + 0.07, text_height(numbers) + 0.17)
             middle = y + height / 2
             rule: style.Look = {
                 "color": style.RULE,
@@ -111,17 +117,19 @@ def _add_rows(
             _add_floor(axes, y, y + height, each)
             add_dots(axes, middle, each)
             _add_estimate(axes, middle, each)
-            _add_verdict(axes, width, middle, each, transform=page)
+            _add_verdict(axes, width, middle, each, numbers, page)
             y += height
         axes.plot([0, 0], [top, y], color=style.MUTED, lw=0.6, zorder=2)
     return y
 
 
-def _numbers(each: Difference, width: float) -> str:
-    text = COLUMNS["difference"].show(each.row)
+def _numbers(comparison: Comparison, each: Difference, width: float) -> str:
+    """As the table prints them."""
+    show = {column.key: column.show for column in comparison.table.columns}
+    text = show["difference"](each.row)
     if each.is_baseline:
-        text = f"mean {COLUMNS['mean'].show(each.row)}"
-    elif width >= WIDE and (interval := COLUMNS["interval"].show(each.row)):
+        text = f"mean {show['mean'](each.row)}"
+    elif width >= WIDE and (interval := show["interval"](each.row)):
         text += f" ({interval})"
     lines = [text.replace("-", MINUS)] * bool(text)
     if isinstance(remark := each.row["remark"], str):
@@ -144,11 +152,12 @@ def _add_estimate(axes: Axes, y: float, each: Difference) -> None:
     axes.plot(row["difference"], y, **style.estimate_style(colour, each.resolved))
 
 
-def _add_verdict(axes: Axes, width: float, y: float, each: Difference, transform: object) -> None:
+def _add_verdict(
+    axes: Axes, width: float, y: float, each: Difference, numbers: str, transform: object
+) -> None:
     weight = "bold" if each.row["verdict"] in style.VERDICTS else "normal"
     x, colour = width - EDGE, style.colour_of(each.row)
     shared: style.Look = {"transform": transform, "ha": "right", "size": SMALL}
-    numbers = _numbers(each, width)
     y -= (text_height(numbers) - style.LINE) / 2
     axes.text(x, y - 0.018, each.row["verdict"], color=colour, weight=weight, **shared)
     axes.text(x, y + 0.02, numbers, color=style.MUTED, va="top", **shared)

@@ -1,6 +1,6 @@
 """One case as pictures: its image, and over it the masks and their errors."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,6 +44,13 @@ class CaseView:
     errors: dict[str, str]  # likewise
     shape: float  # height over width, in millimetres where the pixels have a size
     where: str = ""  # which slice of a volume
+
+    def key(self, renamed: Mapping[str, str]) -> dict[str, str]:
+        """The structures' colours, under the names to show."""
+        return {
+            renamed.get(name, f"label {name}" if name.isdigit() else name): colour
+            for name, colour in self.structures.items()
+        }
 
 
 def example_view(replay: Replay, panel: Panel, example: Example) -> CaseView:
@@ -221,10 +228,7 @@ def _painted(
     pictures |= {heading: paint(*layer) for heading, layer in shown.items()}
     return CaseView(
         {heading: _shrunk(pixels) for heading, pixels in pictures.items()},
-        {
-            f"label {name}" if name.isdigit() else name: c
-            for _, (name, c) in sorted(structures.items())
-        },
+        dict(structures[n] for n in sorted(structures)),
         dict([errors[n] for n in sorted(errors)] + [IGNORED] * bool(planes["ignored"].any())),
         shape,
         where,

@@ -1,14 +1,16 @@
 """Gathering a report's parts."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from workbench.analysis import overview
 from workbench.analysis.columns import spelt
-from workbench.analysis.compare import COLUMNS, baseline_first, view_cautions
+from workbench.analysis.compare import baseline_first, view_cautions
 from workbench.analysis.differences import Arms, Comparison, comparison_of
 from workbench.analysis.panel import attribute_names, load_panel
+from workbench.analysis.view import Renames, open_views
 from workbench.messages import count, some
 from workbench.report.page import charts
 from workbench.report.page.gallery import Gallery, galleries
@@ -16,7 +18,7 @@ from workbench.report.page.privacy import SharedStore
 from workbench.report.page.rendering import metric_meaning, render
 from workbench.scoring.replay import Replay
 from workbench.store.arms import Arm
-from workbench.store.store import Store, as_store
+from workbench.store.store import Store
 from workbench.tables.table import Table
 
 VERDICTS = ["better", "higher", "worse", "lower", "mixed", "unstable", "equivalent", "unresolved"]
@@ -47,15 +49,18 @@ def report_page(
     data: Path | None = None,
     title: str | None = None,
     names: bool = False,
+    rename: Renames | None = None,
 ) -> str:
     """The page, as HTML. Only `names` names the cases, and only `images` shows them."""
-    store = as_store(store)
+    (store,) = map(copy, open_views([store], rename=rename))
     chosen = baseline_first(store, baseline, arms, split)
+    renamed, store.structures = store.structures, {}  # the masks know the recorded names
     named = load_panel(store, chosen, metric, split, trust_imports)
-    shared = SharedStore(store, named, names)
+    shared = SharedStore(store, named, names, renamed)
     view = [shared.arm(arm.id) for arm in chosen]
     panel = load_panel(shared, view, metric, named.split, trust_imports)
-    pictures = galleries(Replay(store, data), named, shared.pseudonyms.cases) if images else []
+    cases = shared.pseudonyms.cases
+    pictures = galleries(Replay(store, data), named, cases, renamed) if images else []
 
     overall = comparison_of(shared, panel, None, margin)
     asked = attribute_names(by, panel.rows)
@@ -69,7 +74,7 @@ def report_page(
         title=title or "Did the change help?",
         tab=title or _summary(overall, asked),
         panel=panel,
-        columns=COLUMNS,
+        columns={column.key: column for column in overall.table.columns},
         meaning=metric_meaning(panel.metric, panel.direction, overview.definition(shared, panel)),
         verdicts=_verdict_tables(overall),
         notes=overall.table.notes,

@@ -34,7 +34,9 @@ class Gallery:
     cases: list[CasePictures] = field(default_factory=list)
 
 
-def galleries(replay: Replay, panel: Panel, shown_names: dict[str, str]) -> list[Gallery]:
+def galleries(
+    replay: Replay, panel: Panel, shown_names: dict[str, str], renamed: dict[str, str]
+) -> list[Gallery]:
     """The baseline's best and worst cases, and each arm's largest losses and gains against it."""
     obstacles = {
         arm: next(filter(None, (replay.open(run).obstacle for run in arm.runs)), None)
@@ -65,7 +67,7 @@ def galleries(replay: Replay, panel: Panel, shown_names: dict[str, str]) -> list
             view = example_view(replay, panel, example)
             sources = {name: _source(pixels, view.shape) for name, pixels in view.pictures.items()}
             text = ", ".join(filter(None, [example.reason, view.where]))
-            name, key = shown_names[example.case], view.structures | view.errors
+            name, key = shown_names[example.case], view.key(renamed) | view.errors
             cases.append(CasePictures(f"picture-{arm.id}-{place}", name, text, sources, key))
         return Gallery(arm.id, caption, cases)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 
 from workbench.analysis.panel import Panel, attribute_columns
 from workbench.analysis.runs import split_scores
+from workbench.analysis.view import View
 from workbench.data.subjects import subject_names
 from workbench.store.arms import Arm
 from workbench.store.pseudonyms import Pseudonyms, Redaction
@@ -22,11 +23,12 @@ _FOLDERS = re.compile(r"^(~\w*|\.{1,2}|[A-Za-z]:)?[/\\](.*[/\\])?(?=[^/\\])")
 class SharedStore(Store):
     """A store's records as a page words them. Whatever reads it can give nothing more away.
 
-    `panel` is the page's metric, read from the store itself.
+    `panel` is the page's metric, read from the store itself. `structures` has their new names.
     """
 
-    def __init__(self, store: Store, panel: Panel, names: bool) -> None:
+    def __init__(self, store: View, panel: Panel, names: bool, structures: dict[str, str]) -> None:
         super().__init__(store.path, store.attributes)
+        self._arm_names, self._structures = store.own_names, structures
         rows = _by_score(store, panel)
         self.pseudonyms = pseudonyms = Pseudonyms([], [], [])
         cases, subjects = rows["case"], rows.get("subject", pd.Series()).dropna()
@@ -51,8 +53,12 @@ class SharedStore(Store):
             for arm in store.versions
         ]
 
+    def names(self, arms: Sequence[Arm]) -> dict[str, str]:
+        return {id: self._arm_names.get(id, name) for id, name in super().names(arms).items()}
+
     def scores(self, *arguments: Any, **keywords: Any) -> pd.DataFrame:
         scores, pseudonyms = super().scores(*arguments, **keywords), self.pseudonyms
+        scores["structure"] = scores["structure"].replace(self._structures)
         known = {"case": pseudonyms.cases, "subject": pseudonyms.subjects}
         for key in attribute_columns(scores) if "subject" in scores else ():
             if subject_names(scores[key]).equals(subject_names(scores["subject"])):

@@ -15,21 +15,21 @@ from workbench.analysis.view import open_views
 from workbench.files import value_digest
 from workbench.messages import UserError, some
 from workbench.report import figures
-from workbench.report.paper.content import COMPARE_OPTIONS, SCORE_KEYS, frame_digest, take_options
+from workbench.report.paper.content import COMPARE_OPTIONS, SCORE_KEYS, Records, frame_digest
 from workbench.report.paper.places import Marker, Output
 from workbench.store.store import Store
 
 STAMP = b"workbench-figure"
 
 
-def figure_file(store: Store, marker: Marker) -> tuple[str, Output]:
+def figure_file(records: Records, marker: Marker) -> tuple[str, Output]:
     """The path as the marker gives it, and the file. Nothing is drawn until it is written."""
     kind, name = marker.word(f"a kind: {some(figures.KINDS)}"), marker.word("a file")
     marker.refuse_spare_words()
     if kind not in figures.KINDS:
         raise UserError(f"There is no figure '{kind}'. Choose from {some(figures.KINDS)}.")
     format = figures.file_format(Path(name))
-    options = take_options(marker, tuple(marker.options))
+    store, options = records.store, records.options(marker, list(marker.options))
     options |= {"unfinished": False} if kind == "curves" else {}
     drawn = {key: value for key, value in options.items() if key not in ("data", "unfinished")}
     digest = value_digest([kind, drawn, _numbers(kind, store, options)])

@@ -46,8 +46,7 @@ def revise(revision: Revision) -> None:
                 stores.append(f"% scores={records.open(marker)}\n")
                 if stores[-1] not in held:
                     explained = True
-                    what = "changed" if held else "new"
-                    revision.flag(line, f"{what} scores in {records.store.path}")
+                    revision.flag_scores(line, records.store.path, bool(held))
             elif marker.kind == "number":
                 name = _macro_name(marker, macros)
                 macros[name] = _number(records.number(marker))
@@ -56,9 +55,12 @@ def revise(revision: Revision) -> None:
                     texts = (t.replace(MINUS, "-") for t in (old.get(name, ""), macros[name]))
                     revision.flag(line, changed_number(f"\\{name}", *texts))
             elif marker.kind == "figure":
-                revision.add(line, figure_file(records.store, marker)[1])
+                revision.add(line, figure_file(records, marker)[1])
+            elif marker.kind == "methods":
+                path = _tex_path(marker)
+                revision.add(line, _text_file(path, records.methods(marker).render("latex")))
             else:
-                path = _table_path(marker)
+                path = _tex_path(marker)
                 revision.add(line, _text_file(path, records.table(marker).to_latex()))
     lines = [f"\\newcommand{{\\{name}}}{{{text}}}\n" for name, text in macros.items()]
     output = _text_file(numbers, "".join(stores + lines))
@@ -81,10 +83,10 @@ def _macro_name(marker: Marker, taken: dict[str, str]) -> str:
     return name
 
 
-def _table_path(marker: Marker) -> Path:
+def _tex_path(marker: Marker) -> Path:
     path = Path(marker.word("a file to write, such as losses.tex"))
     if path.suffix != ".tex":
-        raise UserError(f"'{path}' is not a .tex file. Write: table FILE.tex [READER:TABLE].")
+        raise UserError(f"'{path}' is not a .tex file. Start with: {marker.kind} FILE.tex")
     return path.resolve()
 
 

@@ -105,15 +105,17 @@ def _store(revision: Revision, line: int, records: Records, marker: Marker, writ
     old, new = marker.option("scores"), records.open(marker)
     if old == new:
         return written
-    revision.flag(line, f"{'changed' if old else 'new'} scores in {records.store.path}")
+    revision.flag_scores(line, records.store.path, bool(old))
     return f"{_DIGEST.sub('', written).rstrip()} scores={new} "
 
 
 def _block(revision: Revision, line: int, records: Records, marker: Marker) -> str:
     if marker.kind == "table":
         return records.table(marker).to_markdown()
+    if marker.kind == "methods":
+        return records.methods(marker).render("markdown")
     caption = markdown_text(marker.option("caption") or "")
-    name, output = figure_file(records.store, marker)
+    name, output = figure_file(records, marker)
     revision.add(line, output)
     return f"![{caption}]({quote(name)})"
 

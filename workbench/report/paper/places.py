@@ -4,11 +4,12 @@ import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from os.path import relpath
 from pathlib import Path
 
 from workbench.messages import UserError
 
-KINDS = ("store", "table", "figure", "number")
+KINDS = ("store", "table", "figure", "number", "methods")
 
 
 @dataclass
@@ -90,11 +91,15 @@ class Revision:
     def flag(self, line: int, what: str) -> None:
         self.stale.append(f"{self.path}:{line}: {what}")
 
+    def flag_scores(self, line: int, store: Path, seen_before: bool) -> None:
+        first = "noted the scores in" if self.writing else "no note yet of the scores in"
+        self.flag(line, f"{'changed scores in' if seen_before else first} {store}")
+
     def add(self, line: int, output: Output) -> None:
         self.outputs.append((line, output))
         if not output.current:
             state = "stale" if output.path.exists() else "missing"
-            self.flag(line, f"{'wrote' if self.writing else state} file {output.path.name}")
+            self.flag(line, f"{'wrote' if self.writing else state} file {relpath(output.path)}")
 
     @contextmanager
     def at(self, line: int) -> Iterator[None]:
