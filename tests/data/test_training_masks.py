@@ -6,7 +6,8 @@ from mask_files import TRUTH, dice, disc, save, save_volume
 from PIL import Image
 
 from workbench.data.dataset import PixelFormat
-from workbench.data.spec import DataSpec, parse_colours
+from workbench.data.spec import DataSpec
+from workbench.formats.colours import parse_colours
 from workbench.messages import UserError
 from workbench.sweep.composing import composing
 

@@ -10,8 +10,8 @@ def command(
 ) -> None:
     """Show where decoded and resampled images are cached, and how much space they take.
 
-    The next sweep rebuilds what it needs. WORKBENCH_CACHE names another place, and
-    WORKBENCH_CACHE_GB another size limit.
+    Clearing it is safe: the next sweep rebuilds what it needs. Set WORKBENCH_CACHE to move it, and
+    WORKBENCH_CACHE_GB to change its size limit of 30 GB.
 
     \b
     Example:

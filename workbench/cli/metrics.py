@@ -3,7 +3,8 @@ from workbench.cli.options import Format
 
 DIRECTIONS = {1: "higher", -1: "lower", 0: ""}
 NOTES = [
-    "`if missed` is the score of an empty prediction; diagonal means the image's. "
+    "`if missed` is the score of an empty prediction; diagonal is the length of the image's "
+    "diagonal. "
     "An empty reference gives no score, except for the counts, the volumes and {}.",
     "Parameters are shown with their defaults. Change one like this: 'nsd(tolerance=2)'. "
     "A file with no spacing gives pixels, not mm.",

@@ -11,13 +11,17 @@ def command(
     store: options.StorePath,
     metrics: Annotated[
         list[str],
-        Option(metavar="A,B", help="Such as 'hd95,cldice(peels=12)'.", show_default=False),
+        Option(
+            metavar="A,B",
+            help="The metrics to add, such as 'hd95,nsd(tolerance=2)'.",
+            show_default=False,
+        ),
     ],
     arms: options.ArmsOption = None,
     data: options.DataOption = None,
     jobs: JobsOption = None,
 ) -> None:
-    """Add metrics to stored runs from their kept masks, without training.
+    """Add metrics to finished runs, from their saved predictions. Nothing is trained again.
 
     \b
     Example:

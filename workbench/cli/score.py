@@ -12,66 +12,96 @@ from workbench.cli.options import Format, Split
 from workbench.messages import UserError, count, note
 
 JobsOption = Annotated[
-    int | None, Option(metavar="N", min=1, help="Cases at a time. Default: one a core, up to 8.")
+    int | None,
+    Option(metavar="N", min=1, help="Cases scored at once. Default: one per core, up to 8."),
 ]
 LabelsOption = Annotated[
     str | None,
     Option(
         metavar="1=NAME,...",
-        help="Names of structures, unions (whole=1+2), or a dataset.json. Default: their values.",
+        help="Name the structures (1=liver,2=spleen) or unions of labels (whole=1+2), or give "
+        "nnU-Net's dataset.json. Default: each non-zero label is a structure.",
     ),
 ]
 AnnotatorOption = Annotated[
-    str | None, Option(metavar="ID", help="Whose Anatomy3 reference to use where there are two.")
+    str | None, Option(metavar="ID", help="Anatomy3 only: whose reference to use, if two exist.")
 ]
 
 
 def command(
-    reference: Annotated[Path, Argument(metavar="REFERENCE", help="A mask, or a folder of them.")],
+    reference: Annotated[
+        Path, Argument(metavar="REFERENCE", help="A true mask, or a folder of them.")
+    ],
     predictions: Annotated[
         list[Path],
-        Argument(metavar="PREDICTION...", help="A mask, folders, or an nnU-Net trainer's folder."),
+        Argument(
+            metavar="PREDICTION...",
+            help="A predicted mask, folders of them, or an nnU-Net trainer's results folder.",
+        ),
     ],
     metrics: Annotated[
         list[str] | None,
-        Option(metavar="A,B", help="Such as 'dice,nsd(tolerance=2)'. See `workbench metrics`."),
+        Option(
+            metavar="A,B",
+            help="Such as 'dice,hd95,nsd(tolerance=2)'; `workbench metrics` lists them all. "
+            "Default: dice,iou,precision,recall,cldice.",
+        ),
     ] = None,
     labels: LabelsOption = None,
     ignore: Annotated[
-        str | None, Option(metavar="VALUE", help="A reference's value whose pixels do not count.")
+        str | None,
+        Option(metavar="VALUE", help="Leave out pixels where the reference has this value."),
     ] = None,
     within: Annotated[
-        Path | None, Option(metavar="MASKS", help="A field of view, or a folder with one a case.")
+        Path | None,
+        Option(
+            metavar="MASKS",
+            help="Score only inside this field of view: a mask, or a folder with one per case.",
+        ),
     ] = None,
     colours: Annotated[
-        str | None, Option(metavar="#RRGGBB=1,...", help="The label of each colour in the masks.")
+        str | None,
+        Option(metavar="#RRGGBB=1,...", help="For masks in colour: the label of each colour."),
     ] = None,
     threshold: Annotated[
         str | None,
-        Option(metavar="P|val", help="Where to cut probabilities; val chooses. Default: 0.5."),
+        Option(
+            metavar="P|val",
+            help="The probability above which a pixel is foreground, or `val` to pick the best "
+            "on validation cases. Default: 0.5.",
+        ),
     ] = None,
     val: Annotated[
         tuple[Path, Path] | None,
-        Option(metavar="REFERENCES MAPS", help="Validation cases for --threshold val."),
+        Option(
+            metavar="REFERENCES MAPS",
+            help="For --threshold val: the validation cases' masks and probability maps.",
+        ),
     ] = None,
     resize: Annotated[
         bool, Option("--resize", help="Scale 2-D predictions to the size of their references.")
     ] = False,
     same_grid: Annotated[
-        bool, Option("--same-grid", help="Score voxel against voxel, whatever the headers say.")
+        bool,
+        Option("--same-grid", help="Ignore the headers' positions, and score voxel against voxel."),
     ] = False,
     spacing: Annotated[
-        str | None, Option(metavar="X,Y[,Z]", help="A pixel's size in mm, for files without one.")
+        str | None,
+        Option(metavar="X,Y[,Z]", help="Pixel size in mm, for files that do not state it."),
     ] = None,
     reference_pattern: Annotated[
-        str | None, Option(metavar="PATTERN", help="Such as '*_1stHO'; * is the case's name.")
+        str | None,
+        Option(
+            metavar="PATTERN",
+            help="Use only references named so, as in '*_1stHO'. The * is the case's name.",
+        ),
     ] = None,
     prediction_pattern: Annotated[
-        str | None, Option(metavar="PATTERN", help="Such as '*_2ndHO'.")
+        str | None, Option(metavar="PATTERN", help="The same for predictions, as in '*_2ndHO'.")
     ] = None,
     annotator: AnnotatorOption = None,
     partial: Annotated[
-        bool, Option("--partial", help="A reference without a prediction counts as missed.")
+        bool, Option("--partial", help="Score a missing prediction as an empty mask.")
     ] = False,
     only_predicted: Annotated[
         bool, Option("--only-predicted", help="Leave out references without a prediction.")
@@ -81,7 +111,10 @@ def command(
     seed: options.SeedOption = None,
     deterministic: options.DeterministicOption = False,
     split: Annotated[
-        Split | None, Option(help="Default: each case's split in the store, or else test.")
+        Split | None,
+        Option(
+            help="The split to record the cases in. Default: the one that the store has, or test."
+        ),
     ] = None,
     jobs: JobsOption = None,
     format: options.FormatOption = Format.table,
@@ -90,17 +123,18 @@ def command(
 
     \b
     Example:
-      workbench score truth.nii.gz guess.nii.gz --metrics dice,hd95 --labels 1=liver,2=spleen
+      workbench score truth.nii.gz pred.nii.gz --metrics dice,hd95 --labels 1=liver,2=spleen
       workbench score labelsTr nnUNetTrainer__nnUNetPlans__2d --into records/organs --arm 2d
     """
     options.check_destination(into, arm, seed=seed, deterministic=deterministic, split=split)
     level, on_val = _level(threshold), threshold == "val"
     if partial and only_predicted:
-        raise UserError("--partial scores the references that --only-predicted drops. Give one.")
+        raise UserError("Give --partial or --only-predicted, not both.")
     if val and not on_val:
-        raise UserError("--val gives the cases on which --threshold val chooses. Add that.")
+        raise UserError("--val is only used to choose a threshold. Add --threshold val.")
 
     from workbench.data.labels import declare_labels
+    from workbench.formats.colours import parse_colours
     from workbench.metrics.catalogue import DEFAULT_METRICS, parse_metrics
     from workbench.scoring import finding, nnunet
     from workbench.scoring.case_files import Pairing
@@ -110,8 +144,9 @@ def command(
     folds = nnunet.fold_folders(predictions)
     declared = declare_labels(labels or nnunet.declared_labels(folds.values()), _values(ignore))
     chosen = parse_metrics(metrics or DEFAULT_METRICS)
+    palette = parse_colours(colours, "--colours") if colours else {}
     how = ScoreOptions(
-        chosen, declared, _colours(colours), level, resize, _sizes(spacing), jobs, same_grid, within
+        chosen, declared, palette, level, resize, _sizes(spacing), jobs, same_grid, within
     )
     pairing = Pairing(reference_pattern, prediction_pattern, annotator, partial, only_predicted)
     cases = finding.cases_of(reference, list(folds.values()) or predictions, pairing, how)
@@ -149,30 +184,14 @@ def _level(text: str | None) -> float | None:
     with suppress(ValueError):
         if math.isfinite(level := float(text)):
             return level
-    raise UserError(f"--threshold {text} is no level. Give a number, such as 0.5, or val.")
+    raise UserError(f"--threshold {text} is not a number. Give one, such as 0.5, or val.")
 
 
 def _values(text: str | None) -> list[int]:
-    parts = [part.strip() for part in text.split(",")] if text is not None else []
-    if not all(map(_is_whole, parts)):
-        raise UserError(f"Cannot read --ignore {text}. Give a whole number, such as 255.")
-    return list(map(int, parts))
-
-
-def _entries(text: str | None) -> list[tuple[str, str]]:
-    parts = [part.partition("=") for part in (text or "").split(",") if part.strip()]
-    return [(key.strip(), value.strip()) for key, _, value in parts]
-
-
-def _is_whole(text: str) -> bool:
-    return bool(re.fullmatch(r"-?[0-9]{1,18}", text))
-
-
-def _colours(text: str | None) -> dict[str, int]:
-    entries = _entries(text)
-    if not all(_is_whole(label) for _, label in entries) or len(dict(entries)) < len(entries):
-        raise UserError(f"Cannot read --colours {text}. Give each once: '#ff0000=1,#00ff00=2'.")
-    return {colour: int(label) for colour, label in entries}
+    try:
+        return [] if text is None else list(map(int, text.split(",")))
+    except ValueError:
+        raise UserError(f"Cannot read --ignore {text}. Give a whole number, such as 255.") from None
 
 
 def _sizes(text: str | None) -> tuple[float, ...] | None:

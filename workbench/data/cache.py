@@ -90,7 +90,7 @@ def source_digest(*modules: str) -> str:
 def trim_cache(limit: int) -> tuple[int, int]:
     """Remove the least recently used of what no process uses. Returns bytes freed and left."""
     folder = cache_folder()
-    with _alone(folder):
+    with _locked(folder):
         used, entries = _keys_in_use(folder), sorted(_entries(folder))
         before = left = sum(size for _, size, _ in entries)
         for _, size, path in entries:
@@ -130,7 +130,7 @@ def lease_keys(cache: Path, keys: Set[str]) -> Lease:
     owner = os.getpid(), cache
     lease = _leases.get(owner)
     if not (lease and keys <= lease.keys and lease.folder.exists()):
-        with _alone(cache):
+        with _locked(cache):
             if not ((lease := _leases.get(owner)) and lease.folder.exists()):
                 _keys_in_use(cache)  # or a cache that is only read would gather old leases
                 lease = _leases[owner] = Lease(cache)
@@ -143,7 +143,7 @@ def _key(entry: Path) -> str:
 
 
 @contextmanager
-def _alone(cache: Path) -> Iterator[None]:
+def _locked(cache: Path) -> Iterator[None]:
     """Keeps an entry from being leased between the decision to remove it and its removal."""
     with _threads, FileLock(cache / LEASES / "lock").acquire(poll_interval=0.002):
         yield

@@ -12,12 +12,12 @@ from workbench.data.folds import Fold, make_folds
 from workbench.data.labels import Labels
 from workbench.data.layouts import list_cases
 from workbench.data.layouts.nnunet import read_description
-from workbench.data.named_subjects import with_named_subjects
 from workbench.data.pixels import PixelFormat
 from workbench.data.reading import read_cases
 from workbench.data.spec import DataSpec, ListedCase
 from workbench.data.splits import as_recorded
 from workbench.data.structures import declared_labels, training_labels
+from workbench.data.subjects import with_named_subjects
 from workbench.files import value_digest
 from workbench.formats.geometry import Geometry
 from workbench.messages import UserError, count, some
@@ -59,11 +59,8 @@ class Case:
 
     def read_ignored(self) -> np.ndarray | None:
         """The pixels that do not count, or None if all do."""
-        ignored = self.labels.ignored(self.mask.read())
-        if self.within is None:
-            return ignored
-        outside = self.within.read() == 0
-        return outside if ignored is None else outside | ignored
+        outside = self.within.read() == 0 if self.within else None
+        return self.labels.ignored(self.mask.read(), outside)
 
     def read_classes(self) -> np.ndarray:
         """The reference with its classes numbered from 1, as a network's outputs are."""

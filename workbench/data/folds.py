@@ -40,7 +40,7 @@ def make_folds(pool: Sequence[DecodedCase], spec: DataSpec, labels: Labels) -> d
     if path := spec.splits_file:
         sides = _from_file(path, cases)
     elif isinstance(spec.folds, int):
-        sides = _dealt(groups, spec.folds, balance)
+        sides = _by_number(groups, spec.folds, balance)
     else:
         sides = _by_attribute(cases, attribute_named(cases, spec.folds, "folds"))
     marked = {case.files.name for case in pool if case.mask.values(labels)}
@@ -85,7 +85,7 @@ def _groups(pool: Sequence[DecodedCase]) -> list[Group]:
     return [groups[name] for name in sorted(groups, key=value_digest)]
 
 
-def _dealt(groups: Sequence[Group], number: int, balance: str) -> dict[str, _Sides]:
+def _by_number(groups: Sequence[Group], number: int, balance: str) -> dict[str, _Sides]:
     """The largest first, each group goes to the fold with fewest of its kind, and then in all."""
     if len(groups) < number:
         raise UserError(
@@ -152,8 +152,8 @@ def _refuse_leaks(fold: str, groups: Sequence[Group], inside: set[str], held_out
         raise UserError(
             f"Fold {fold} trains on {min(parted[0] & inside)} and holds out "
             f"{min(parted[0] & held_out)}, which are one subject or one image: a leak that would "
-            f"flatter its scores. It parts {count(len(parted), 'subject')} so. Keep each on one "
-            "side, or give a number of folds, which does."
+            f"flatter its scores. This happens to {count(len(parted), 'subject')}. Keep each "
+            "on one side, or use folds=5, which keeps subjects together."
         )
 
 

@@ -45,8 +45,12 @@ class Labels:
         """Stored values that are labels, however much they look like grey levels."""
         return {*self.names, *self.ignore, self.background} - {0}
 
-    def ignored(self, stored: np.ndarray) -> np.ndarray | None:
-        return is_among(stored, self.ignore) if self.ignore else None
+    def ignored(self, stored: np.ndarray, outside: np.ndarray | None = None) -> np.ndarray | None:
+        """The pixels that do not count, with those `outside` a field of view. None if all do."""
+        if not self.ignore:
+            return outside
+        ignored = is_among(stored, self.ignore)
+        return ignored if outside is None else ignored | outside
 
     def apply(self, stored: np.ndarray) -> np.ndarray:
         """A mask's stored values as these labels, with background where it is ignored."""
@@ -79,9 +83,13 @@ def name_key(name: str) -> str:
     return folded(re.sub("[-_]", " ", name))
 
 
-def is_among(values: np.ndarray, labels: Iterable[int]) -> np.ndarray:
+def labels_of(structure: Structure) -> tuple[int, ...]:
+    return structure if isinstance(structure, tuple) else (structure,)
+
+
+def is_among(values: np.ndarray, labels: Structure) -> np.ndarray:
     """Like np.isin, but far quicker for a few labels, and it keeps the order in memory."""
-    first, *others = labels
+    first, *others = labels_of(labels)
     found = values == first
     for label in others:
         found |= values == label

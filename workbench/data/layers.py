@@ -27,10 +27,7 @@ def read_on_grid(
     if path.is_dir() and not is_series(path):
         return _combined(_structure_files(path, grid), grid)
     raster = fit(read_layers(path, colours, grid, whole=True), grid)
-    if background and raster.padded:
-        raise UserError(
-            f"{path} is cropped, and the background is not 0. Save it on the whole grid."
-        )
+    raster.refuse_padding(background)
     if not raster.segments:
         return as_mask(raster.flattened(), {*known, *(colours or {}).values()}), None
     if raster.label_names:

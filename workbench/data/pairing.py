@@ -69,6 +69,13 @@ def match_names(
     return firsts, _by_name((bare.get(ROLE.sub("", n), n), path) for n, path in seconds.items())
 
 
+def partners_in(folder: Path, files: Mapping[str, Path]) -> dict[Path, Path]:
+    """For each of these files, the one in a folder that has its name. The folder may hold more."""
+    files, others = match_names(files, name_files(folder))
+    refuse_orphans(files, others, folder, "Add what is missing.")
+    return {path: others[name] for name, path in files.items()}
+
+
 def refuse_orphans(
     files: Mapping[str, Path],
     partners: Collection[str],

@@ -30,10 +30,10 @@ def read_cases(
     listed: Sequence[ListedCase], spec: DataSpec, declared: Labels
 ) -> tuple[list[DecodedCase], list[str]]:
     """Only chosen cases are decoded, so a repeated image shows late, and we choose again."""
-    barred: list[str] = []
+    excluded: list[str] = []
     keys = cache(content_key)
     while True:
-        chosen, notes = choose_cases(listed, spec, barred)
+        chosen, notes = choose_cases(listed, spec, excluded)
         decoded = _decode_all(chosen, spec, declared, keys)
         shown = (case for case in decoded if not case.image.is_blank)
         refuse_leaks("image", [(case.image.plain_digest, case.files) for case in shown])
@@ -41,9 +41,9 @@ def read_cases(
         train = [case for case in decoded if case.files.split == "train"]
         if not (repeats := [case.files.name for case in train if case.image.plain_digest in val]):
             break
-        barred += repeats
-    if barred:
-        notes.append(f"Left out, as repeats of validation images: {some(barred)}.")
+        excluded += repeats
+    if excluded:
+        notes.append(f"Left out, as repeats of validation images: {some(excluded)}.")
     if repeats := _drawn_test_repeats(decoded, listed):
         notes.append(f"Left out of the test cases, as repeats of other images: {some(repeats)}.")
     return [c for c in decoded if c.files.split != "test" or c.files.name not in repeats], notes

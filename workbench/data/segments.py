@@ -23,15 +23,15 @@ def number_segments(
     held: dict[bool, set[Overlap]] = {False: set(), True: set()}
     for case, found in zip(decoded, overlaps, strict=True):
         held[case.files.split == "test"].update(found.values())
-    taught, tested = held[False], held[True] - held[False]
-    shared = [each for each in sorted(taught) + sorted(tested) if len(each) > 1]
+    trained, tested = held[False], held[True] - held[False]
+    shared = [each for each in sorted(trained) + sorted(tested) if len(each) > 1]
     numbers: dict[Overlap, int] = {(label,): label for label in names}
     numbers |= {each: number for number, each in enumerate(shared, max(names) + 1)}
-    unseen = {(label,) for label in set(names).difference(*taught)}
+    unseen = {(label,) for label in set(names).difference(*trained)}
     classes = {
         number: " and ".join(names[label] for label in each)
         for each, number in numbers.items()
-        if each in taught | unseen
+        if each in trained | unseen
     }
     regions = {
         name: tuple(number for each, number in numbers.items() if label in each)
@@ -45,7 +45,7 @@ def number_segments(
     notes = _absences(decoded, names)
     if left_out:
         notes.append(f"These segments were not chosen, and count as background: {left_out}.")
-    if any(len(each) > 1 for each in taught):
+    if any(len(each) > 1 for each in trained):
         key = some((f"{label} is {name}" for label, name in classes.items()), 12)
         notes.append(f"The structures overlap. In predicted masks, {key}.")
     return cases, Labels(classes, list(names) == [1], regions if shared else {}), notes
@@ -86,10 +86,10 @@ def _structures(decoded: Sequence[DecodedCase], declared: Labels) -> tuple[dict[
             "Name some of those in data.structures, or leave it out."
         )
     for case in decoded:
-        strays = [name for name in case.mask.segments or () if name_key(name) not in chosen]
-        if strays and not declared.names:
+        unknown = [name for name in case.mask.segments or () if name_key(name) not in chosen]
+        if unknown and not declared.names:
             raise UserError(
-                f"{case.files.mask}: a test mask holds {some(strays)}, unlike any training or "
+                f"{case.files.mask}: a test mask holds {some(unknown)}, unlike any training or "
                 "validation mask. Correct it, or name the structures in data.structures."
             )
     return names, some(sorted(name for key, name in found.items() if key not in chosen), 12)

@@ -1,6 +1,5 @@
 """What to load: a data set's settings, and the files that they lead to."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -9,34 +8,11 @@ from typing import Annotated, Any
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
 
+from workbench.formats.colours import parse_colours
 from workbench.messages import UserError
 from workbench.validation import Count, Number, refusal
 
 SPLITS = ("train", "val", "test")
-COLOURS_EXAMPLE = "'data.colours={ff0000:1,00ff00:2}'"
-
-
-def parse_colours(given: object) -> dict[str, int]:
-    """Labels by "#rrggbb", from a mapping or from text such as `#ff0000=1,blue=2`."""
-    from PIL import ImageColor
-
-    if isinstance(given, dict):
-        entries = [f"{colour}:{label}" for colour, label in given.items()]
-    else:
-        entries = str(given).strip("{}").split(",")
-    colours: dict[str, int] = {}
-    for entry in entries:
-        found = re.fullmatch(r"\s*(?:#?([0-9a-f]{6})|([a-z]+))\s*[:=]\s*(\d+)\s*", entry.lower())
-        if not found or (found[2] and found[2] not in ImageColor.colormap):
-            raise UserError(
-                f"data.colours has '{entry}'. Give each colour, as six hex digits or a CSS name, "
-                f"a whole number: {COLOURS_EXAMPLE}. Where a colour is read as a number, "
-                "quote it: \"data.colours='#800e00=1,#00ff00=2'\", or '#800e00': 1 in YAML."
-            )
-        colour = "#" + (found[1] or bytes(ImageColor.getrgb(found[2])).hex())
-        if colours.setdefault(colour, int(found[3])) != int(found[3]):
-            raise UserError(f"data.colours gives {colour} two labels. Keep one.")
-    return colours
 
 
 def _structures(given: object) -> dict[str, str] | str:

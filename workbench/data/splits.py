@@ -17,13 +17,13 @@ Group = list[ListedCase]  # cases that stay on one side of any split
 
 
 def choose_cases(
-    cases: Sequence[ListedCase], spec: DataSpec, barred: Collection[str] = ()
+    cases: Sequence[ListedCase], spec: DataSpec, excluded: Collection[str] = ()
 ) -> tuple[list[ListedCase], list[str]]:
     """The cases that runs use, sorted by split and name, and what to tell the user.
 
-    `barred` names training cases to pass over. With folds, the whole pool is under train.
+    `excluded` names training cases to pass over. With folds, the whole pool is under train.
     """
-    _refuse_namesakes(cases)
+    _refuse_repeated_names(cases)
     balance = attribute_named(cases, spec.balance, "data.balance")
     listed = {split: [case for case in cases if case.split == split] for split in SPLITS}
     wanted = {"train": spec.train_cases, "val": spec.val_cases, "test": spec.test_cases}
@@ -42,7 +42,7 @@ def choose_cases(
         numbers["val"] = None
     chosen = _draw(listed["train"], numbers, balance)
     notes = [_drawn(split, chosen[split]) for split in reversed(SPLITS) if split in chosen]
-    passed_over = {*barred, *(case.name for case in chain(*chosen.values()))}
+    passed_over = {*excluded, *(case.name for case in chain(*chosen.values()))}
     listed["train"] = [case for case in listed["train"] if case.name not in passed_over]
     for split in listed.keys() - chosen.keys():
         chosen[split] = take(in_turns(_subjects(listed[split]), balance), wanted[split])
@@ -86,7 +86,7 @@ def _joining(val: Sequence[ListedCase], train: Sequence[ListedCase]) -> list[Lis
     taken = {case.name.casefold() for case in train}
     prefix = "val_" * any(case.name.casefold() in taken for case in val)
     joining = [replace(case, name=prefix + case.name, split="train") for case in val]
-    _refuse_namesakes([*train, *joining])
+    _refuse_repeated_names([*train, *joining])
     return joining
 
 
@@ -149,7 +149,11 @@ def attribute_named(cases: Sequence[ListedCase], given: str | None, key: str) ->
 
     names = dict.fromkeys(name for case in cases for name in case.attributes)
     if not (found := find_name(given, names)):
-        held = f"only {some(names, 12)}" if names else "which data=csv would bring"
+        held = (
+            f"only {some(names, 12)}"
+            if names
+            else "nor any other: data=csv reads them from a table"
+        )
         raise UserError(f"{key}: the cases have no attribute '{given}', {held}.")
     return found
 
@@ -198,13 +202,13 @@ def take(groups: Iterable[Group], wanted: int | None) -> list[ListedCase]:
     return taken
 
 
-def _refuse_namesakes(cases: Sequence[ListedCase]) -> None:
+def _refuse_repeated_names(cases: Sequence[ListedCase]) -> None:
     # Kept masks are named after cases, and some file systems ignore letter case.
     uses = Counter((case.split, case.name.casefold()) for case in cases)
-    if namesakes := [case for case in cases if uses[case.split, case.name.casefold()] > 1]:
+    if same_name := [case for case in cases if uses[case.split, case.name.casefold()] > 1]:
         raise UserError(
-            f"Two {namesakes[0].split} cases are named {namesakes[0].name}: "
-            f"{some(case.image for case in namesakes)}. Give each its own name."
+            f"Two {same_name[0].split} cases are named {same_name[0].name}: "
+            f"{some(case.image for case in same_name)}. Give each its own name."
         )
 
 

@@ -95,21 +95,21 @@ def _refuse_other_labels(
             f"blurred {some(blurred, 3)}. Save those as PNG, and resize them only by nearest "
             "neighbour."
         )
-    taught = {tuple(case.mask.present) for case in pool if not _is_blurred(case)}
+    trained = {tuple(case.mask.present) for case in pool if not _is_blurred(case)}
 
     @cache
     def fits(*present: int) -> bool:
         try:
-            return infer_labels([*taught, present], declared) == labels
+            return infer_labels([*trained, present], declared) == labels
         except UserError:
             return False
 
     if odd := [case for case in decoded if not (_is_blurred(case) or fits(*case.mask.present))]:
         found = {label for case in odd for label in case.mask.present}
-        strays = sorted(found.difference(*taught, declared.known) or found)
+        unknown = sorted(found.difference(*trained, declared.known) or found)
         raise UserError(
             f"{some((case.files.mask for case in odd), 3)}: a test mask holds "
-            f"{some(spell(n) if n >= UNMAPPED else n for n in strays)}, unlike any training or "
+            f"{some(spell(n) if n >= UNMAPPED else n for n in unknown)}, unlike any training or "
             "validation mask. Correct it. If that is a real structure, name it with the others in "
             "data.structures, and if it marks pixels that do not count, in data.ignore."
         )
@@ -127,8 +127,8 @@ def _mask_notes(decoded: Sequence[DecodedCase], labels: Labels) -> list[str]:
         notes.append(f"Cut {count(soft, 'JPEG or anti-aliased mask')} at mid-range.")
     if labels.binary:
         return notes
-    taught = {n for c in decoded if c.files.split == "train" for n in c.mask.values(labels)}
+    trained = {n for c in decoded if c.files.split == "train" for n in c.mask.values(labels)}
     regions = labels.regions or {name: (label,) for label, name in labels.names.items()}
-    if untaught := [name for name, region in regions.items() if taught.isdisjoint(region)]:
-        notes.append(f"No training mask holds {some(untaught)}, so no arm can learn it.")
+    if untrained := [name for name, region in regions.items() if trained.isdisjoint(region)]:
+        notes.append(f"No training mask holds {some(untrained)}, so no arm can learn it.")
     return notes

@@ -1,13 +1,18 @@
-"""Which column of a table names the person, animal or specimen that each case shows."""
+"""Which person, animal or specimen each case shows, from a table's column or the cases' names."""
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from shlex import quote
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from workbench.formats.tables import MISSING, attribute_text, find_name, folded, one_spelling
 from workbench.messages import UserError, some
+
+if TYPE_CHECKING:
+    from workbench.data.spec import DataSpec, ListedCase
 
 NO_SUBJECT = "none"
 
@@ -33,6 +38,8 @@ _DESCRIPTION = re.compile(
     r"scanner|vendor|fold|batch)(s|date|id|name|no|code|years|kg|cm)?"
 )
 _PERSON_VALUE = re.compile(rf"({_PERSON}|{_SHORT})[-_ .]?\d+")
+_NUMBERED_WORD = re.compile(r"([^\W\d_]+)[-_ .]?(\d+)")  # as in patient001_frame12
+_ABBREVIATION = 3  # letters. Such a word counts only at the start, since img_3_p1 is a patch.
 _TRUTH = {"true", "false", "yes", "no", "y", "n"}
 
 
@@ -112,6 +119,36 @@ def subject_names(column: pd.Series) -> pd.Series:
     """P0 and p0 are one subject. NA is none, or all unknown subjects would be one person."""
     unknown = [name for name in column.dropna().unique() if folded(name) in (*MISSING, "unknown")]
     return one_spelling(column.mask(column.isin(unknown), None), first_in_order=True)
+
+
+def with_named_subjects(
+    cases: list["ListedCase"], spec: "DataSpec"
+) -> tuple[list["ListedCase"], list[str]]:
+    """Where no table gives subjects, and the names would join cases that otherwise count apart."""
+    if spec.subject or any("subject" in c.attributes for c in cases):
+        return cases, []
+    subjects = {case.name: found for case in cases if (found := _subject_in(case.name))}
+    if not 1 < len(set(subjects.values())) < len(subjects):
+        return cases, []
+    pool = [subjects[c.name] for c in cases if c.split != "test" and c.name in subjects]
+    if len(set(pool)) == len(pool):  # draws follow subjects, and test cases must not move them
+        tested = {subjects.get(case.name) for case in cases if case.split == "test"}
+        subjects = {name: subject for name, subject in subjects.items() if subject in tested}
+    name, subject = next(iter(subjects.items()))
+    return [
+        replace(case, attributes=case.attributes | {"subject": subjects[case.name]})
+        if case.name in subjects
+        else case
+        for case in cases
+    ], [f"Subjects follow the names: {name} shows {subject}. data.subject=none keeps cases apart."]
+
+
+def _subject_in(name: str) -> str | None:
+    for found in _NUMBERED_WORD.finditer(name.casefold()):
+        word, number = found.groups()
+        if (not found.start() or len(word) > _ABBREVIATION) and subject_headings([f"{word} id"]):
+            return word + number
+    return None
 
 
 def _letters(heading: str) -> str:

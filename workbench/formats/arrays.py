@@ -17,7 +17,7 @@ REORIENTED = (b"reoriented_affine", b"original_orientation")  # in the .pkl besi
 def read_array(path: Path, like: Grid | None) -> Raster:
     """The array tells nothing of its place, so it takes that of its partner."""
     if like is None:
-        raise UserError(f"{path} is a bare array. Save a reference as a picture or a volume.")
+        raise UserError(f"{path} is an array with no header. Save references as PNG or NIfTI.")
     saved, from_nnunet = _load(path)
     if not from_nnunet and len(like.shape) == 3 and like.shape[0] == like.shape[2]:
         raise UserError(f"The axes of {path} could be x, y, z or z, y, x. Save it as NIfTI.")

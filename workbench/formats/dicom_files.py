@@ -120,8 +120,8 @@ def grid_drawn_on(path: Path, uids: Sequence[str]) -> Grid | None:
     """That of the series which a file refers to, if it lies beside the file or a folder away."""
     home = path.absolute().parent
     beside = _folders_in(home.parent) if uids else []
-    namesakes = [each / name for each in beside for name in (stem(path), home.name)]
-    for folder in (home, *namesakes, *_folders_in(home), *beside) if uids else ():
+    same_name = [each / name for each in beside for name in (stem(path), home.name)]
+    for folder in (home, *same_name, *_folders_in(home), *beside) if uids else ():
         try:
             shared = _series_in(folder, folder.stat().st_mtime_ns, folder == home).intersection(
                 uids

@@ -55,7 +55,7 @@ def fit(raster: Raster, grid: Grid, any_size: bool = False) -> Raster:
         placement = place(raster, grid, cropped=bool(raster.segments))
         if not placement.lies_within(wanted):
             raise _other_extent(grids, placement)
-        return _laid(raster, placement, wanted)
+        return _on_grid(raster, placement, wanted)
     if any(placed):
         kinds = ("a place in space" if each else "only pixels" for each in placed)
         remedy = "Save both as pictures or both as volumes, or score with --same-grid."
@@ -85,7 +85,7 @@ def on_one_grid(
     reading = Geometry(affine) if first.any() else placement.reading
     own = Placement((0, 1, 2), (), tuple(-first), reference.shape, reading)
     moved = replace(placement, start=tuple(placement.start - first), reading=reading)
-    return _laid(reference, own, shape), _laid(other, moved, shape)
+    return _on_grid(reference, own, shape), _on_grid(other, moved, shape)
 
 
 def place(raster: Raster, grid: Grid, cropped: bool) -> Placement:
@@ -159,7 +159,7 @@ def uncropped(raster: Raster, whole: Grid | None) -> Raster:
         return raster
 
 
-def _laid(raster: Raster, placement: Placement, shape: tuple[int, ...]) -> Raster:
+def _on_grid(raster: Raster, placement: Placement, shape: tuple[int, ...]) -> Raster:
     rest = range(3, raster.values.ndim)
     values = np.flip(raster.values.transpose(*placement.order, *rest), placement.flipped)
     if placement.shape != shape:

@@ -8,7 +8,6 @@ import numpy as np
 from workbench.formats import volumes
 from workbench.formats.extensions import ITK, NIFTI, NRRD, extension, is_dicom, is_tiff
 from workbench.formats.geometry import Geometry
-from workbench.formats.masks import write_mask
 from workbench.messages import UserError
 
 
@@ -23,7 +22,7 @@ def read_image(path: Path, dims: int | None = None) -> Scan:
     `dims` is 2 or 3, and tells slices from channels in a TIFF that does not name its axes.
     """
     if extension(path) in (*NIFTI, *ITK):
-        values, geometry = Scan(*volumes.read_channels(path))
+        values, geometry = volumes.read_volume(path)
     elif path.is_dir() or is_dicom(path):
         from workbench.formats.dicom import read_dicom_image
 
@@ -57,17 +56,19 @@ def write_labels(
     if white and labels.ndim == 2:
         labels = labels.astype(np.uint8, copy=False) * np.uint8(255)
     if extension(path) in (*NIFTI, *ITK):
-        volumes.write_volume(path, labels, geometry)
-    elif extension(path) in (".tif", ".tiff"):
+        return volumes.write_volume(path, labels, geometry)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    fits = 0 <= labels.min() <= labels.max() < 2**16
+    pixels = labels.astype(np.min_scalar_type(int(labels.max())) if fits else "f", copy=False)
+    if extension(path) in (".tif", ".tiff"):
         from workbench.formats.tiffs import write_tiff
 
-        path.parent.mkdir(parents=True, exist_ok=True)
-        kind = (
-            np.min_scalar_type(labels.max()) if 0 <= labels.min() <= labels.max() < 2**16 else "f"
-        )
-        write_tiff(path, labels.astype(kind), geometry)
-    else:
-        write_mask(path, labels)
+        return write_tiff(path, pixels, geometry)
+    if not fits:
+        raise UserError(f"{path}: a PNG holds only the labels 0 to 65535. Renumber the labels.")
+    import cv2
+
+    path.write_bytes(cv2.imencode(".png", np.ascontiguousarray(pixels))[1].tobytes())
 
 
 def _read_picture(path: Path) -> np.ndarray:

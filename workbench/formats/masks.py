@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -73,7 +72,8 @@ def probability_scale(raster: Raster) -> int:
         return 255
     raise UserError(
         f"{raster.source} holds fractions from {low:g} to {high:g}, which are neither labels nor "
-        "probabilities. Resample labels by nearest neighbour; cut logits with --threshold 0."
+        "probabilities. If they are logits, pass --threshold 0. If they are resampled labels, "
+        "resample them by nearest neighbour."
     )
 
 
@@ -92,17 +92,7 @@ def _cut_grey_levels(raster: Raster, scale: int) -> Mask:
         raise UserError(
             f"{raster.source} is neither a label map nor black and white: {cause}, and a cut at "
             "mid-range would lose some. Save whole numbers as PNG or NIfTI, and resize only by "
-            "nearest neighbour. If each value is a label, name them all."
+            "nearest neighbour. If each value is a label, name them all with --labels (in a sweep, "
+            "data.structures)."
         )
     return mask
-
-
-def write_mask(path: Path, values: np.ndarray) -> None:
-    """Write 2-D labels as they are, to an 8-bit or 16-bit PNG."""
-    import cv2
-
-    if values.min() < 0 or values.max() > 65535:
-        raise UserError(f"{path}: a PNG holds only the labels 0 to 65535. Renumber the labels.")
-    pixels: np.ndarray = np.ascontiguousarray(values, np.uint8 if values.max() < 256 else np.uint16)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(cv2.imencode(".png", pixels)[1].tobytes())

@@ -52,6 +52,12 @@ class Raster:
         named = {label: name for name, label, _ in self.segments if label}
         return {} if self.layered else named
 
+    def refuse_padding(self, background: int) -> None:
+        if background and self.padded:
+            raise UserError(
+                f"{self.source} is cropped, and the background is not 0. Save it on the whole grid."
+            )
+
     def structure(self, name: str) -> "Raster":
         """The segments of this name as 0 and 1, or as probabilities if they are stored so."""
         parts = []

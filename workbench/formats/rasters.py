@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from workbench.formats import volumes
+from workbench.formats.colours import of_palette, of_pixels, off_the_border
 from workbench.formats.extensions import ITK, NIFTI, NRRD, extension, is_dicom, is_tiff
 from workbench.formats.geometry import Grid
 from workbench.formats.raster import Raster
@@ -32,7 +33,7 @@ def read_layers(
     if not path.exists():
         raise UserError(f"{path} does not exist. Check the path.")
     if extension(path) in (*NIFTI, *ITK):
-        values, geometry = volumes.read_channels(path)
+        values, geometry = volumes.read_volume(path)
         segments, drawn_on = volumes.read_segments(path, values.shape[-1])
         return replace(
             Raster.of_channels(path, values, geometry), segments=segments, whole=drawn_on
@@ -70,7 +71,6 @@ def mask_dimensions(path: Path) -> int:
 
 
 def _read_picture(path: Path, colours: Colours) -> Raster:
-    from workbench.formats import picture_labels as labels
     from workbench.formats.pictures import decode, netpbm_ceiling, open_picture, refuse_animation
 
     with open_picture(path) as picture:
@@ -78,17 +78,16 @@ def _read_picture(path: Path, colours: Colours) -> Raster:
         if picture.mode == "P" and not colours:
             palette = np.array(picture.getpalette() or [], np.uint8).reshape(-1, 3)
             gif = picture.format == "GIF"
-            return Raster(path, labels.of_palette(np.asarray(picture), palette, path, gif))
+            return Raster(path, of_palette(np.asarray(picture), palette, path, gif))
         ceiling, pixels = netpbm_ceiling(picture), decode(picture, path)
         lossy = picture.format in ("JPEG", "MPO") and not colours
     if ceiling and pixels.shape[2] == 1:
         grey = pixels[..., 0] * (ceiling / (255 if ceiling < 256 else 65535))
         return Raster(path, np.rint(grey).astype(pixels.dtype))
-    return Raster(path, labels.of_pixels(pixels, path, colours, lossy), lossy=lossy)
+    return Raster(path, of_pixels(pixels, path, colours, lossy), lossy=lossy)
 
 
 def _read_tiff(path: Path, colours: Colours, like: Grid | None) -> Raster:
-    from workbench.formats import picture_labels as labels
     from workbench.formats.tiffs import open_tiff
 
     with open_tiff(path) as tiff:
@@ -106,10 +105,10 @@ def _read_tiff(path: Path, colours: Colours, like: Grid | None) -> Raster:
         if palette is not None and not colours:
             indices = pixels[..., 0]
             as_stored = indices.ndim == 3 or tiff.file.is_imagej
-            values = indices if as_stored else labels.of_palette(indices, palette, path)
+            values = indices if as_stored else of_palette(indices, palette, path)
         elif tiff.is_fax and not colours:
-            values = labels.off_the_border(pixels[..., 0], path)
+            values = off_the_border(pixels[..., 0], path)
         else:
             pixels = pixels if palette is None else palette[pixels[..., 0]]
-            values = labels.of_pixels(~pixels if tiff.is_fax else pixels, path, colours)
+            values = of_pixels(~pixels if tiff.is_fax else pixels, path, colours)
     return Raster(path, values, geometry)

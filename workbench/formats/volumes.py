@@ -28,7 +28,7 @@ NIFTI_UNITS = {1: 1000.0, 3: 0.001}  # in millimetres, by their codes; any other
 NO_UNITS = ("pixel", "pixels", "px", "voxel", "voxels")  # as ImageJ saves an uncalibrated stack
 
 
-def read_channels(path: Path) -> tuple[np.ndarray, Geometry]:
+def read_volume(path: Path) -> tuple[np.ndarray, Geometry]:
     """x, y, z, channel."""
     if not path.exists():
         raise UserError(f"{path} does not exist. Check the path.")

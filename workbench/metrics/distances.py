@@ -17,24 +17,18 @@ SPACING_SLACK = 1e-6  # headers hold spacings as float32
 @formula(LOWER, missed="diagonal", unit=UNIT)
 def hd(pair: Pair, *, unit: str = "mm") -> float:
     """Hausdorff distance between the surfaces"""
-    if pair.missed:
-        return pair.grid.diagonal(unit)
     return max(way.max() for way in pair.distances(unit).between_surfaces)
 
 
 @formula(LOWER, missed="diagonal", unit=UNIT)
 def hd95(pair: Pair, *, unit: str = "mm") -> float:
     """The larger directed 95th percentile between the surfaces"""
-    if pair.missed:
-        return pair.grid.diagonal(unit)
     return max(_percentile(way, 95) for way in pair.distances(unit).between_surfaces)
 
 
 @formula(LOWER, missed="diagonal", unit=UNIT)
 def assd(pair: Pair, *, unit: str = "mm") -> float:
     """Mean distance between the surfaces, both ways pooled"""
-    if pair.missed:
-        return pair.grid.diagonal(unit)
     return np.concatenate(pair.distances(unit).between_surfaces).mean()
 
 
@@ -50,8 +44,6 @@ def nsd(pair: Pair, *, tolerance: float = 1.0, unit: str = "mm") -> float:
 @formula(LOWER, "AVGDIST", missed="diagonal", unit=UNIT)
 def avg_hausdorff(pair: Pair, *, unit: str = "mm") -> float:
     """Mean of the two directed means over all mask voxels"""
-    if pair.missed:
-        return pair.grid.diagonal(unit)
     lost, added = pair.distances(unit).of_errors
     return (lost.sum() / pair.reference.count + added.sum() / pair.prediction.count) / 2
 
@@ -59,8 +51,6 @@ def avg_hausdorff(pair: Pair, *, unit: str = "mm") -> float:
 @formula(LOWER, "bAVD", missed="undefined", unit=UNIT)
 def balanced_avg_hausdorff(pair: Pair, *, unit: str = "mm") -> float:
     """Both directed sums over twice the reference's size"""
-    if pair.missed:
-        return math.nan
     lost, added = pair.distances(unit).of_errors
     return (lost.sum() + added.sum()) / (2 * pair.reference.count)
 
@@ -68,8 +58,6 @@ def balanced_avg_hausdorff(pair: Pair, *, unit: str = "mm") -> float:
 @formula(LOWER, "HDRFDST", missed="diagonal", percentile=PERCENTILE, unit=UNIT)
 def solid_hausdorff(pair: Pair, *, percentile: float = 100.0, unit: str = "mm") -> float:
     """Hausdorff distance over all mask voxels"""
-    if pair.missed:
-        return pair.grid.diagonal(unit)
     overlap = pair.counts[0]
     return max(_percentile(way, percentile, overlap) for way in pair.distances(unit).of_errors)
 
@@ -77,8 +65,6 @@ def solid_hausdorff(pair: Pair, *, percentile: float = 100.0, unit: str = "mm") 
 @formula(LOWER, "MAHLNBS", missed="undefined")
 def mahalanobis(pair: Pair) -> float:
     """Distance between the centroids, in pooled deviations"""
-    if pair.missed:
-        return math.nan
     centre, scatter = _moments(pair.reference)
     other_centre, other_scatter = _moments(pair.prediction)
     covariance = (scatter + other_scatter) / (pair.reference.count + pair.prediction.count)

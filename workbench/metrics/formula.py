@@ -84,9 +84,10 @@ def formula(
 ) -> Callable[[Function], Function]:
     """List a function of a `Pair` as a metric; its keyword-only arguments are the parameters.
 
-    The function returns NaN, or divides by zero, where it has no value. `missed` tells users what
-    it returns for an empty prediction. Only with `counts_empty` is it given an empty reference,
-    and then it may use no more than the counts and the probabilities.
+    The function returns NaN, or divides by zero, where it has no value. `missed` is the score of an
+    empty prediction; for "diagonal" and "undefined" the function is not called. Only with
+    `counts_empty` is it given an empty reference, and then it may use no more than the counts and
+    the probabilities.
     """
 
     def register(function: Function) -> Function:

@@ -140,7 +140,7 @@ def _search_groups(
         members, places, candidates = groups.pop()
         low, high = places.min(axis=1, keepdims=True), places.max(axis=1, keepdims=True)
         centre, half = (low + high) / 2, (high - low) / 2
-        candidates = _contenders(candidates, centre, half)
+        candidates = _possibly_nearest(candidates, centre, half)
         if members.size * candidates.shape[1] <= PAIRS or not half.any():
             squared[members] = _compare_all(places, candidates, centre)
             continue
@@ -151,15 +151,15 @@ def _search_groups(
     return squared
 
 
-def _contenders(candidates: np.ndarray, centre: np.ndarray, half: np.ndarray) -> np.ndarray:
+def _possibly_nearest(candidates: np.ndarray, centre: np.ndarray, half: np.ndarray) -> np.ndarray:
     """Drop the candidates that, throughout a box, lose to the one nearest its centre."""
     offsets = candidates - centre
     squared = np.einsum("ij,ij->j", offsets, offsets)
-    leader = squared.argmin()
-    offsets -= offsets[:, leader, None].copy()
+    nearest = squared.argmin()
+    offsets -= offsets[:, nearest, None].copy()
     # The gap between two squared distances is linear in the place, so is least at a corner.
     squared -= (2 * half[:, 0]) @ np.abs(offsets, out=offsets)
-    return candidates.compress(squared <= squared[leader], axis=1)
+    return candidates.compress(squared <= squared[nearest], axis=1)
 
 
 def _compare_all(places: np.ndarray, candidates: np.ndarray, centre: np.ndarray) -> np.ndarray:

@@ -49,15 +49,15 @@ def recall(pair: Pair) -> float:
 def cldice(pair: Pair, *, peels: float | str = "all", erosion: str = "cross") -> float:
     """Centreline Dice: each skeleton inside the other mask"""
     rule = None if peels == "all" else int(peels), erosion == "square"
-    wanted = skeleton(pair.reference, *rule)
-    if not wanted.any():
+    true_line = skeleton(pair.reference, *rule)
+    if not true_line.any():
         raise RuledOut
-    found = (wanted & pair.prediction).count / wanted.count
-    drawn = skeleton(pair.prediction, *rule)
-    if not (found and drawn.any()):
+    sensitivity = (true_line & pair.prediction).count / true_line.count
+    predicted_line = skeleton(pair.prediction, *rule)
+    if not (sensitivity and predicted_line.any()):
         return 0.0
-    right = (drawn & pair.reference).count / drawn.count
-    return 2 * right * found / (right + found)
+    correct = (predicted_line & pair.reference).count / predicted_line.count
+    return 2 * correct * sensitivity / (correct + sensitivity)
 
 
 @formula(HIGHER, "FMEASR", beta=BETA)

@@ -12,7 +12,7 @@ from workbench.metrics.nearest import Targets
 
 
 @dataclass(frozen=True)
-class Grid:
+class ImageSize:
     """The whole image, with its axes in the order of the cropped masks'."""
 
     shape: tuple[int, ...]
@@ -52,10 +52,7 @@ class Distances:
 
     @cached_property
     def _targets(self) -> tuple[Targets, Targets]:
-        reference, prediction = (
-            self.reference.surface().points(),
-            self.prediction.surface().points(),
-        )
+        reference, prediction = (m.surface().points() for m in (self.reference, self.prediction))
         return Targets(reference, self.spacing), Targets(prediction, self.spacing)
 
 
@@ -68,7 +65,7 @@ class Pair:
 
     reference: Bits
     prediction: Bits
-    grid: Grid
+    grid: ImageSize
     probabilities: Callable[[], tuple[np.ndarray, np.ndarray]] | None = None
     _distances: dict[tuple[float, ...], Distances] = field(default_factory=dict)
 

@@ -9,13 +9,13 @@ from typing import Literal
 
 import numpy as np
 
-from workbench.data.labels import Structure, is_among
+from workbench.data.labels import Structure, is_among, labels_of
 from workbench.messages import UserError
 from workbench.metrics.bits import Bits
 from workbench.metrics.boxes import Box, enclosing, label_boxes, memory_order
 from workbench.metrics.catalogue import Metric
 from workbench.metrics.formula import RuledOut
-from workbench.metrics.pair import Grid, Pair
+from workbench.metrics.pair import ImageSize, Pair
 
 Status = Literal["ok", "missed", "absent", "undefined"]
 Probabilities = Callable[[Structure], np.ndarray]
@@ -35,9 +35,7 @@ class StructureScores:
     tp: int
     fp: int
     fn: int
-    reference: (
-        str  # a digest of the structure's reference mask, the image's shape and what was ignored
-    )
+    reference: str  # a digest of its reference mask, the image's shape and what was ignored
     scores: tuple[Score, ...]
 
 
@@ -75,7 +73,7 @@ def score_structures(
     """
     extent = Extent(reference.shape, None if spacing is None else tuple(spacing))
     masks = LabelMaps(reference, prediction, extent)
-    chosen = sorted(masks.wanted | masks.drawn) if labels is None else labels
+    chosen = sorted(masks.reference_boxes | masks.prediction_boxes) if labels is None else labels
     return [masks.score(label, metrics) for label in chosen]
 
 
@@ -99,32 +97,40 @@ class LabelMaps:
             self.prediction = self.prediction * self.counted
         self.order = memory_order(self.reference)  # no metric depends on the order of the axes
         self.grid = _grid(self.extent, self.order)
-        self.wanted, self.drawn = label_boxes(self.reference), label_boxes(self.prediction)
+        self.reference_boxes = label_boxes(self.reference)
+        self.prediction_boxes = label_boxes(self.prediction)
 
     def score(
-        self, label: Structure, metrics: Sequence[Metric], chances: Probabilities | None = None
+        self, label: Structure, metrics: Sequence[Metric], map_of: Probabilities | None = None
     ) -> StructureScores:
         label = label if isinstance(label, tuple) else int(label)
         if label == 0:
             raise UserError("Label 0 is the background, which is not scored. Name other labels.")
-        wanted, drawn = _box(self.wanted, label), _box(self.drawn, label)
-        split = partial(self._split, label, chances) if chances else None
-        if not wanted:
-            fp = int(np.count_nonzero(_mask(self.prediction[drawn], label))) if drawn else 0
+        true_box, predicted_box = (
+            _box(self.reference_boxes, label),
+            _box(self.prediction_boxes, label),
+        )
+        split = partial(self._split, label, map_of) if map_of else None
+        if not true_box:
+            fp = (
+                int(np.count_nonzero(_mask(self.prediction[predicted_box], label)))
+                if predicted_box
+                else 0
+            )
             return absent_structure(label, metrics, self.extent, fp, split)
-        box = enclosing(wanted, drawn or wanted, margin=1)
+        box = enclosing(true_box, predicted_box or true_box, margin=1)
         pair = Pair(
             Bits.pack(_mask(self.reference[box], label).transpose(self.order)),
             Bits.pack(_mask(self.prediction[box], label).transpose(self.order)),
             self.grid,
             split,
         )
-        digest = _digest(self.extent, wanted, _mask(self.reference[wanted], label))
+        digest = _digest(self.extent, true_box, _mask(self.reference[true_box], label))
         scores = tuple(_score(pair, metric, self.extent) for metric in metrics)
         return StructureScores(label, *pair.counts[:3], digest, scores)
 
-    def _split(self, label: Structure, chances: Probabilities) -> tuple[np.ndarray, np.ndarray]:
-        values = chances(label).reshape(self.reference.shape).transpose(self.order)
+    def _split(self, label: Structure, map_of: Probabilities) -> tuple[np.ndarray, np.ndarray]:
+        values = map_of(label).reshape(self.reference.shape).transpose(self.order)
         inside = _mask(self.reference, label)
         outside = ~inside if self.counted is None else self.counted & ~inside
         return values[inside.transpose(self.order)], values[outside.transpose(self.order)]
@@ -157,10 +163,13 @@ def _score(pair: Pair, metric: Metric, extent: Extent) -> Score:
     try:
         if not pair.voxels or (empty and not formula.counts_empty):
             raise RuledOut
-        if formula.needs_probabilities and not pair.probabilities:
+        arguments, missed = dict(metric.arguments), pair.missed and formula.missed
+        if missed == "undefined" or (formula.needs_probabilities and not pair.probabilities):
             value = math.nan
+        elif missed == "diagonal":
+            value = pair.grid.diagonal(str(arguments.get("unit", "mm")))
         else:
-            value = float(formula.function(pair, **dict(metric.arguments)))
+            value = float(formula.function(pair, **arguments))
     except ZeroDivisionError:
         value = math.nan
     except RuledOut:
@@ -172,27 +181,24 @@ def _score(pair: Pair, metric: Metric, extent: Extent) -> Score:
 
 
 def _box(boxes: dict[int, Box], structure: Structure) -> Box:
-    labels = structure if isinstance(structure, tuple) else (structure,)
-    held = [boxes[label] for label in labels if label in boxes]
+    held = [boxes[label] for label in labels_of(structure) if label in boxes]
     return reduce(enclosing, held) if held else ()
 
 
 def _mask(image: np.ndarray, label: Structure) -> np.ndarray:
-    if isinstance(label, tuple):
-        return is_among(image, label)
-    return image if image.dtype == bool and label == 1 else image == label
+    return image if image.dtype == bool and label == 1 else is_among(image, label)
 
 
-def _grid(extent: Extent, order: Sequence[int]) -> Grid:
+def _grid(extent: Extent, order: Sequence[int]) -> ImageSize:
     shape, spacing = extent.shape, extent.spacing
     axes = [_kept_axes(shape)[axis] for axis in order]
     sides = tuple(shape[axis] for axis in axes)
     if spacing is None:
-        return Grid(sides, (1.0,) * len(axes), math.nan, extent.voxels)
+        return ImageSize(sides, (1.0,) * len(axes), math.nan, extent.voxels)
     solid = sorted(axes) if len(axes) == 3 else range(len(shape))  # one slice has a thickness too
     edges = [float(spacing[axis]) for axis in solid]
     voxel_ml = math.prod(edges) / 1000 if len(edges) == 3 and min(edges) > 0 else math.nan
-    return Grid(sides, tuple(float(spacing[axis]) for axis in axes), voxel_ml, extent.voxels)
+    return ImageSize(sides, tuple(float(spacing[axis]) for axis in axes), voxel_ml, extent.voxels)
 
 
 def _digest(extent: Extent, box: Box = (), cropped: np.ndarray | None = None) -> str:

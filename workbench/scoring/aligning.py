@@ -26,32 +26,32 @@ def read_pair(
     if prediction is None:
         return _whole(read_layers(reference, colours)), None
     if _is_contours(reference) and not _is_contours(prediction):
-        drawn = read_layers(prediction, colours)
-        truth = read_layers(reference, colours, drawn.grid)
+        predicted = read_layers(prediction, colours)
+        truth = read_layers(reference, colours, predicted.grid)
     elif parallel and _stands_alone(prediction):
         with ThreadPoolExecutor(2) as pool:
-            truth, drawn = pool.map(
+            truth, predicted = pool.map(
                 lambda path: read_layers(path, colours), (reference, prediction)
             )
     else:
         truth = read_layers(reference, colours)
-        drawn = read_layers(prediction, colours, _whole(truth).grid)
+        predicted = read_layers(prediction, colours, _whole(truth).grid)
     if same_grid:
-        drawn = _voxel_for_voxel(truth, drawn)
+        predicted = _voxel_for_voxel(truth, predicted)
     else:
-        truth, drawn = on_one_grid(_whole(truth), drawn, resize)
-    return truth, _stored_like(truth, drawn)
+        truth, predicted = on_one_grid(_whole(truth), predicted, resize)
+    return truth, _stored_like(truth, predicted)
 
 
 def reference_like(reference: Path, kept: Path, colours: Colours = None) -> Raster:
     """The reference on the grid on which a kept mask was scored."""
-    drawn = read_layers(kept) if _is_contours(reference) else None
-    truth = read_layers(reference, colours, drawn.grid if drawn else None)
+    predicted = read_layers(kept) if _is_contours(reference) else None
+    truth = read_layers(reference, colours, predicted.grid if predicted else None)
     if not (truth.geometry and truth.geometry.placed):
         return truth
-    drawn = drawn or read_layers(kept)
-    truth = truth if truth.shape == drawn.shape else _whole(truth)
-    return on_one_grid(truth, drawn, cropped=True)[0]
+    predicted = predicted or read_layers(kept)
+    truth = truth if truth.shape == predicted.shape else _whole(truth)
+    return on_one_grid(truth, predicted, cropped=True)[0]
 
 
 def align(reference: Raster, prediction: Raster, resize: bool = False) -> Raster:

@@ -19,10 +19,9 @@ from workbench.metrics.catalogue import Metric
 from workbench.metrics.structures import Probabilities
 from workbench.scoring.aligning import resized
 from workbench.scoring.kept import keep_prediction
-from workbench.scoring.pairs import Truth
+from workbench.scoring.pairs import Rows, Truth, case_rows
 from workbench.scoring.predictions import read_prediction
 from workbench.scoring.recording import ScoredRun
-from workbench.scoring.rows import Rows, case_rows
 from workbench.scoring.sources import Sources, truth_of
 from workbench.scoring.thresholds import ON_VAL, Threshold, best_cut, check_threshold, dice_by_cut
 from workbench.scoring.workers import map_arrivals
@@ -37,7 +36,7 @@ class Prediction:
     on_model_grid: np.ndarray | None = None  # the labels as a resized arm's network gave them
     probabilities: Callable[[], np.ndarray] | None = None  # (class, *space), the background first
 
-    def chances(self, labels: Labels) -> Probabilities:
+    def probability_maps(self, labels: Labels) -> Probabilities:
         """Each structure's probabilities, which are worked out only if they are asked for."""
         planes = cache(self.class_probabilities)
         classes = {label: place for place, label in enumerate(labels.names, 1)}
@@ -73,7 +72,7 @@ def score_predictions(
 
     def case_of(prediction: Prediction) -> tuple[Case, Prediction]:
         if not (case := waiting.pop((prediction.split, prediction.case), None)):
-            raise UserError(f"{prediction.case} was predicted twice, or is no case to score.")
+            raise UserError(f"{prediction.case} was predicted twice, or is not a case to score.")
         if prediction.labels.shape != tuple(case.mask.shape):
             raise UserError(
                 f"The prediction for {case.name} has the shape {prediction.labels.shape}, and its "
@@ -129,15 +128,15 @@ def _score(
 ) -> Rows:
     case, prediction = arrival
     truth, labels = truth_of(case, dataset), case.labels
-    chances = prediction.chances(labels)
-    given = prediction.labels if threshold is None else chances(next(iter(labels.names)))
+    map_of = prediction.probability_maps(labels)
+    given = prediction.labels if threshold is None else map_of(next(iter(labels.names)))
     as_given = replace(labels, ignore=(), background=0)
-    drawn, _ = read_prediction(
+    predicted, _ = read_prediction(
         Raster(f"The prediction for {case.name}", given), as_given, threshold
     )
-    keep_prediction(draft, case.split, case.name, drawn, labels, case.geometry)
+    keep_prediction(draft, case.split, case.name, predicted, labels, case.geometry)
     named = case.split, case.name, case.attributes
-    rows = case_rows(*named, truth.score(drawn, metrics, chances)[0], labels, truth.spacing)
+    rows = case_rows(*named, truth.score(predicted, metrics, map_of)[0], labels, truth.spacing)
     if (seen := prediction.on_model_grid) is not None and threshold is None:
         ignored = None if truth.ignored is None else resized(truth.ignored, seen.shape)
         small = Truth(resized(truth.values, seen.shape), labels, None, ignored, truth.left_out)

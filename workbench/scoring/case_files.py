@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from workbench.data.labels import Labels
-from workbench.data.pairing import list_files, match_names, name_files, refuse_orphans
+from workbench.data.pairing import list_files, match_names, name_files, partners_in, refuse_orphans
 from workbench.formats.extensions import is_series, stem
 from workbench.messages import UserError, count, note, some
 from workbench.scoring.anatomy3 import Slot, StructureFile, is_anatomy3, structure_files
@@ -18,7 +18,7 @@ FOR_SOME = (
 STRUCTURES = "segmentations"  # beside the image, in each case's folder of TotalSegmentator's data
 
 
-Part = str | tuple[int, ...] | None  # of a file: a segment's name, some labels, or all of it
+Selection = str | tuple[int, ...] | None  # of a file: a segment's name, some labels, or all of it
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class FilePair:
     attributes: Mapping[str, str] = field(default_factory=dict)
     split: str = "test"
     fold: str | None = None
-    parts: tuple[Part, Part] = (None, None)  # where the structure lies in each file
+    parts: tuple[Selection, Selection] = (None, None)  # where the structure lies in each file
     within: Path | None = None
 
     @property
@@ -76,21 +76,21 @@ def find_cases(reference: Path, predictions: Sequence[Path], how: Pairing) -> li
     if not patterns and is_anatomy3(list_files(reference)):
         return _anatomy3_cases(reference, predictions, how)
     truths = _name_cases(reference, how.reference_pattern)
-    drawn = _join_folds([_name_cases(folder, how.prediction_pattern) for folder in predictions])
-    both = set(truths.values()) & set(drawn.values())
+    predicted = _join_folds([_name_cases(folder, how.prediction_pattern) for folder in predictions])
+    both = set(truths.values()) & set(predicted.values())
     if both and (patterns or _mixes_kinds(truths)):
         raise UserError(
             f"{min(both)} would be both a reference and a prediction. Tell them apart by their "
             "names, as in --reference-pattern '*_1stHO' --prediction-pattern '*_2ndHO'."
         )
-    truths, drawn = match_names(truths, drawn)
+    truths, predicted = match_names(truths, predicted)
     if not (how.partial or how.only_predicted):
-        refuse_orphans(truths, drawn, some(predictions), FOR_SOME)
-    refuse_orphans(drawn, truths, reference)
-    if how.only_predicted and (rest := sorted(truths.keys() - drawn.keys())):
+        refuse_orphans(truths, predicted, some(predictions), FOR_SOME)
+    refuse_orphans(predicted, truths, reference)
+    if how.only_predicted and (rest := sorted(truths.keys() - predicted.keys())):
         note(f"Left out {count(len(rest), 'reference')} without a prediction: {some(rest, 3)}.")
-    names = sorted(drawn if how.only_predicted else truths)
-    return [FilePair(name, None, truths[name], drawn.get(name)) for name in names]
+    names = sorted(predicted if how.only_predicted else truths)
+    return [FilePair(name, None, truths[name], predicted.get(name)) for name in names]
 
 
 def with_views(cases: Sequence[FilePair], within: Path) -> list[FilePair]:
@@ -99,9 +99,7 @@ def with_views(cases: Sequence[FilePair], within: Path) -> list[FilePair]:
         raise UserError(f"--within {within} does not exist. Check the path.")
     if within.is_file() or is_series(within):
         return [replace(files, within=within) for files in cases]
-    own, views = match_names({files.case: Path(files.case) for files in cases}, name_files(within))
-    refuse_orphans(own, views, within, "Add what is missing.")
-    view_of = {case: views[name] for name, case in own.items()}
+    view_of = partners_in(within, {files.case: Path(files.case) for files in cases})
     return [replace(files, within=view_of[Path(files.case)]) for files in cases]
 
 
@@ -119,16 +117,16 @@ def _name_cases(folder: Path, pattern: str | None) -> dict[str, Path]:
 
 
 def entered_cases(
-    truths: Mapping[Slot, StructureFile], drawn: Mapping[Slot, StructureFile]
+    truths: Mapping[Slot, StructureFile], predicted: Mapping[Slot, StructureFile]
 ) -> list[FilePair]:
     """Every reference of the structures and modalities for which something was delivered."""
-    entered = {file.cell for file in drawn.values()}
+    entered = {file.cell for file in predicted.values()}
     return [
         FilePair(
             truth.case,
             truth.structure,
             truth.path,
-            drawn[slot].path if slot in drawn else None,
+            predicted[slot].path if slot in predicted else None,
             {"subject": truth.patient, "modality": truth.modality},
         )
         for slot, truth in truths.items()
@@ -138,22 +136,24 @@ def entered_cases(
 
 def _anatomy3_cases(reference: Path, predictions: Sequence[Path], how: Pairing) -> list[FilePair]:
     truths = structure_files(list_files(reference), how.annotator, CHOOSE_ANNOTATOR)
-    drawn = structure_files(path for folder in predictions for path in name_files(folder).values())
-    if truths.keys().isdisjoint(drawn):
+    predicted = structure_files(
+        path for folder in predictions for path in name_files(folder).values()
+    )
+    if truths.keys().isdisjoint(predicted):
         raise UserError(
             f"No file in {some(predictions)} names a volume and structure that {reference} has. "
             "Check both paths."
         )
-    lacking = [truth.path.name for slot, truth in truths.items() if slot not in drawn]
+    lacking = [truth.path.name for slot, truth in truths.items() if slot not in predicted]
     if lacking and not (how.partial or how.only_predicted):
         raise UserError(
             f"{some(predictions)} has no partner for {count(len(lacking), 'reference')}: "
             f"{some(lacking, 3)}. Add what is missing, or pass --partial to score a challenge's "
             "entry on the structures and modalities that it delivers."
         )
-    if spare := [file.path.name for slot, file in drawn.items() if slot not in truths]:
-        note(f"Not scored, for want of a reference: {some(spare, 3)}.")
-    cases = entered_cases(truths, drawn)
+    if spare := [file.path.name for slot, file in predicted.items() if slot not in truths]:
+        note(f"Not scored, since they have no reference: {some(spare, 3)}.")
+    cases = entered_cases(truths, predicted)
     return [files for files in cases if files.prediction or not how.only_predicted]
 
 
@@ -164,13 +164,13 @@ def _mixes_kinds(files: Mapping[str, Path]) -> bool:
 
 def _single(reference: Path, prediction: Path) -> FilePair:
     if is_anatomy3([reference]) and is_anatomy3([prediction]):
-        truths, drawn = structure_files([reference]), structure_files([prediction])
-        if truths.keys() != drawn.keys():
+        truths, predicted = structure_files([reference]), structure_files([prediction])
+        if truths.keys() != predicted.keys():
             raise UserError(
                 f"{reference} and {prediction} name different volumes or structures. "
                 "Give the matching prediction, or rename it."
             )
-        return entered_cases(truths, drawn)[0]
+        return entered_cases(truths, predicted)[0]
     truth, _ = match_names({stem(reference): reference}, {stem(prediction): prediction})
     return FilePair(next(iter(truth)), None, reference, prediction)
 

@@ -18,8 +18,7 @@ from workbench.scoring.aligning import read_pair
 from workbench.scoring.case_files import FilePair
 from workbench.scoring.loading import Loaded, load
 from workbench.scoring.mixups import mixup_hints
-from workbench.scoring.pairs import ScoredPair, ScoreOptions, Truth
-from workbench.scoring.rows import Rows, case_rows
+from workbench.scoring.pairs import Rows, ScoredPair, ScoreOptions, Truth, case_rows
 from workbench.scoring.thresholds import DEFAULT, best_cut, dice_by_cut
 from workbench.scoring.whole_set import check_set, probability_scales, set_notes
 from workbench.scoring.workers import job_count, map_cases
@@ -43,7 +42,7 @@ class Scored:
 
 
 @dataclass(frozen=True)
-class _Unsettled:
+class _Deferred:
     """A case that makes no sense beside its own reference alone."""
 
     reference_values: tuple[int, ...]
@@ -55,12 +54,12 @@ def score_cases(
 ) -> Scored:
     """Score every case. `keep` is handed each key and prediction as scored, from any thread."""
     scorer = _Scorer(cases, options, keep)
-    first = map_cases(scorer.alone, cases, options.jobs)
+    first = map_cases(scorer.first_pass, cases, options.jobs)
     shared = [pair for files, pair in zip(cases, first, strict=True) if files.structure is None]
     try:
         labels = infer_labels((pair.reference_values for pair in shared), options.labels)
     except UserError as error:
-        faults = (each.fault for each in shared if isinstance(each, _Unsettled) and each.fault)
+        faults = (each.fault for each in shared if isinstance(each, _Deferred) and each.fault)
         raise UserError(next(faults, str(error))) from error
 
     own = [files.own_labels(options.labels) or labels for files in cases]
@@ -70,7 +69,7 @@ def score_cases(
         if isinstance(pair, ScoredPair) and pair.holds_for(own[place])
     }
 
-    def settle(scales: Mapping[int, int | None]) -> list[tuple[FilePair, ScoredPair]]:
+    def score_again(scales: Mapping[int, int | None]) -> list[tuple[FilePair, ScoredPair]]:
         """Score the cases at these places again, and return all."""
         again = map_cases(
             lambda at: scorer.score(scorer.load(cases[at]), own[at], scales[at]),
@@ -80,11 +79,11 @@ def score_cases(
         pairs.update(zip(scales, again, strict=True))
         return [(f, pairs[at].completed(own[at], options.metrics)) for at, f in enumerate(cases)]
 
-    settled = settle({place: None for place in range(len(cases)) if place not in pairs})
-    if faint := probability_scales(settled, options):
-        settled = settle(faint)
-    check_set(settled, options)
-    return Scored(settled, set_notes(settled, options) + mixup_hints(settled, scorer.masks))
+    scored = score_again({place: None for place in range(len(cases)) if place not in pairs})
+    if faint := probability_scales(scored, options):
+        scored = score_again(faint)
+    check_set(scored, options)
+    return Scored(scored, set_notes(scored, options) + mixup_hints(scored, scorer.masks))
 
 
 def choose_threshold(validation: Sequence[FilePair], options: ScoreOptions) -> float:
@@ -96,8 +95,8 @@ def choose_threshold(validation: Sequence[FilePair], options: ScoreOptions) -> f
         files, pair = case
         loaded = load(files, options)
         truth = loaded.truth(pair.labels)
-        _, _, chances = loaded.decode(pair.labels, pair.decoding.scale)
-        shares = chances(next(iter(pair.labels.names)))
+        _, _, map_of = loaded.decode(pair.labels, pair.decoding.scale)
+        shares = map_of(next(iter(pair.labels.names)))
         if shares.min() < -1e-3 or shares.max() > 1 + 1e-3:
             raise UserError(
                 f"{files.prediction} holds no probabilities. Save it after the sigmoid."
@@ -106,7 +105,7 @@ def choose_threshold(validation: Sequence[FilePair], options: ScoreOptions) -> f
 
     if cases and not any(pair.decoding.soft for _, pair in cases):
         raise UserError(
-            f"{cases[0][0].prediction} and the others hold labels, so there is no cut to choose. "
+            f"{cases[0][0].prediction} and the others hold labels, so no threshold applies. "
             "Give probability maps, or drop --threshold."
         )
     return best_cut(map_cases(curve, cases, options.jobs))
@@ -129,7 +128,7 @@ class _Scorer:
     def load(self, files: FilePair) -> Loaded:
         return load(files, self.options, self.read)
 
-    def alone(self, files: FilePair) -> ScoredPair | _Unsettled:
+    def first_pass(self, files: FilePair) -> ScoredPair | _Deferred:
         loaded = self.load(files)
         present = loaded.reference.present
         if own := files.own_labels(self.options.labels):
@@ -137,18 +136,18 @@ class _Scorer:
         try:
             labels = infer_labels([present], self.options.labels)
         except UserError as error:
-            return _Unsettled(present, f"{files.reference}: {error}")
+            return _Deferred(present, f"{files.reference}: {error}")
         try:
             return self.score(loaded, labels)
         except UserError:  # raised again if the set's labels do not help
-            return _Unsettled(present)
+            return _Deferred(present)
 
     def score(self, loaded: Loaded, labels: Labels, scale: int | None = None) -> ScoredPair:
-        pair, drawn = loaded.score(labels, scale)
+        pair, predicted = loaded.score(labels, scale)
         if self.lone:
-            self.scored = loaded, drawn
+            self.scored = loaded, predicted
         if self.keep:
-            self.keep(loaded.files.key, drawn, labels, loaded.reference.geometry)
+            self.keep(loaded.files.key, predicted, labels, loaded.reference.geometry)
         return pair
 
     def masks(self, files: FilePair, pair: ScoredPair) -> tuple[Truth, np.ndarray]:

@@ -52,7 +52,7 @@ class Channels:
         values = self.raster.values
         kind = np.min_scalar_type(max(*self.labels.names, len(self.places)))
         if self.labels.regions and 0 not in self.places:
-            return self._painted(kind)
+            return self._from_regions(kind)
         # A channel at a time: argmax would copy them all, to bring each pixel's side by side.
         first, *others = self.places
         highest = values[..., 0].copy("K")
@@ -64,17 +64,17 @@ class Channels:
             raise UserError(f"{self.raster.source} holds NaN. Check what the network puts out.")
         return labels if 0 in self.places else labels * (highest > self._certainty / 2)
 
-    def _painted(self, kind: np.dtype) -> np.ndarray:
+    def _from_regions(self, kind: np.dtype) -> np.ndarray:
         """Inner regions over outer ones, as in nnU-Net, in whichever order their channels come."""
         regions = list(map(set, self.labels.regions.values()))
         labels: dict[tuple[int, ...], int] = {}  # by the places of the regions that hold them
         for label in self.labels.names:
             labels.setdefault(tuple(n for n, each in enumerate(regions) if label in each), label)
-        drawn, half = np.zeros(self.raster.shape, kind), self._certainty / 2
+        predicted, half = np.zeros(self.raster.shape, kind), self._certainty / 2
         for places in sorted(labels, key=lambda places: (len(places), places)):
             inner = [n for n in places if not any(regions[m] < regions[n] for m in places)]
-            drawn[(self.raster.values[..., inner] > half).all(-1)] = labels[places]
-        return drawn
+            predicted[(self.raster.values[..., inner] > half).all(-1)] = labels[places]
+        return predicted
 
     def probabilities(self, structure: Structure) -> np.ndarray:
         certainty = self._certainty
@@ -92,7 +92,7 @@ class Channels:
             return 1 if high <= 1 else full_scale(high)
         if not -1e-3 <= low <= high <= 1 + 1e-3:
             raise UserError(
-                f"{self.raster.source} holds values from {low:g} to {high:g}, which are no "
+                f"{self.raster.source} holds values from {low:g} to {high:g}, which are not "
                 "probabilities. Save it after the softmax or sigmoid."
             )
         return 1

@@ -34,8 +34,8 @@ def ended_collapsed(val_dice: Iterable[float]) -> bool:
 
     A network that marks everything keeps some Dice, but exactly the same from then on.
     """
-    course = pd.Series(list(val_dice), dtype=float).dropna().tolist()
-    if len(course) < 2:
+    history = pd.Series(list(val_dice), dtype=float).dropna().tolist()
+    if len(history) < 2:
         return False
-    best, (before, last) = max(course), course[-2:]
+    best, (before, last) = max(history), history[-2:]
     return last < max(NO_OVERLAP, best / 10) or (last == before and last < best / 2)

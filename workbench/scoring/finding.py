@@ -33,8 +33,8 @@ def threshold_on_val(
         scored = {files.reference.resolve() for files in cases}
         if both := [files.case for files in validation if files.reference.resolve() in scored]:
             raise UserError(
-                f"--val holds cases that are also scored: {some(both, 3)}. A cut chosen on them "
-                "would flatter their scores: keep the two sets apart."
+                f"--val holds cases that are also scored: {some(both, 3)}. A threshold chosen on "
+                "them would flatter their scores: keep the two sets apart."
             )
     elif store:
         from workbench.scoring.from_files import validation_cases

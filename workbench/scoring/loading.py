@@ -14,7 +14,7 @@ from workbench.formats.rasters import Raster, read_layers, read_raster
 from workbench.messages import UserError, some
 from workbench.metrics.structures import Probabilities
 from workbench.scoring.aligning import align, read_pair, resized, spacing_of
-from workbench.scoring.case_files import FilePair, Part
+from workbench.scoring.case_files import FilePair, Selection
 from workbench.scoring.channels import Channels
 from workbench.scoring.pairs import ScoredPair, ScoreOptions, Spacing, Truth
 from workbench.scoring.predictions import Decoding, read_prediction
@@ -36,27 +36,22 @@ class Loaded:
     def of(
         cls, files: FilePair, options: ScoreOptions, reference: Raster, prediction: Raster | None
     ) -> "Loaded":
-        (own_part, drawn_part), declared = files.parts, options.labels
+        (own_part, predicted_part), declared = files.parts, options.labels
         outside = _outside(files.within, reference, options) if files.within else None
         if isinstance(own_part, tuple) and declared.ignore:
-            ignored = is_among(_label_map(reference), declared.ignore)
-            outside = ignored if outside is None else outside | ignored
+            outside = declared.ignored(_label_map(reference), outside)
         elif isinstance(own_part, tuple) and declared.names:
             _refuse_void(reference, declared)
-        for raster in reference, prediction:
-            if declared.background and raster and raster.padded:
-                raise UserError(
-                    f"{raster.source} is cropped, and the background is not 0. Save it on the "
-                    "whole grid."
-                )
+        for raster in filter(None, (reference, prediction)):
+            raster.refuse_padding(declared.background)
         mask = as_mask(_picked(reference, own_part, declared).flattened(), options.known)
         if prediction is None:
             nothing = np.zeros_like(mask.values, np.uint8)
             stored = nothing if files.structure else declared.as_stored(nothing)
             prediction = Raster("no file", stored)
         else:
-            binary = drawn_part == (1,) and len(declared.names) == 1
-            prediction = _picked(prediction, tuple(WHITES) if binary else drawn_part, declared)
+            binary = predicted_part == (1,) and len(declared.names) == 1
+            prediction = _picked(prediction, tuple(WHITES) if binary else predicted_part, declared)
         return cls(
             files, options, mask, outside, spacing_of(reference, options.spacing), prediction
         )
@@ -71,29 +66,28 @@ class Loaded:
         raster, shape = self.prediction, self.reference.values.shape
         if self.files.structure is not None and not scale:
             raster = self._one_structure(labels)
-        drawn, decoding = read_prediction(raster, labels, self.options.threshold, scale)
+        predicted, decoding = read_prediction(raster, labels, self.options.threshold, scale)
         maps = self.beside or raster
         channels = Channels(maps, labels) if maps.layered else None
         if channels and self.beside:
-            _require_agreement(channels, drawn, raster.source)
+            _require_agreement(channels, predicted, raster.source)
 
-        def chances(structure: Structure) -> np.ndarray:
+        def map_of(structure: Structure) -> np.ndarray:
             if channels:
                 return resized(channels.probabilities(structure), shape)
             if self.beside or decoding.soft:
                 return resized(_as_shares(maps, decoding), shape)
-            members = structure if isinstance(structure, tuple) else (structure,)
-            return resized(is_among(drawn, members).astype(np.float32), shape)
+            return resized(is_among(predicted, structure).astype(np.float32), shape)
 
         soft = decoding.soft or bool(self.beside)
-        return resized(drawn, shape), replace(decoding, soft=soft), chances
+        return resized(predicted, shape), replace(decoding, soft=soft), map_of
 
     def score(self, labels: Labels, scale: int | None = None) -> tuple[ScoredPair, np.ndarray]:
         """The scores, and the prediction as the labels that were scored."""
-        drawn, decoding, chances = self.decode(labels, scale)
-        structures, extent = self.truth(labels).score(drawn, self.options.metrics, chances)
+        predicted, decoding, map_of = self.decode(labels, scale)
+        structures, extent = self.truth(labels).score(predicted, self.options.metrics, map_of)
         facts = self.reference.present, self.reference.cut, decoding, extent
-        return ScoredPair(labels, *facts, structures), drawn
+        return ScoredPair(labels, *facts, structures), predicted
 
     def _one_structure(self, labels: Labels) -> Raster:
         """In a file of one structure, any one value is the foreground."""
@@ -116,11 +110,9 @@ def load(
     options: ScoreOptions,
     read: Callable[[Path, Path | None], tuple[Raster, Raster | None]] | None = None,
 ) -> Loaded:
-    if read:
-        rasters = read(files.reference, files.prediction)
-    else:
-        how = options.colours, options.resize, options.same_grid
-        rasters = read_pair(files.reference, files.prediction, *how)
+    how = options.colours, options.resize, options.same_grid
+    paths = files.reference, files.prediction
+    rasters = read(*paths) if read else read_pair(*paths, *how)
     loaded = Loaded.of(files, options, *rasters)
     wanted = options.needs_probabilities or options.threshold is not None
     if not (wanted and files.prediction and (path := saved_beside(files))):
@@ -141,9 +133,9 @@ def saved_beside(files: FilePair) -> Path | None:
     return path if path.exists() else None
 
 
-def _require_agreement(channels: Channels, drawn: np.ndarray, source: object) -> None:
+def _require_agreement(channels: Channels, predicted: np.ndarray, source: object) -> None:
     """Post-processing moves a few voxels. Axes in another order move most."""
-    likeliest, marked = channels.likeliest() != 0, drawn != 0
+    likeliest, marked = channels.likeliest() != 0, predicted != 0
     sizes = np.count_nonzero(likeliest), np.count_nonzero(marked)
     if 2 * np.count_nonzero(likeliest & marked) < min(sizes):
         raise UserError(
@@ -164,7 +156,7 @@ def _as_shares(raster: Raster, decoding: Decoding) -> np.ndarray:
         return values
 
 
-def _picked(raster: Raster, part: Part, declared: Labels) -> Raster:
+def _picked(raster: Raster, part: Selection, declared: Labels) -> Raster:
     if isinstance(part, str):
         return raster.structure(part)
     if part:

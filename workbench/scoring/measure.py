@@ -38,11 +38,11 @@ def measure(
     structures or regions. Probabilities are cut at `threshold`, or at one half. Pixels do not count
     where the reference is `ignore`, or `within` is 0. A score without a value is NaN.
     """
-    truth, drawn = _raster("The reference", reference), _raster("The prediction", prediction)
-    if truth.values.shape != drawn.values.shape:
+    truth, predicted = _raster("The reference", reference), _raster("The prediction", prediction)
+    if truth.values.shape != predicted.values.shape:
         raise UserError(
             f"The reference has the shape {truth.values.shape} and the prediction "
-            f"{drawn.values.shape}. Bring the prediction back to the reference's grid."
+            f"{predicted.values.shape}. Bring the prediction back to the reference's grid."
         )
     options = ScoreOptions(
         parse_metrics(metrics), declare_labels(labels, ignore), threshold=threshold
@@ -54,7 +54,7 @@ def measure(
     outside = None if within is None else np.asarray(within) == 0
     if outside is not None and outside.shape != mask.values.shape:
         raise UserError(f"`within` has the shape {outside.shape}. Give it the reference's.")
-    loaded = Loaded(files, options, mask, outside, sizes, drawn)
+    loaded = Loaded(files, options, mask, outside, sizes, predicted)
     pair, _ = loaded.score(found)
     cases = [(files, pair.completed(found, options.metrics))]
     # Other labels than the reference's are a plain result for one array.

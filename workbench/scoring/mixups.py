@@ -1,4 +1,4 @@
-"""Hints for a score near zero that a slip would explain: swapped labels, a negative, a mirror."""
+"""Hints for a score near zero that a mix-up would explain: swapped labels, inversion, mirroring."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -27,12 +27,11 @@ class Found(NamedTuple):
     scores: StructureScores
 
     def marks(self, values: np.ndarray) -> np.ndarray:
-        label = self.scores.label
-        return is_among(values, label if isinstance(label, tuple) else (label,))
+        return is_among(values, self.scores.label)
 
 
 def mixup_hints(cases: Cases, read: Read) -> list[str]:
-    """Look again at the worst case of the structures that are drawn, but in the wrong place."""
+    """Look again at the worst case of the structures that are predicted, but in the wrong place."""
     by_name = defaultdict(list)
     for files, pair in cases:
         names = structure_names(pair.labels, pair.structures)
@@ -44,13 +43,13 @@ def mixup_hints(cases: Cases, read: Read) -> list[str]:
     worst = max(wrong, key=lambda each: min(each.scores.fn, each.scores.fp))
     partners = [each for each in poor if each.files.case == worst.files.case and each is not worst]
     partners.sort(key=lambda each: abs(each.scores.fp - worst.scores.fn))
-    best, slip = max(_slips(worst, partners[:MOST_PARTNERS], read))
+    best, mixup = max(_mixups(worst, partners[:MOST_PARTNERS], read))
     if best < GOOD:
         return []
     tp, fp, fn = worst.scores.tp, worst.scores.fp, worst.scores.fn
     return [
         f"A mix-up? In {worst.files.case}, structure {worst.name} has a Dice of "
-        f"{2 * tp / (2 * tp + fp + fn):.2f}, and would have {best:.2f} if it {slip}"
+        f"{2 * tp / (2 * tp + fp + fn):.2f}, and would have {best:.2f} if it {mixup}"
     ]
 
 
@@ -59,12 +58,12 @@ def _is_poor(found: Sequence[Found]) -> bool:
     return fp > 0 and 2 * tp < POOR * (2 * tp + fp + fn)
 
 
-def _slips(worst: Found, partners: Sequence[Found], read: Read) -> Iterator[tuple[float, str]]:
-    """The Dice that each slip would give, from what is predicted at the reference's pixels."""
-    truth, drawn = read(worst.files, worst.pair)
+def _mixups(worst: Found, partners: Sequence[Found], read: Read) -> Iterator[tuple[float, str]]:
+    """The Dice that each mix-up would give, from what is predicted at the reference's pixels."""
+    truth, predicted = read(worst.files, worst.pair)
     marked = worst.marks(truth.values)
     if truth.ignored is not None:
-        marked, drawn = marked & ~truth.ignored, drawn * ~truth.ignored
+        marked, predicted = marked & ~truth.ignored, predicted * ~truth.ignored
     order: Literal["C", "F"] = "F" if marked.flags.f_contiguous else "C"
     places = np.flatnonzero(marked.ravel(order))
     step = len(places) // MOST_POINTS + 1
@@ -74,17 +73,24 @@ def _slips(worst: Found, partners: Sequence[Found], read: Read) -> Iterator[tupl
         return min(2 * hits.mean() * len(places) / (len(places) + size), 1)
 
     for other in partners:
-        theirs = drawn if other.files is worst.files else read(other.files, other.pair)[1]
-        if theirs.shape == drawn.shape:
+        theirs = predicted if other.files is worst.files else read(other.files, other.pair)[1]
+        if theirs.shape == predicted.shape:
             found = dice(other.marks(theirs[points]), other.scores.tp + other.scores.fp)
             yield found, f"swapped labels with {other.name}. Check the numbering."
-    found = dice(drawn[points] == 0, worst.pair.extent.voxels - int(np.count_nonzero(drawn)))
+    found = dice(
+        predicted[points] == 0, worst.pair.extent.voxels - int(np.count_nonzero(predicted))
+    )
     yield found, "swapped places with the background. Is one mask inverted?"
     size = worst.scores.tp + worst.scores.fp
-    ways = ("top to bottom", "left to right") if drawn.ndim == 2 else [f"along {n}" for n in "xyz"]
-    for axes in [*((axis,) for axis in range(drawn.ndim)), (0, 1)][: 2 * drawn.ndim - 1]:
+    ways = (
+        ("top to bottom", "left to right") if predicted.ndim == 2 else [f"along {n}" for n in "xyz"]
+    )
+    for axes in [*((axis,) for axis in range(predicted.ndim)), (0, 1)][: 2 * predicted.ndim - 1]:
         way = " and ".join(ways[axis] for axis in axes)
-        found = dice(worst.marks(np.flip(drawn, axes)[points]), size)
+        found = dice(worst.marks(np.flip(predicted, axes)[points]), size)
         yield found, f"were mirrored {way}. Check the orientation."
-    if drawn.shape == drawn.T.shape:
-        yield dice(worst.marks(drawn.T[points]), size), "were transposed. Check the axes' order."
+    if predicted.shape == predicted.T.shape:
+        yield (
+            dice(worst.marks(predicted.T[points]), size),
+            "were transposed. Check the axes' order.",
+        )

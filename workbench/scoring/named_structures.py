@@ -5,19 +5,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from workbench.data.labels import Labels, name_key
+from workbench.data.labels import Labels, labels_of, name_key
 from workbench.data.pairing import name_files
 from workbench.formats.extensions import NRRD, dicom_files, extension
 from workbench.formats.rasters import segment_names
 from workbench.formats.volumes import read_segments
 from workbench.messages import UserError, count, note, some
-from workbench.scoring.case_files import FilePair, Pairing, Part
+from workbench.scoring.case_files import FilePair, Pairing, Selection
 
 
 class Named(NamedTuple):
     name: str
     file: Path
-    part: Part
+    part: Selection
 
 
 Side = dict[str, Named]  # by its name, whatever the spelling
@@ -30,10 +30,7 @@ def by_structure(cases: list[FilePair], declared: Labels, how: Pairing) -> list[
     if not named or cases[0].structure is not None:
         return cases
     names = {key: each.name for side in named.values() for key, each in side.items()}
-    numbers: dict[str, Part] = {
-        name: label if isinstance(label, tuple) else (label,)
-        for label, name in declared.structures.items()
-    }
+    numbers: dict[str, Selection] = {name: labels_of(s) for s, name in declared.structures.items()}
     if numbers and names.keys().isdisjoint(map(name_key, numbers)):
         if _numbering(named):
             return cases  # the labels rename these values
@@ -62,22 +59,25 @@ def by_structure(cases: list[FilePair], declared: Labels, how: Pairing) -> list[
     if len(wanted) == len(offered) == 1:
         partners = dict(zip(wanted, offered, strict=True))
         if wanted.keys() != offered.keys():
-            note(f"Scored {some(offered.values())} as {some(wanted.values())}: each is alone.")
+            note(
+                f"Scored {some(offered.values())} as {some(wanted.values())}, since the "
+                "predictions and the references hold only one structure each."
+            )
     elif wanted.keys().isdisjoint(offered):
         raise _unmatched("The predictions name", list(offered.values()), wanted)
-    if declared.ignore and (drawn := [f.reference for f in cases if segment_names(f.reference)]):
+    if declared.ignore and (ours := [f.reference for f in cases if segment_names(f.reference)]):
         raise UserError(
-            f"The segments of {drawn[0]} go by name, so no value can be ignored. Give a mask of "
+            f"The segments of {ours[0]} go by name, so no value can be ignored. Give a mask of "
             "the pixels that count with --within."
         )
     asked = {name_key(name): name for name in numbers if declared.names}
     if spare := [n for key, n in (asked | offered).items() if key not in partners.values()]:
-        note(f"Not scored, for want of a reference: {some(spare)}.")
+        note(f"Not scored, since they have no reference: {some(spare)}.")
     if asked:
         wanted = {key: name for key, name in asked.items() if key in wanted}
     pairs = [
-        _pair(files, name, truths.get(key), drawn.get(partners[key]))
-        for files, (truths, drawn) in zip(cases, sides, strict=True)
+        _pair(files, name, truths.get(key), predicted.get(partners[key]))
+        for files, (truths, predicted) in zip(cases, sides, strict=True)
         for key, name in wanted.items()
         if key in truths or not _is_folder(files.reference)  # there, no file means no reference
         if partners[key] in offered or not how.only_predicted
@@ -85,12 +85,12 @@ def by_structure(cases: list[FilePair], declared: Labels, how: Pairing) -> list[
     return _with_all_files(pairs, how)
 
 
-def _pair(files: FilePair, name: str, truth: Named | None, drawn: Named | None) -> FilePair:
+def _pair(files: FilePair, name: str, truth: Named | None, predicted: Named | None) -> FilePair:
     """A segment that a file lacks is an empty one."""
     truth = truth or Named(name, files.reference, name)
-    if not drawn and files.prediction and segment_names(files.prediction):
-        drawn = Named(name, files.prediction, name)
-    file, part = (drawn.file, drawn.part) if drawn else (None, None)
+    if not predicted and files.prediction and segment_names(files.prediction):
+        predicted = Named(name, files.prediction, name)
+    file, part = (predicted.file, predicted.part) if predicted else (None, None)
     parts = truth.part, part
     return replace(files, structure=name, reference=truth.file, prediction=file, parts=parts)
 
@@ -122,12 +122,14 @@ def _is_folder(path: Path) -> bool:
     return path.is_dir() and not dicom_files(path)
 
 
-def _numbering(named: Mapping[Path, Side]) -> dict[str, Part]:
+def _numbering(named: Mapping[Path, Side]) -> dict[str, Selection]:
     """Each segment's value, if all these files are plain label maps that agree on them."""
     if any(extension(path) not in NRRD for path in named):
         return {}
     segments = {segment for path in named for segment in read_segments(path)[0]}
-    numbers: dict[str, Part] = {s.name: (s.label,) for s in sorted(segments, key=str) if s.label}
+    numbers: dict[str, Selection] = {
+        s.name: (s.label,) for s in sorted(segments, key=str) if s.label
+    }
     plain = len(segments) == len(set(numbers.values())) and not any(s.layer for s in segments)
     return numbers if plain else {}
 

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from workbench.data.labels import Labels, Structure
-from workbench.formats.geometry import Geometry
+from workbench.formats.geometry import Geometry, spell_sides
 from workbench.formats.masks import Mask
 from workbench.metrics.catalogue import DEFAULT_METRICS, Metric, parse_metrics
 from workbench.metrics.structures import (
@@ -19,7 +20,9 @@ from workbench.metrics.structures import (
     uncounted,
 )
 from workbench.scoring.predictions import Decoding
+from workbench.store.record import SOURCE_GRID
 
+Rows = list[dict[str, Any]]
 Spacing = tuple[float, ...] | None  # in millimetres, for each axis of the array
 
 
@@ -65,21 +68,19 @@ class Truth:
     ) -> "Truth":
         """From a mask as it is stored, and the pixels `outside` its field of view."""
         plain = mask.present == (1,) and not (labels.ignore or labels.background)
-        ignored = labels.ignored(mask.values)
-        if outside is not None:
-            ignored = outside if ignored is None else ignored | outside
+        ignored = labels.ignored(mask.values, outside)
         values = mask.values if plain else labels.apply(mask.values)
         return cls(values, labels, spacing, ignored, words, mask.geometry)
 
     def score(
-        self, drawn: np.ndarray, metrics: Sequence[Metric], chances: Probabilities | None = None
+        self, predicted: np.ndarray, metrics: Sequence[Metric], map_of: Probabilities | None = None
     ) -> tuple[tuple[StructureScores, ...], Extent]:
         """Every structure, and then each predicted label that is none of them."""
         extent = Extent(self.values.shape, self.spacing, self.left_out)
-        maps = LabelMaps(self.values, drawn, extent, self.ignored)
-        strays = sorted(maps.drawn.keys() - self.labels.names.keys())
-        own = (maps.score(structure, metrics, chances) for structure in self.labels.structures)
-        return (*own, *(uncounted(maps.score(label, metrics)) for label in strays)), maps.extent
+        maps = LabelMaps(self.values, predicted, extent, self.ignored)
+        unknown = sorted(maps.prediction_boxes.keys() - self.labels.names.keys())
+        own = (maps.score(structure, metrics, map_of) for structure in self.labels.structures)
+        return (*own, *(uncounted(maps.score(label, metrics)) for label in unknown)), maps.extent
 
 
 @dataclass(frozen=True)
@@ -119,11 +120,11 @@ class ScoredPair:
             return absent_structure(label, metrics, self.extent, fp)
 
         others = (each for each in self.structures if each.label not in labels.structures)
-        strays = (uncounted(each) for each in others if each.fp)
-        return replace(self, labels=labels, structures=(*map(own, labels.structures), *strays))
+        unknown = (uncounted(each) for each in others if each.fp)
+        return replace(self, labels=labels, structures=(*map(own, labels.structures), *unknown))
 
     @property
-    def strays(self) -> list[Structure]:
+    def unknown_labels(self) -> list[Structure]:
         """The predicted labels that no reference has."""
         return [each.label for each in self.structures if each.label not in self.labels.structures]
 
@@ -141,3 +142,32 @@ def structure_names(labels: Labels, structures: Sequence[StructureScores]) -> di
         s.label: f"label {s.label}" if str(s.label) in taken else str(s.label) for s in structures
     }
     return values | labels.structures
+
+
+def case_rows(
+    split: str,
+    case: str,
+    attributes: Mapping[str, str],
+    structures: Sequence[StructureScores],
+    labels: Labels,
+    spacing: Spacing = None,
+    grid: str = SOURCE_GRID,
+) -> Rows:
+    names = structure_names(labels, structures)
+    return [
+        {
+            "split": split,
+            "case": case,
+            "structure": names[structure.label],
+            "grid": grid,
+            **vars(score),
+            "reference": structure.reference,
+            "reference_spacing": spacing and spell_sides(spacing),
+            "tp": structure.tp,
+            "fp": structure.fp,
+            "fn": structure.fn,
+            **attributes,
+        }
+        for structure in structures
+        for score in structure.scores
+    ]

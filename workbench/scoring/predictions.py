@@ -45,7 +45,7 @@ def read_prediction(
     if not stored or (stored == (label,) and not scale and not raster.lossy):
         return values, Decoding(stored, stored)
     if not scale and _is_foreground(stored, labels) and not raster.lossy:
-        return _paint(values != 0, label), Decoding(stored, (label,))
+        return _labelled(values != 0, label), Decoding(stored, (label,))
     if scale or _are_probabilities(raster, values, stored, labels, threshold):
         scale = scale or full_scale(stored[-1])
         share = 0.5 if threshold is None else threshold
@@ -57,18 +57,18 @@ def read_prediction(
                 f"{raster.source} holds both 1 and 255, and either could be the foreground of the "
                 "binary reference. Save it as a binary mask, or name both with --labels."
             )
-        drawn = tuple(sorted({1, *stored} - {255}))
-        return np.where(values == 255, 1, values), Decoding(stored, drawn)
+        predicted = tuple(sorted({1, *stored} - {255}))
+        return np.where(values == 255, 1, values), Decoding(stored, predicted)
     return values, Decoding(stored, stored)
 
 
 def _of_channels(channels: Channels, threshold: float | None) -> tuple[np.ndarray, Decoding]:
     label, *others = channels.labels.names
     if threshold is None:
-        drawn = channels.likeliest()
+        predicted = channels.likeliest()
     else:
-        drawn = _paint(channels.probabilities(label) > threshold, label)
-    return drawn, Decoding((), present_values(drawn), cut=not others, soft=True)
+        predicted = _labelled(channels.probabilities(label) > threshold, label)
+    return predicted, Decoding((), present_values(predicted), cut=not others, soft=True)
 
 
 def _holds_ignored(stored: tuple[int, ...], labels: Labels) -> bool:
@@ -105,10 +105,12 @@ def _level_of_fractions(raster: Raster, threshold: float | None) -> float:
 
 def _cut(raster: Raster, label: int, level: float) -> tuple[np.ndarray, Decoding]:
     above = raster.values > level
-    return _paint(above, label), Decoding((), (label,) if above.any() else (), cut=True, soft=True)
+    return _labelled(above, label), Decoding(
+        (), (label,) if above.any() else (), cut=True, soft=True
+    )
 
 
-def _paint(foreground: np.ndarray, label: int) -> np.ndarray:
+def _labelled(foreground: np.ndarray, label: int) -> np.ndarray:
     ones = foreground.view(np.uint8)
     return ones if label == 1 else ones * np.min_scalar_type(label).type(label)
 

@@ -124,15 +124,15 @@ class KeptRun:
         reference: Reference,
         truth: Truth,
         metrics: list[Metric],
-        chances: Probabilities | None = None,
+        map_of: Probabilities | None = None,
     ) -> tuple[np.ndarray, list[StructureScores]]:
         """The kept prediction and its scores, once both masks prove to be those of the record."""
         split, case, labels = reference.split, reference.case, reference.labels
-        drawn = read_kept(self.mask_file(reference), labels)
-        if drawn.squeeze().shape != truth.values.squeeze().shape:
+        predicted = read_kept(self.mask_file(reference), labels)
+        if predicted.squeeze().shape != truth.values.squeeze().shape:
             raise _changed(self, split, case, "has another reference mask now")
-        drawn = drawn.reshape(truth.values.shape)
-        structures, _ = truth.score(drawn, metrics, chances)
+        predicted = predicted.reshape(truth.values.shape)
+        structures, _ = truth.score(predicted, metrics, map_of)
         names, stored = structure_names(labels, structures), self.cases[split, case]
         for each in structures:
             row = stored.get(names[each.label])
@@ -145,7 +145,7 @@ class KeptRun:
                 )
         if reference.structure is None and stored.keys() - names.values():
             raise _changed(self, split, case, "has other structures now")
-        return drawn, [each for each in structures if names[each.label] in stored]
+        return predicted, [each for each in structures if names[each.label] in stored]
 
 
 def _changed(kept: KeptRun, split: str, case: str, what: str) -> UserError:

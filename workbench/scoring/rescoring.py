@@ -13,10 +13,9 @@ from workbench.messages import UserError, note, some
 from workbench.metrics.catalogue import Metric
 from workbench.metrics.structures import Probabilities
 from workbench.scoring.kept import read_kept
-from workbench.scoring.pairs import Truth
+from workbench.scoring.pairs import Rows, Truth, case_rows
 from workbench.scoring.recording import ScoredRun, record_addition
 from workbench.scoring.replay import KeptRun, Reference, Replay
-from workbench.scoring.rows import Rows, case_rows
 from workbench.scoring.workers import map_cases
 from workbench.store.record import Run
 from workbench.store.store import Store
@@ -77,9 +76,9 @@ def _rows(
     reference: Reference,
     truth: Truth,
     metrics: list[Metric],
-    chances: Probabilities | None = None,
+    map_of: Probabilities | None = None,
 ) -> Rows:
-    _, found = kept.score(reference, truth, metrics, chances)
+    _, found = kept.score(reference, truth, metrics, map_of)
     case = reference.split, reference.case, kept.attributes(reference)
     return case_rows(*case, found, reference.labels, truth.spacing)
 
@@ -89,23 +88,25 @@ def _with_probabilities(
 ) -> Rows:
     """From the weights, or from the prediction's file if that still gives the kept mask."""
     mask = kept.mask_file(reference)
-    truth, drawn = reference.read(mask), read_kept(mask, reference.labels)
+    truth, predicted = reference.read(mask), read_kept(mask, reference.labels)
     if predict and reference.of_dataset:
         made = predict(reference.of_dataset)
-        moved = np.count_nonzero(made.labels != drawn.reshape(made.labels.shape))
-        if kept.parts[0].info.threshold is None and moved > max(np.count_nonzero(drawn) / 10, 100):
+        moved = np.count_nonzero(made.labels != predicted.reshape(made.labels.shape))
+        if kept.parts[0].info.threshold is None and moved > max(
+            np.count_nonzero(predicted) / 10, 100
+        ):
             raise UserError(
                 f"{kept.name} now predicts another mask for {reference.case}. Point --data at the "
                 "images that it was scored on."
             )
-        return _rows(kept, reference, truth, metrics, made.chances(reference.labels))
-    again, maps = reference.read_maps() if reference.read_maps else (drawn, None)
-    if not np.array_equal(again.squeeze(), drawn.squeeze()):
+        return _rows(kept, reference, truth, metrics, made.probability_maps(reference.labels))
+    again, maps = reference.read_maps() if reference.read_maps else (predicted, None)
+    if not np.array_equal(again.squeeze(), predicted.squeeze()):
         raise UserError(
             f"{kept.name}: the prediction's file for {reference.case} has changed since it was "
             "scored. Score it again, into a new arm."
         )
-    return _rows(kept, reference, truth, metrics, maps or (lambda _: (drawn != 0).astype("f4")))
+    return _rows(kept, reference, truth, metrics, maps or (lambda _: (predicted != 0).astype("f4")))
 
 
 def _needs_probabilities(metrics: Sequence[Metric]) -> bool:

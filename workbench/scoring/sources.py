@@ -18,7 +18,7 @@ from workbench.messages import UserError
 from workbench.metrics.catalogue import parse_metrics
 from workbench.metrics.structures import Probabilities
 from workbench.scoring.aligning import reference_like
-from workbench.scoring.case_files import FilePair, Part, mask_key
+from workbench.scoring.case_files import FilePair, Selection, mask_key
 from workbench.scoring.loading import Loaded, load, saved_beside
 from workbench.scoring.pairs import ScoreOptions, Spacing, Truth, left_out
 from workbench.scoring.whole_set import Cases
@@ -52,7 +52,7 @@ class ReferenceFile:
     structure: str | None
     file: str  # below the root
     spacing: Spacing
-    parts: tuple[Part, Part] = (None, None)
+    parts: tuple[Selection, Selection] = (None, None)
     within: str | None = None  # from the root
     maps: str | None = None  # the prediction's file, where its probabilities can be had
     scale: int | None = None
@@ -184,8 +184,8 @@ def _read(
 def _read_maps(
     files: FilePair, options: ScoreOptions, labels: Labels, scale: int | None
 ) -> tuple[np.ndarray, Probabilities]:
-    drawn, _, chances = load(files, options).decode(labels, scale)
-    return drawn, chances
+    predicted, _, map_of = load(files, options).decode(labels, scale)
+    return predicted, map_of
 
 
 def _of_case(case: "Case", dataset: "Dataset") -> Reference:

@@ -48,8 +48,8 @@ def as_stored(
         )
     stored, left_out, changed = {}, [], []
     for (files, pair), match in zip(cases, matches, strict=True):
-        if not match and len(namesakes := held.get(files.case, [])) == 1:
-            match = namesakes[0]
+        if not match and len(same_name := held.get(files.case, [])) == 1:
+            match = same_name[0]
             if files.structure in (None, *match.structures.values()):  # or it is a further one
                 changed.append(files.case)
         if not match and trained and any(matches):

@@ -18,7 +18,7 @@ Threshold = float | Literal["val"] | None
 def check_threshold(threshold: Threshold, labels: Labels) -> None:
     if threshold is not None and len(labels.names) > 1:
         raise UserError(
-            "A threshold cuts the probabilities of one structure, but the references hold several "
+            "A threshold applies to one structure's probabilities, but the references hold several "
             f"structures ({some(labels.structures.values())}). Drop the threshold: each pixel "
             "then takes its likeliest class."
         )

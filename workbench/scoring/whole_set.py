@@ -53,12 +53,12 @@ def check_set(cases: Cases, options: ScoreOptions) -> None:
             "white mask, 255 is the structure."
         )
     _require_probabilities(cases, options)
-    drawn = {label for pair in pairs for label in pair.decoding.labels}
+    predicted = {label for pair in pairs for label in pair.decoding.labels}
     wanted = {label for pair in pairs for label in pair.labels.names}
-    if drawn and drawn.isdisjoint(wanted) and any(pair.reference_values for pair in pairs):
+    if predicted and predicted.isdisjoint(wanted) and any(pair.reference_values for pair in pairs):
         stored = sorted({value for pair in pairs for value in pair.reference_values})
         raise UserError(
-            f"The predictions hold the labels {some(sorted(drawn))} and the references "
+            f"The predictions hold the labels {some(sorted(predicted))} and the references "
             f"{some(stored)}, so every score would be 0. Number them alike or, if that is the true "
             "result, name them all with --labels."
         )
@@ -72,9 +72,9 @@ def check_set(cases: Cases, options: ScoreOptions) -> None:
         f"of {decoding.scale}."
     )
     unmarked = options.threshold is None and not any(each.labels for _, each in maps)
-    if unmarked and (not drawn or decoding.scale != 255):
+    if unmarked and (not predicted or decoding.scale != 255):
         raise UserError(
-            f"{faint} Say where to cut with --threshold: a share such as 0.5, or a value such "
+            f"{faint} Give --threshold, as a probability such as 0.5 or as a stored value such "
             "as 50."
         )
     calibrated = any(metric.key == "calibration_error" for metric in options.metrics)
@@ -84,13 +84,13 @@ def check_set(cases: Cases, options: ScoreOptions) -> None:
 
 def _require_probabilities(cases: Cases, options: ScoreOptions) -> None:
     """Among the maps of one structure, one may well be certain everywhere."""
-    needy = [metric for metric in options.metrics if metric.formula.needs_probabilities]
+    of_maps = [metric for metric in options.metrics if metric.formula.needs_probabilities]
     soft = [pair for _, pair in cases if pair.decoding.soft]
     among_maps = any(pair.decoding.cut for pair in soft)
     hard = [f.prediction for f, pair in cases if f.prediction and not pair.decoding.soft]
-    if needy and hard and not among_maps:
+    if of_maps and hard and not among_maps:
         raise UserError(
-            f"{some(needy)} needs probabilities, and {hard[0]} holds labels. Give probability "
+            f"{some(of_maps)} needs probabilities, and {hard[0]} holds labels. Give probability "
             "maps, or keep nnU-Net's .npz files (--npz) beside the masks. From labels, "
             "balanced_accuracy is the nearest metric."
         )
@@ -110,13 +110,15 @@ def set_notes(cases: Cases, options: ScoreOptions) -> list[str]:
             f"{count(len(cut), 'prediction')} with probabilities or grey levels, cut at "
             f"{level}: {some(cut, 3)}. --threshold sets the level."
         )
-    strays = defaultdict(list)
+    unknown = defaultdict(list)
     for files, pair in cases:
-        for label in pair.strays:
-            strays[label].append(files.key)
-    if strays:
-        where = some(f"{label} (in {some(strays[label], 2)})" for label in sorted(strays, key=str))
+        for label in pair.unknown_labels:
+            unknown[label].append(files.key)
+    if unknown:
+        where = some(
+            f"{label} (in {some(unknown[label], 2)})" for label in sorted(unknown, key=str)
+        )
         notes.append(f"Predicted labels that no reference has, kept as false alarms: {where}.")
     if missing := [files.key for files, _ in cases if files.prediction is None]:
-        notes.append(f"Scored as empty, for want of a file: {some(missing)}.")
+        notes.append(f"Scored as empty, since they have no prediction file: {some(missing)}.")
     return notes

@@ -6,7 +6,7 @@ from pathlib import Path
 from shlex import quote
 
 from workbench.data.images import group_channels
-from workbench.data.pairing import list_files, match_names, name_files, refuse_orphans
+from workbench.data.pairing import list_files, match_names, name_files, partners_in, refuse_orphans
 from workbench.data.spec import DataSpec, ListedCase
 from workbench.formats.extensions import extension, stem
 from workbench.messages import UserError, some
@@ -83,9 +83,7 @@ def pair_cases(
     cases = _paired(split, name_files(images), references, images, masks)
     if within is None:
         return cases
-    firsts, views = match_names({stem(c.image): c.image for c in cases}, name_files(within))
-    refuse_orphans(firsts, views, within)
-    view_of = {image: views[name] for name, image in firsts.items()}
+    view_of = partners_in(within, {stem(case.image): case.image for case in cases})
     return [replace(case, within=view_of[case.image]) for case in cases]
 
 

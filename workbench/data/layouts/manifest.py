@@ -42,8 +42,8 @@ def list_cases(spec: DataSpec) -> list[ListedCase]:
             files = {key: _path(root, row[key]) for key in keys}
             if lost := [path for path in files.values() if not path.exists()]:
                 raise UserError(f"there is no file {lost[0]}. Relative paths start at {root}.")
-            if twins := [key for key in keys if key != "mask" and files[key] == files["mask"]]:
-                raise UserError(f"{files['mask']} is both {twins[0]} and mask. Correct one.")
+            if repeated := [key for key in keys if key != "mask" and files[key] == files["mask"]]:
+                raise UserError(f"{files['mask']} is both {repeated[0]} and mask. Correct one.")
             split, (image, *more) = normalise_split(row["split"]), map(files.__getitem__, channels)
             case = ListedCase(row["case"], split, image, files["mask"], attributes[line])
             cases.append(replace(case, more_channels=tuple(more), within=files.get("within")))
