@@ -60,7 +60,7 @@ def test_references_without_a_prediction(tmp_path, trainer):
     paths = tmp_path / "labelsTr", shutil.copytree(trainer / "fold_1/validation", tmp_path / "half")
     assert list(values(score(*paths, "--only-predicted"), "case")) == ["c2", "c3"]
     assert score(*paths, "--partial").frame["status"].value_counts()["missed"] == 4
-    assert "Give one" in refusal(score(*paths, "--partial", "--only-predicted"))
+    assert "not both" in refusal(score(*paths, "--partial", "--only-predicted"))
 
 
 def save_folder(folder, **masks):
@@ -119,7 +119,7 @@ def test_spare_and_missing_files_of_structures(tmp_path):
     save_folder(tmp_path / "p/a", liver=LIVER, aorta=SPLEEN)
     assert "a/spleen" in refusal(score(*paths))
     result = score(*paths, "--only-predicted")
-    assert values(result) == {"liver": 1} and "want of a reference: aorta" in result.err
+    assert values(result) == {"liver": 1} and "have no reference: aorta" in result.err
     assert values(score(*paths, "--partial")) == {"liver": 1, "spleen": 0}
     assert "--labels" in refusal(score(save_volume(tmp_path / "a.nii", LIVER), tmp_path / "p/a"))
 
