@@ -1,18 +1,19 @@
 """How often equal arms get a verdict: `python benchmarks/false_verdicts.py [TRIALS]`.
 
 For each design it prints the worst rate over many mixes of noise. It takes a few minutes.
+The rule is that of the product, called on all trials at once.
 """
 
 import sys
 from dataclasses import dataclass
 from itertools import product
+from math import prod
 
 import numpy as np
-from scipy.special import stdtr
 
-from workbench.stats.effects import effect_weights, effects_level
-from workbench.stats.noise import Scores, combined, noise_terms
-from workbench.stats.paired import LEVEL, contrast_level
+from workbench.stats.effects import effect_weights
+from workbench.stats.noise import Scores, noise_of
+from workbench.stats.significance import LEVEL, half_width, p_values, threshold
 from workbench.stats.tuning import best_values, lucky_lead
 
 FIVE = (6,) * 5
@@ -24,7 +25,7 @@ class Design:
     folds: tuple[int, ...] = ()  # the sizes of the held-out folds
     on_test: bool = False  # each fold's run scores every case
     shared: bool = True  # the arms draw the same random numbers
-    other: str = "alike"  # the second arm: alike, deterministic, "no folds" or "other folds"
+    other: str = "alike"  # or deterministic, "10 seeds", "no folds", "other folds"
     cases: int = 30
 
 
@@ -44,16 +45,18 @@ class Noise:
 DESIGNS = {
     "2 shared seeds": Design(2),
     "3 shared seeds": Design(3),
-    "3 shared seeds, 200 cases": Design(3, cases=200),
+    "3 shared seeds, 100 cases": Design(3, cases=100),
+    "3 shared seeds, 6 cases": Design(3, cases=6),
     "5 shared seeds": Design(5),
+    "5 shared seeds, 6 cases": Design(5, cases=6),
     "2 unrelated seeds": Design(2, shared=False),
     "3 unrelated seeds": Design(3, shared=False),
-    "3 unrelated seeds, 200 cases": Design(3, shared=False, cases=200),
+    "3 unrelated seeds, 100 cases": Design(3, shared=False, cases=100),
     "5 unrelated seeds": Design(5, shared=False),
     "5 unrelated seeds, 2 cases": Design(5, shared=False, cases=2),
     "5 unrelated seeds, 3 cases": Design(5, shared=False, cases=3),
     "5 unrelated seeds, 6 cases": Design(5, shared=False, cases=6),
-    "2 unrelated seeds, 200 cases": Design(2, shared=False, cases=200),
+    "3 against 10 unrelated seeds": Design(3, shared=False, other="10 seeds"),
     "3 seeds against a deterministic arm": Design(3, shared=False, other="deterministic"),
     "5 folds": Design(1, FIVE),
     "3 seeds of 5 folds": Design(3, FIVE),
@@ -78,7 +81,7 @@ DESIGNS = {
 def mixes(design):
     correlations = (-0.9, 0, 0.9) if design.shared and design.other == "alike" else (0,)
     of_folds = (0, 2) if design.folds and design.seeds > 1 else (0,)
-    of_seeds = of_folds if not design.shared else (0,)
+    of_seeds = (0, 5) if design.folds and design.seeds > 1 and not design.shared else (0,)
     sizes = [(run, residual) for run in (0.1, 0.3, 1, 2, 3, 5, 20) for residual in (0.1, 1)]
     rest = product((1, 10), correlations, (False, True), of_folds, of_seeds)
     return [Noise(*size, *others) for size, others in product(sizes, rest)]
@@ -103,10 +106,10 @@ def false_verdict_rate(design, noise, trials):
         residuals = draw(seeds, folds, cases) * cases**0.5
         return noise.run * replicates * shifts + noise.residual * residuals
 
-    def arm(of_runs, held_out, streams, deterministic=False):
+    def arm(of_runs, held_out, streams, deterministic=False, of_seed=noise.of_seed / noise.unequal):
         seeds = of_runs.shape[1]
         values = of_runs + draw(1, 1, cases) * (cases / 2) ** 0.5
-        values += noise.of_seed * draw(seeds, 1, 1)
+        values += of_seed * draw(seeds, 1, 1)
         of_fold = noise.of_fold * draw(1, 1, held_out.max() + 1) * held_out.any()
         if design.on_test:
             values += of_fold.swapaxes(-1, -2)
@@ -116,39 +119,48 @@ def false_verdict_rate(design, noise, trials):
 
     streams, common = "shared" if design.shared else None, runs(design.seeds, held_out)
     scale = 1 / np.hypot(1, noise.unequal)
-    first = arm(common * noise.unequal * scale, held_out, streams)
+    first = arm(common * noise.unequal * scale, held_out, streams, of_seed=noise.of_seed)
     if design.other == "deterministic":
         second = arm(0 * common[:, :1], 0 * held_out, None, deterministic=True)
-    elif design.other == "no folds":
-        second = arm(runs(3, 0 * held_out) * scale, 0 * held_out, None)
+    elif seeds := {"no folds": 3, "10 seeds": 10}.get(design.other):
+        second = arm(runs(seeds, 0 * held_out) * scale, 0 * held_out, None)
     else:
         own = rng.permutation(held_out) if design.other == "other folds" else held_out
         rest = (1 - noise.correlation**2) ** 0.5 * runs(design.seeds, own)
         second = arm((noise.correlation * common + rest) * scale, own, streams)
-    contrast = [(1, first), (-1, second)]
-    variance, freedom = combined(noise_terms(contrast))
-    difference = (first.by_unit - second.by_unit).mean(axis=-1)
-    level = contrast_level(contrast, freedom)
-    return (2 * stdtr(freedom, -abs(difference) / variance**0.5) < level).mean()
+    return (p_values(*measured([1, -1], [first, second])).strict < LEVEL).mean()
+
+
+def measured(weights, arms):
+    """A contrast's noise and its value."""
+    contrast = [(weight, arm) for weight, arm in zip(weights, arms, strict=True) if weight]
+    return noise_of(contrast), sum(weight * arm.by_unit for weight, arm in contrast).mean(axis=-1)
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """A 2 x 2 ablation or, with `values`, two methods that are tuned over that many each."""
+    """An ablation or, with `values`, two methods that are tuned over that many each."""
 
     seeds: int
     values: tuple[int, ...] = ()
     folds: int = 0
     shared: bool = True
     cases: int = 30
+    factors: tuple[int, ...] = (2, 2)  # with one factor, a table of arms against a baseline
 
 
 SWEEPS = {
+    "3 arms, 3 shared seeds": Sweep(3, factors=(4,)),
+    "10 arms, 3 shared seeds": Sweep(3, factors=(11,)),
+    "3 arms, 3 unrelated seeds": Sweep(3, shared=False, factors=(4,)),
+    "10 arms, 3 unrelated seeds": Sweep(3, shared=False, factors=(11,)),
+    "10 arms, 5 unrelated seeds": Sweep(5, shared=False, factors=(11,)),
+    "effects of 3 x 2, 3 shared seeds": Sweep(3, factors=(3, 2)),
+    "effects of 3 x 2, 3 unrelated seeds": Sweep(3, shared=False, factors=(3, 2)),
     "effects, 3 shared seeds": Sweep(3),
     "effects, 3 unrelated seeds": Sweep(3, shared=False),
-    "effects, 3 shared seeds, 200 cases": Sweep(3, cases=200),
-    "effects, 4 shared seeds": Sweep(4),
-    "effects, 4 unrelated seeds": Sweep(4, shared=False),
+    "effects, 5 shared seeds": Sweep(5),
+    "effects, 5 unrelated seeds": Sweep(5, shared=False),
     "effects, 5 folds": Sweep(1, folds=5),
     "tuning 2 and 2 values, 3 shared seeds": Sweep(3, (2, 2)),
     "tuning 3 and 3 values, 3 shared seeds": Sweep(3, (3, 3)),
@@ -164,8 +176,8 @@ SWEEPS = {
 
 def sweep_mixes(sweep):
     correlations = (-0.9, 0, 0.9) if sweep.shared else (0,)
-    rest = product((1, 10), correlations, (False, True))
-    return [Noise(run, 0.3, *others) for run, others in product((0.3, 2, 5, 20), rest)]
+    rest = product((0.1, 1, 10), correlations, (False, True))
+    return [Noise(run, 0.3, *others) for run, others in product((0.3, 2, 4, 20), rest)]
 
 
 def sweep_rate(sweep, noise, trials):
@@ -182,7 +194,8 @@ def sweep_rate(sweep, noise, trials):
         share = abs(noise.correlation)
         sign = np.sign(noise.correlation) ** place
         mixed = sign * share**0.5 * common + (1 - share) ** 0.5 * draw(values, sweep.seeds, folds)
-        return mixed * noise.run * folds**0.5 / (noise.unequal if place else 1)
+        size = (1 if place else noise.unequal) / max(noise.unequal, 1)
+        return mixed * size * noise.run * folds**0.5
 
     def arm(shifts):
         own = draw(1, cases) / 2**0.5 + noise.residual * draw(sweep.seeds, cases)
@@ -190,18 +203,15 @@ def sweep_rate(sweep, noise, trials):
         layout = np.tile(held_out, (sweep.seeds, 1)) if sweep.folds else None
         return Scores(values, streams="shared" if sweep.shared else None, held_out=layout)
 
-    def tested(weights):
-        contrast = list(zip(weights, arms, strict=True))
-        variance, freedom = combined(noise_terms(contrast))
-        difference = sum(weight * each.by_unit for weight, each in contrast).mean(axis=-1)
-        return difference, variance**0.5, freedom
-
     common = draw(1, sweep.seeds, folds)
     if not sweep.values:
-        arms = [arm(luck(place, 1)[:, 0]) for place in range(4)]
-        results = map(tested, effect_weights([2, 2]).values())
-        p = np.sort([2 * stdtr(df, -abs(d) / error) for d, error, df in results], axis=0)
-        return (p * 3 / np.arange(1, 4)[:, None] < effects_level(arms)).any(axis=0).mean()
+        arms = [arm(luck(place, 1)[:, 0]) for place in range(prod(sweep.factors))]
+        p = [
+            p_values(*measured(each, arms)).strict
+            for each in effect_weights(sweep.factors).values()
+        ]
+        levels = LEVEL * np.arange(1, len(p) + 1) / len(p)  # Benjamini and Hochberg's
+        return (levels > np.sort(p, axis=0).T).any(axis=1).mean()
     arms, leads = [], []
     for place, values in enumerate(sweep.values):
         shifts = luck(place, values)
@@ -209,9 +219,10 @@ def sweep_rate(sweep, noise, trials):
         chosen = best_values(merits)
         arms.append(arm(np.take_along_axis(shifts, chosen[:, None, None], axis=1)[:, 0]))
         leads.append(lucky_lead(merits, chosen))
-    difference, error, freedom = tested([1, -1])
-    beyond = abs(difference) - np.where(difference > 0, *leads)
-    return (2 * stdtr(freedom, -beyond / error) < LEVEL).mean()
+    spread, difference = measured([1, -1], arms)
+    half = half_width(spread.total) if spread.has_unrelated_seeds else threshold(spread)
+    beyond_luck = abs(difference) - half > np.where(difference > 0, *leads)
+    return (beyond_luck & (p_values(spread, difference).strict < LEVEL)).mean()
 
 
 def worst_rate(design, trials):
@@ -220,7 +231,7 @@ def worst_rate(design, trials):
         (sweep_rate, sweep_mixes) if type(design) is Sweep else (false_verdict_rate, mixes)
     )
     rough = sorted(mixed(design), key=lambda noise: rate(design, noise, trials // 25))
-    return max((rate(design, noise, trials), str(noise)) for noise in rough[-4:])
+    return max((rate(design, noise, trials), str(noise)) for noise in rough[-3:])
 
 
 if __name__ == "__main__":

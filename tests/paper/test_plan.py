@@ -8,9 +8,10 @@ from support import cli, write_arm
 
 from workbench.analysis.commands import seed_commands, sweep_command
 from workbench.analysis.readers import published_store
-from workbench.stats.noise import Scores, combined, noise_terms
+from workbench.stats.noise import Scores, noise_of
 from workbench.stats.paired import paired
 from workbench.stats.power import Design, Side, detectable, power
+from workbench.stats.significance import p_values
 from workbench.stats.verdicts import adjust, verdict
 from workbench.store.store import Store
 
@@ -35,7 +36,7 @@ def simulated_power(design, difference, trials):
     for _ in range(trials):
         baseline, *arms = scores(rng, design, [difference] + [0] * (design.family - 1))
         results = [paired(arm, baseline) for arm in arms]
-        hits += verdict(results[0], adjust([each.p for each in results])[0], 1) == "better"
+        hits += verdict(results[0], adjust([each.strict_p for each in results])[0], 1) == "better"
     return hits / trials
 
 
@@ -79,12 +80,11 @@ def test_the_power_of_paired_runs_is_that_of_a_simulation(layout, of_run):
     laid_out = {"held_out": np.tile(held_out, (seeds, 1))} if layout == "cv" else {}
     laid_out |= {"folds": tuple("abcde")} if layout == "folds on test" else {}
     arm, base = (Scores(each, streams="shared", **laid_out) for each in (gaps, 0 * gaps))
-    variance, freedom = combined(noise_terms([(1, arm), (-1, base)]))
 
     side = Side(seeds, of_run**2 / folds, 1e-4 / gaps.shape[2], fold_freedom=folds - 1)
     design = Design(side, Side(1), 1e-4, 30, paired=True, cross_validated=layout == "cv")
     found = detectable(design, 0.8) + arm.by_unit.mean(axis=-1)
-    hits = found > scipy_stats.t.ppf(0.975, freedom) * variance**0.5
+    hits = p_values(noise_of([(1, arm), (-1, base)]), found).strict < 0.05
     assert hits.mean() == pytest.approx(0.8, abs=0.04)
 
 

@@ -32,7 +32,7 @@ def test_equal_arms_seldom_get_a_verdict(name):
     mixes = HARD if design.shared and design.other == "alike" else [HARD[0], Noise(5, 0.1, 10)]
     mixes = [Noise(0.1, 1)] if design.cases < 30 else mixes
     worst = max(SIMULATION["false_verdict_rate"](design, noise, 4000) for noise in mixes)
-    assert worst <= (0.065 if design.shared or design.folds else 0.08)
+    assert worst <= 0.065
 
 
 def test_shared_seeds_give_the_paired_t_test_on_seed_means():

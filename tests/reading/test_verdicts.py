@@ -131,27 +131,25 @@ def test_an_unresolved_row_whose_interval_excludes_zero_says_why(tmp_path):
     assert "seeds" not in " ".join(table.notes)
 
 
-@pytest.mark.parametrize(("p", "expected"), [(0.03, "unresolved"), (0.005, "better")])
-def test_two_runs_need_more_evidence(tmp_path, p, expected):
-    base, other = np.random.default_rng(0).normal(0.5, 0.002, (2, 2, 30))
-    level = paired(other, base)
-    t = stats.t(level.degrees_of_freedom)
-    other += (level.high - level.difference) * t.isf(p / 2) / t.isf(0.025) - level.difference
+@pytest.mark.parametrize(("t", "expected"), [(8, "unresolved (too few seeds)"), (11, "better")])
+def test_two_seeds_need_the_t_of_one_degree_of_freedom(tmp_path, t, expected):
+    base = 0.5 + EASE / 10 + np.array([[-0.001], [0.001]])
+    other = base + t * 0.001
     write_arm(tmp_path, "a", base)
     write_arm(tmp_path, "b", other)
     table = compare(tmp_path)
-    assert table.frame["q"][1] == pytest.approx(p) and called(table, "b") == [expected]
-    assert ("unresolved (needs q < 0.01)" in table.cells()[2]) == (expected == "unresolved")
-    assert list(verdicts({"a": base, "b": other})["verdict"]) == [expected]
+    assert table.frame["q"][1] < 0.05 and table.cells()[2][-1] == expected
+    assert list(verdicts({"a": base, "b": other})["verdict"]) == [expected.split()[0]]
 
 
-@pytest.mark.parametrize(("t", "expected"), [(4.1, "unresolved (too few cases)"), (4.5, "better")])
+@pytest.mark.parametrize(("t", "expected"), [(3.8, "unresolved (too few cases)"), (4, "better")])
 def test_three_cases_need_the_t_of_two_degrees_of_freedom(tmp_path, t, expected):
     base = 0.5 + np.linspace(-0.01, 0.01, 5)[:, None] + EASE[:3] / 10
+    gains = np.array([-0.01, 0, 0.01])
     write_arm(tmp_path, "a", base)
-    write_arm(tmp_path, "b", base + t * stats.sem(base[:, 0]) * 2**0.5)
+    write_arm(tmp_path, "b", base + gains + t * stats.sem(gains))
     table = compare(tmp_path)
-    assert table.frame["q"][1] < 0.01 and table.cells()[2][-1] == expected
+    assert table.frame["q"][1] < 0.05 and table.cells()[2][-1] == expected
 
 
 def test_marking_all_of_a_few_empty_references_holds_up_a_verdict(tmp_path):

@@ -10,7 +10,7 @@ import pandas as pd
 from workbench.analysis.panel import ALL
 from workbench.analysis.runs import collapsed_runs, first_parts, validations
 from workbench.messages import count, some
-from workbench.stats.paired import LEVEL, STRICT_LEVEL
+from workbench.stats.significance import LEVEL
 from workbench.store.arms import Arm, unnamed_differences
 from workbench.store.record import Run, describe_run
 from workbench.store.store import Store
@@ -193,8 +193,8 @@ def difference_cautions(frame: pd.DataFrame) -> list[str]:
     two = overall[(overall["seeds"] == 2) & overall["folds"].isna()]
     if frame["p"].notna().any() and len(two):
         notes.append(
-            f"Only two seeds for {some(two['arm'].unique())}, so a verdict needs "
-            f"q < {STRICT_LEVEL}. Train a third to resolve smaller differences."
+            f"Only two seeds for {some(two['arm'].unique())}, so only a large difference gets a "
+            "verdict. Train a third."
         )
     unexplained = frame[frame["verdict"] == "unresolved"].dropna(subset="reason")
     unexplained = unexplained[unexplained["reason"] != unexplained["remark"]]

@@ -18,7 +18,7 @@ from workbench.analysis.panel import Panel, Subset
 from workbench.analysis.runs import failed_runs
 from workbench.analysis.view import Renames, Stores, View, open_views
 from workbench.messages import UserError, count, some
-from workbench.stats.effects import FEW_RUNS_LEVEL, effect_weights, effects_level
+from workbench.stats.effects import effect_weights
 from workbench.store.arms import Arm
 from workbench.store.store import Store
 from workbench.tables.table import Column, Table
@@ -26,7 +26,6 @@ from workbench.tables.table import Column, Table
 KEYS = ["effect", "subset", "cases", "difference", "low", "high", "p", "q", "verdict", "kind"]
 KEYS += ["subjects", "metric", "split", "unit", "reason", "remark"]
 MAIN, INTERACTION = "main effect", "interaction"
-WEAK = f"needs q < {FEW_RUNS_LEVEL}"
 
 
 def effects(
@@ -105,8 +104,6 @@ def _effects(
         return _meanings(keys, named) + legend(unalarmed, frame, margin, False, columns)
 
     notes = explain(shown) + [note for panel in panels for note in panel.notes]
-    if (frame["remark"] == WEAK).any():
-        notes.append(f"With under five runs an effect {WEAK}, since so few often agree by luck.")
     of_arms = paired_frame(first, first.everything, [(arm, cells[0]) for arm in cells])
     notes += difference_cautions(of_arms) + run_cautions(store, cells)
     if others := len(view) - len(cells):
@@ -162,12 +159,6 @@ def _judged(
     weights = list(contrasts.values())
     pairs = [(speaker(each, 1), speaker(each, -1)) for each in weights]
     frame = paired_frame(panel, subset, pairs, margin, weights=weights)
-    if max(map(len, contrasts)) > 1:  # with one factor, they are the rows of `compare`
-        needed = effects_level([panel.scores(arm, subset) for arm in panel.arms])
-        weak = frame["verdict"].isin(["better", "worse", "higher", "lower"]) & (
-            frame["q"] >= needed
-        )
-        frame.loc[weak, ["verdict", "remark"]] = "unresolved", WEAK
     return frame.assign(
         effect=list(map(" x ".join, contrasts)),
         kind=[INTERACTION if len(terms) > 1 else MAIN for terms in contrasts],

@@ -12,15 +12,14 @@ from workbench.analysis.panel import FALSE_ALARMS, FALSE_PIXELS, Panel, Subset
 from workbench.analysis.runs import failed_runs
 from workbench.stats.noise import Scores, pairing
 from workbench.stats.paired import (
-    LEVEL,
     NOTHING_VARIES,
-    STRICT_LEVEL,
     Paired,
     difference,
     estimate,
     own_pair,
     seed_floor,
 )
+from workbench.stats.significance import LEVEL
 from workbench.stats.verdicts import adjust, verdict
 from workbench.store.arms import Arm
 
@@ -32,7 +31,7 @@ KEYS = [
 TYPES = dict.fromkeys(["subjects", "folds"], "Int64")
 TYPES |= dict.fromkeys(["reason", "unit", "paired_by", "remark"], "object")
 UNSTABLE_RIVAL = "against an unstable arm"
-TWO_RUNS, FEW_CASES = f"needs q < {STRICT_LEVEL}", "too few cases"
+TOO_FEW = "too few "
 SPLIT_SUBJECTS = "folds split subjects"
 Pair = tuple[Arm, Arm]  # an arm, and the one that it is set against
 Weights = Mapping[Arm, float]  # they sum to 0
@@ -85,7 +84,8 @@ def _tested(
         if arm is not against and {arm, against, *own} <= scores.keys()
     }
     family = adjust([result.p for result in results.values()] + [1.0] * untested)
-    q = dict(zip(results, family, strict=False))
+    strict = adjust([result.strict_p for result in results.values()] + [1.0] * untested)
+    q, strict_q = (dict(zip(results, each, strict=False)) for each in (family, strict))
 
     def row(n: int, arm: Arm, against: Arm) -> Row:
         facts: Row = {"arm": panel.names[arm.id], "subset": subset.name, "metric": panel.metric}
@@ -97,11 +97,10 @@ def _tested(
             return facts | {"floor": seed_floor(scores[arm].by_seed), "verdict": "baseline"}
         if not (result := results.get(n)):
             return facts
-        called = verdict(result, q[n], panel.direction, margin)
+        called = verdict(result, strict_q[n], panel.direction, margin)
         if called == "unresolved" and (result.low > 0 or result.high < 0):
             tests = f"{np.isfinite(family).sum()} tests"
-            lack = TWO_RUNS if result.level == STRICT_LEVEL else FEW_CASES
-            facts["remark"] = lack if q[n] < LEVEL else tests
+            facts["remark"] = TOO_FEW + result.too_few if q[n] < LEVEL else tests
         if result.reason == SPLIT_SUBJECTS:
             facts["remark"] = SPLIT_SUBJECTS
         facts["paired_by"] = _paired_by(scores[arm], scores[against])
@@ -123,7 +122,7 @@ def _difference(
     if panel.metric in (FALSE_ALARMS, FALSE_PIXELS) and result.reason == NOTHING_VARIES:
         # An alarm on every case against one on none is no lack of evidence: the sign test.
         p = 2.0 ** (1 - len(scores[arm].by_unit)) if result.difference else 1.0
-        return replace(result, p=p, reason=None)
+        return replace(result, p=p, strict_p=p, reason=None)
     return result
 
 

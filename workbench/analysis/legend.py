@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import pandas as pd
 
 from workbench.analysis.columns import plain_subset, spelt
-from workbench.analysis.judging import FEW_CASES, TWO_RUNS, UNSTABLE_RIVAL
+from workbench.analysis.judging import TOO_FEW, UNSTABLE_RIVAL
 from workbench.analysis.panel import FALSE_PIXELS, Panel
 from workbench.messages import some
 
@@ -79,8 +79,11 @@ def _verdicts(frame: pd.DataFrame, margin: float | None) -> list[str]:
             f"unresolved ({max(counted)}): the interval excludes 0, but among so many, one can do "
             "so by chance."
         )
-    if remarks & {TWO_RUNS, FEW_CASES}:
-        notes.append("Two runs, or under six cases, often agree by luck, so a verdict needs more.")
+    notes += [
+        f"unresolved ({remark}): the interval excludes 0, but so few can agree by luck. Add more."
+        for remark in sorted(remarks)
+        if remark.startswith(TOO_FEW)
+    ]
     if UNSTABLE_RIVAL in remarks:
         notes.append("An unstable arm's good runs flatter it, so no arm is called worse than it.")
     return notes

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from workbench.analysis.panel import SPLIT_NAMES
-from workbench.stats.paired import LEVEL, STRICT_LEVEL
+from workbench.stats.significance import LEVEL
 
 
 def listed(things: Iterable[object], joint: str = "and") -> str:
@@ -44,12 +44,10 @@ def name_test(frame: pd.DataFrame) -> str:
         text += f" and{where} by {listed(runs, 'or')}"
     if sources:
         text += f", whose standard error includes the variance between {listed([*sources, units])}"
-    two = (scored["seeds"] == 2) & scored["folds"].isna()
-    two |= (scored["folds"] == 2).fillna(False) & (scored["split"] == "test")
-    level = f"{LEVEL}" + f" ({STRICT_LEVEL} where a method has only two runs)" * bool(two.any())
+        text += " and which must also hold for each of these sources alone"
     family = [key for key in ("dataset", "metric", "subset") if key in tested]
     if tested.groupby(family).size().max() > 1:
-        text += f", at a Benjamini-Hochberg false discovery rate of {level} over the methods"
+        text += f", at a Benjamini-Hochberg false discovery rate of {LEVEL} over the methods"
         apart = [key.replace("dataset", "data set") for key in family if tested[key].nunique() > 1]
         return text + (f", within each {listed(apart)}" if apart else "")
-    return f"{text}, at a level of {level}"
+    return f"{text}, at a level of {LEVEL}"

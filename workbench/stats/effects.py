@@ -6,17 +6,6 @@ from itertools import product
 
 import numpy as np
 
-from workbench.stats.noise import Scores
-from workbench.stats.paired import LEVEL
-
-FEW_RUNS_LEVEL = 0.025
-
-
-def effects_level(arms: Sequence[Scores]) -> float:
-    """What q must be below. On three runs, 0.05 would give 8% of ablations a false verdict."""
-    runs = [len(a.folds) or a.seeds for a in arms if not a.deterministic and a.held_out is None]
-    return FEW_RUNS_LEVEL if min(runs, default=5) < 5 else LEVEL
-
 
 def effect_weights(sizes: Sequence[int]) -> dict[tuple[int, ...], np.ndarray]:
     """Each effect's weights on the arms, in the order of `itertools.product`. Main effects first.

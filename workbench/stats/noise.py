@@ -54,11 +54,39 @@ Contrast = Sequence[tuple[float, Scores]]  # a weight for each arm; the weights 
 
 
 class Term(NamedTuple):
-    """One source's part of the variance of a mean."""
+    """A part of the variance of a mean, and the degrees of freedom of its estimate."""
+
+    variance: np.ndarray
+    freedom: np.ndarray | float
+
+
+class Runs(NamedTuple):
+    """How the mean varies between the runs of one arm, or of arms subtracted run by run."""
 
     variance: np.ndarray
     freedom: float
-    doubtful: np.ndarray | float = 0.0  # how much of it rests on those degrees of freedom alone
+    residual: np.ndarray  # how much of that the runs' scatter on single units explains
+    unrelated: bool = False  # one arm's seeds, in a contrast without folds
+
+
+class Noise(NamedTuple):
+    """The two sources of a contrast's noise. The residuals show in both."""
+
+    runs: Sequence[Runs]
+    units: Term
+
+    @property
+    def total(self) -> Term:
+        """Each variance component counts once, and is cut at zero."""
+        rest = np.maximum(self.units.variance - sum(each.residual for each in self.runs), 0)
+        for each in self.runs:
+            if not each.unrelated:
+                rest = rest + np.maximum(each.residual - each.variance, 0)
+        return combined([*self.runs, Term(rest, self.units.freedom)])
+
+    @property
+    def has_unrelated_seeds(self) -> bool:
+        return any(each.unrelated for each in self.runs)
 
 
 def of_mean(values: np.ndarray) -> np.ndarray:
@@ -86,21 +114,12 @@ def fold_freedom(folds: np.ndarray) -> float:
     return max(1 / np.square(shares).sum() - 1, 1.0)
 
 
-def paired_term(between: np.ndarray, residual: np.ndarray, freedom: float) -> Term:
-    """The runs' term in a table of differences, with their own variance cut at zero."""
-    return Term(np.maximum(between, residual), freedom, np.maximum(between - residual, 0))
-
-
-def combined(terms: Sequence[Term]) -> tuple[np.ndarray, np.ndarray]:
-    """The variance and its degrees of freedom: Satterthwaite's, less for what is doubtful.
-
-    Three runs often agree by luck. Satterthwaite's rule then hands the degrees of freedom to the
-    cases, and 8% of pairs of equal arms get a verdict.
-    """
+def combined(terms: Sequence[Term | Runs]) -> Term:
+    """The sum, with Satterthwaite's degrees of freedom."""
     variance = np.sum([term.variance for term in terms], axis=0)
-    spread = sum((own**2 + doubtful * (variance - own)) / df for own, df, doubtful in terms)
     with np.errstate(invalid="ignore"):
-        return variance, variance**2 / spread
+        freedom = variance**2 / sum(term.variance**2 / term.freedom for term in terms)
+    return Term(variance, np.where(variance > 0, freedom, np.inf))
 
 
 def pairing(scores: Scores) -> Hashable:
@@ -108,33 +127,25 @@ def pairing(scores: Scores) -> Hashable:
     return scores.folds or (scores if scores.streams is None else (scores.streams, scores.seeds))
 
 
-def noise_terms(contrast: Contrast) -> list[Term]:
-    """A term for each set of runs, and one for the units."""
-    of_units = unit_term(contrast)
-    terms, residuals = [], []
-    tables = defaultdict(list)
+def noise_of(contrast: Contrast) -> Noise:
+    runs, of_units, tables = [], [_unit_term(contrast)], defaultdict(list)
     for weight, scores in contrast:
         if scores.deterministic:
             continue
         if scores.has_folds and scores.seeds > 1 and scores.streams is None:
-            terms.append(Term(weight**2 * _across_folds(scores), scores.seeds - 1))
+            of_units.append(Term(weight**2 * _across_folds(scores), scores.seeds - 1))
         if scores.held_out is None:
-            runs = scores.values.mean(axis=-3) if scores.folds else scores.by_seed
-            tables[pairing(scores)].append(weight * runs)
+            table = scores.values.mean(axis=-3) if scores.folds else scores.by_seed
+            tables[pairing(scores)].append(weight * table)
     with_folds = any(scores.has_folds for _, scores in contrast)
     for parts in tables.values():
         between, residual = run_noise(np.sum(parts, axis=0))
-        freedom = parts[0].shape[-2] - 1
-        residuals.append(residual)
-        if len(parts) > 1 or with_folds:
-            terms.append(paired_term(between, residual, freedom))
-        else:
-            terms.append(Term(between, freedom))
-    # The residuals are in the runs' terms already.
-    return [*terms, of_units._replace(variance=np.maximum(of_units.variance - sum(residuals), 0))]
+        unrelated = len(parts) == 1 and not with_folds
+        runs.append(Runs(between, parts[0].shape[-2] - 1, residual, unrelated))
+    return Noise(runs, combined(of_units))
 
 
-def unit_term(contrast: Contrast) -> Term:
+def _unit_term(contrast: Contrast) -> Term:
     """Under cross-validation it holds the runs' noise too, since a run moves all of its fold."""
     by_unit = np.sum([weight * scores.by_unit for weight, scores in contrast], axis=0)
     within = of_mean(by_unit)

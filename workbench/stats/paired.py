@@ -1,19 +1,16 @@
 """The paired difference between arms, with an interval that carries run and case noise."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from math import inf, nan, sqrt
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtr, stdtrit
 
 from workbench.messages import UserError
-from workbench.stats.noise import Contrast, Scores, combined, noise_terms, unit_term
+from workbench.stats.noise import Contrast, Scores, noise_of
+from workbench.stats.significance import half_width, p_values, threshold
 
-LEVEL = 0.05
-STRICT_LEVEL = 0.01  # for a verdict on two runs
-ENOUGH_UNITS = 6
 ROUNDING = 1e-12  # spreads below this share of the scores' size are arithmetic, not data
 NOTHING_VARIES = "neither seeds nor cases vary"
 
@@ -31,7 +28,8 @@ class Paired:
     degrees_of_freedom: float = nan
     needs_seeds: bool = False
     reason: str | None = None
-    level: float = LEVEL  # what q must be below for a verdict
+    strict_p: float = nan  # what a verdict rests on: p itself, except on unrelated seeds
+    too_few: str = "seeds"  # or "cases": the source that holds up a verdict, if one does
 
 
 def case_means(scores: np.ndarray) -> np.ndarray:
@@ -60,26 +58,6 @@ def own_pair(scores: np.ndarray) -> float:
     return float(np.abs(pairs.mean(axis=1)).mean()) if len(pairs) else nan
 
 
-def verdict_level(
-    runs: Sequence[float], of_units: float, freedom: np.ndarray | float
-) -> np.ndarray | float:
-    """What q must be below, by the degrees of freedom of each set of runs, the units, and all.
-
-    A few values often agree by luck, and the other source of noise then lends them its degrees of
-    freedom. At 0.05 throughout, up to 18% of pairs of equal arms would get a verdict.
-    """
-    level = STRICT_LEVEL if min(runs, default=inf) < 2 else LEVEL
-    if runs and of_units < min(ENOUGH_UNITS - 1, np.max(freedom)):
-        return np.minimum(level, 2 * stdtr(freedom, stdtrit(float(of_units), LEVEL / 2)))
-    return level
-
-
-def contrast_level(contrast: Contrast, freedom: np.ndarray | float) -> np.ndarray | float:
-    whole = (each for _, each in contrast if not each.deterministic and each.held_out is None)
-    runs = [(len(each.folds) or each.seeds) - 1 for each in whole]
-    return verdict_level(runs, unit_term(contrast).freedom, freedom)
-
-
 def estimate(contrast: Contrast, span: float = inf) -> Paired:
     """A weighted sum of arms' means. `span` is the width of the metric's range."""
     by_unit = np.sum([weight * scores.by_unit for weight, scores in contrast], axis=0)
@@ -88,15 +66,24 @@ def estimate(contrast: Contrast, span: float = inf) -> Paired:
         return Paired(value, needs_seeds=True, reason="a side has one run")
     if len(by_unit) < 2:
         return Paired(value, reason="it rests on one case or subject")
-    variance, freedom = map(float, combined(noise_terms(contrast)))
-    if (error := sqrt(variance)) <= _resolution(contrast):
+    noise = noise_of(contrast)
+    if sqrt(noise.total.variance) <= _resolution(contrast):
         return Paired(value, reason=NOTHING_VARIES)
-    half = float(stdtrit(freedom, 1 - LEVEL / 2)) * error
+    tests = p_values(noise, value)
+    if noise.has_unrelated_seeds:  # Welch's familiar interval; only the verdict is stricter
+        p, half = float(tests.total), float(half_width(noise.total))
+    else:
+        p, half = float(tests.strict), float(threshold(noise))
     limit = span * sum(abs(weight) for weight, _ in contrast) / 2
-    low, high = max(value - half, -limit), min(value + half, limit)
-    p = float(2 * stdtr(freedom, -abs(value) / error))
-    level = float(contrast_level(contrast, freedom))
-    return Paired(value, low=low, high=high, p=p, degrees_of_freedom=freedom, level=level)
+    return Paired(
+        value,
+        low=max(value - half, -limit),
+        high=min(value + half, limit),
+        p=p,
+        degrees_of_freedom=float(noise.total.freedom),
+        strict_p=float(tests.strict),
+        too_few="cases" if tests.units > tests.runs else "seeds",
+    )
 
 
 def difference(arm: Scores, baseline: Scores, span: float = inf) -> Paired:

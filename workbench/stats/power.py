@@ -6,19 +6,20 @@ from dataclasses import dataclass, replace
 from math import sqrt
 
 import numpy as np
-from scipy.special import chdtri, ndtr, stdtrit
+from scipy.special import chdtri, ndtr
 
 from workbench.stats.noise import (
+    Noise,
+    Runs,
     Scores,
     Term,
     between_folds,
-    combined,
     fold_freedom,
     of_mean,
-    paired_term,
     run_noise,
 )
-from workbench.stats.paired import case_means, verdict_level
+from workbench.stats.paired import case_means
+from workbench.stats.significance import LEVEL, threshold
 
 FEWEST_SEEDS = 3  # with two, only a very large difference gets a verdict
 MOST_SEEDS, MOST_SEEDS_OF_FOLDS = 50, 10  # beyond these nobody would follow the advice
@@ -175,21 +176,16 @@ def _thresholds(design: Design) -> np.ndarray:
     sides = [side for side in (design.arm, design.baseline) if side.of_mean(cases)]
     residuals = [side.residual / side.seeds / cases for side in sides]
     of_cases = estimate(design.of_case / cases + sum(residuals), cases - 1)
+    runs = []
     if design.cross_validated:
         between = estimate(design.standard_error**2, design.arm.fold_freedom)
-        terms = [Term(np.maximum(between, of_cases), design.arm.fold_freedom)]
+        units = Term(np.maximum(between, of_cases), design.arm.fold_freedom)
     else:
-        terms = []
+        units = Term(of_cases, cases - 1)
         for side, residual in zip(sides, residuals, strict=True):
-            runs = side.fold_freedom or side.seeds - 1
-            between = estimate(side.of_mean(cases), runs)
-            within = estimate(residual, runs * (cases - 1))
-            terms.append(
-                paired_term(between, within, runs) if design.paired else Term(between, runs)
-            )
-            of_cases -= within
-        terms.append(Term(np.maximum(of_cases, 0), cases - 1))
-    variance, freedom = combined(terms)
-    level = verdict_level([term.freedom for term in terms[:-1]], terms[-1].freedom, freedom)
+            freedom = side.fold_freedom or side.seeds - 1
+            between = estimate(side.of_mean(cases), freedom)
+            within = estimate(residual, freedom * (cases - 1))
+            runs.append(Runs(between, freedom, within, not design.paired))
     # Benjamini-Hochberg asks this much of a family's only real difference.
-    return -stdtrit(freedom, level / 2 / design.family) * np.sqrt(variance)
+    return threshold(Noise(runs, units), LEVEL / design.family)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from workbench.messages import UserError, some
 from workbench.stats.paired import Paired, paired
+from workbench.stats.significance import LEVEL
 
 
 def adjust(p: ArrayLike) -> np.ndarray:
@@ -21,11 +22,14 @@ def adjust(p: ArrayLike) -> np.ndarray:
     return q
 
 
-def verdict(result: Paired, q: float, direction: int, margin: float | None = None) -> str:
-    """`direction` is +1 where higher is better, -1 where lower is, and 0 for counts."""
+def verdict(result: Paired, strict_q: float, direction: int, margin: float | None = None) -> str:
+    """`strict_q` is its strict p, adjusted for the family.
+
+    `direction` is +1 where higher is better, -1 where lower is, and 0 for counts.
+    """
     if result.needs_seeds:
         return "needs seeds"
-    if q < result.level:
+    if strict_q < LEVEL:
         if direction == 0:
             return "higher" if result.difference > 0 else "lower"
         return "better" if result.difference * direction > 0 else "worse"
@@ -61,9 +65,9 @@ def verdicts(
             results[name] = paired(arms[name], arms[baseline], shared_seeds, bounds)
         except UserError as error:
             raise UserError(f"{name} against {baseline}: {error}") from error
-    family, direction = adjust([each.p for each in results.values()]), 2 * higher_is_better - 1
-    rows = [
-        vars(each) | {"arm": name, "q": q, "verdict": verdict(each, q, direction, margin)}
-        for (name, each), q in zip(results.items(), family, strict=True)
-    ]
-    return pd.DataFrame(rows, columns=["arm", "difference", "low", "high", "p", "q", "verdict"])
+    family, direction = list(results.values()), 2 * higher_is_better - 1
+    strict = zip(family, adjust([each.strict_p for each in family]), strict=True)
+    frame = pd.DataFrame(map(vars, family), columns=["difference", "low", "high", "p"])
+    frame.insert(0, "arm", list(results))
+    called = [verdict(each, q, direction, margin) for each, q in strict]
+    return frame.assign(q=adjust(frame["p"]), verdict=called)
