@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from made_runs import write_folds
 from scipy import stats as scipy_stats
 from support import cli, write_arm
 
@@ -86,6 +87,25 @@ def test_the_power_of_paired_runs_is_that_of_a_simulation(layout, of_run):
     found = detectable(design, 0.8) + arm.by_unit.mean(axis=-1)
     hits = p_values(noise_of([(1, arm), (-1, base)]), found).strict < 0.05
     assert hits.mean() == pytest.approx(0.8, abs=0.04)
+
+
+def test_one_seed_of_folds_does_not_rule_out_more_seeds(tmp_path):
+    """The runs differ case by case, which one seed cannot tell from a gain that varies by case."""
+    rng, folds = np.random.default_rng(0), np.arange(40) % 5
+    for name in "loss=cce_dice", "loss=focal":
+        write_folds(tmp_path, name, rng.normal(0.8, 0.02, (1, 40)), folds)
+    assert 1 < planned(tmp_path, 0.01)["seeds_needed"][1] <= 10
+    assert "best case" in cli("plan", tmp_path, "--detect", 0.01).out
+
+
+def test_arms_that_will_share_their_seeds_are_planned_as_paired(tmp_path):
+    rng = np.random.default_rng(0)
+    base = 0.8 + rng.normal(0, 0.02, (5, 1)) + rng.normal(0, 0.002, (5, 30))
+    for loss, values in ("cce_dice", base), ("focal", base[:3] + rng.normal(0, 0.002, (3, 30))):
+        write_arm(tmp_path, {"loss": loss}, values, training={"streams": "shared"})
+    result = cli("plan", tmp_path, "--detect", 0.005, "--format", "csv")
+    assert result.frame["seeds_needed"][1] == 5 and "seed=1,2,3,4,5" in result.err
+    assert result.frame["power"][1] > 0.99 and np.isnan(result.frame["power_now"][1])
 
 
 def test_no_plan_asks_for_more_than_fifty_seeds(tmp_path):

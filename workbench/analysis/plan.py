@@ -12,10 +12,11 @@ import numpy as np
 from workbench.analysis.commands import seed_commands
 from workbench.analysis.compare import baseline_first
 from workbench.analysis.panel import ALL, Panel, Subset, load_panel
+from workbench.analysis.runs import streams
 from workbench.formats.tables import find_name
 from workbench.messages import UserError, count, some
 from workbench.stats import power as stats
-from workbench.stats.noise import Scores, pairing
+from workbench.stats.noise import Scores
 from workbench.stats.paired import ROUNDING
 from workbench.stats.power import FEWEST_SEEDS, Design, Side
 from workbench.store.arms import Arm
@@ -87,6 +88,20 @@ class SampleSize:
     def commands(self) -> list[str]:
         return _commands(self.store, self.panel.arms, self.seeds)
 
+    @property
+    def is_lower_bound(self) -> bool:
+        """One seed of folds does not show how much of the noise more seeds would remove."""
+        return any(each.arm.fold_freedom and each.arm.seeds == 1 for each in self.designs.values())
+
+    @cached_property
+    def lacking_seeds(self) -> list[str]:
+        """The arms whose design counts runs that are not stored, so that it has no `power now`."""
+        panel, paired = self.panel, _to_be_paired(self.panel)
+        seeds = {seed for arm in paired for seed in panel.layouts[arm.id].seeds}
+        uneven = any(len(panel.layouts[arm.id].seeds) < len(seeds) for arm in paired)
+        single = [arm for arm in panel.arms if panel.scores(arm, self.subset).is_one_run]
+        return [NEW_ARM, *(panel.names[arm.id] for arm in single + paired * uneven)]
+
     def seeds_at_worst(self) -> float:
         """The seeds needed if every variance is at its upper bound: infinite if none will do."""
         seeds, units = self.measured_seeds, len(self.subset.units)
@@ -110,7 +125,7 @@ class SampleSize:
     def outlook(self, name: str) -> dict[str, Any]:
         design, need, goal = self.designs[name], self.needs[name], (self.difference, self.power)
         row: dict[str, Any] = {"seeds_needed": need, "reachable": need is not None}
-        if design.arm.seeds > 1 or design.arm.fold_freedom or not design.arm.of_mean(design.cases):
+        if name not in self.lacking_seeds:
             row["power_now"] = stats.power(design, self.difference)
             row["detectable_now"] = stats.detectable(design, self.power)
         if self.seeds:
@@ -139,7 +154,7 @@ def _subset(panel: Panel, name: str) -> Subset:
 
 
 def _designs(store: Store, panel: Panel, subset: Subset) -> dict[str, Design]:
-    """Each arm against the baseline as they stand. One with a single run borrows its noise."""
+    """Each arm against the baseline. One with a single run borrows the baseline's noise."""
     base, *others = panel.arms
     runs = {arm: panel.scores(arm, subset) for arm in panel.arms}
     scores = {arm: panel.matrix(arm, subset) for arm in panel.arms}
@@ -152,20 +167,29 @@ def _designs(store: Store, panel: Panel, subset: Subset) -> dict[str, Design]:
             f"from. Record {FEWEST_SEEDS} seeds first" + (f": {commands}" if commands else ".")
         )
 
+    paired = _to_be_paired(panel)
+    seeds = {arm: panel.layouts[arm.id].seeds for arm in paired}
+    all_seeds = len({seed for own in seeds.values() for seed in own})
+
     def design(arm: Arm) -> Design:
         ours, theirs, units = runs[arm], runs[base], len(subset.units)
         if ours.has_folds or theirs.has_folds:
             return _with_folds(ours, theirs, panel.names[arm.id])
         own = Side.measure(scores[base])
-        if arm is base:
-            return Design(replace(own, seeds=1), own, 0.0, units)
-        shared = pairing(ours) == pairing(theirs)
-        if shared:
-            side, own = Side.measure(scores[arm] - scores[base]), Side(1)
-        else:
-            side = replace(own, seeds=1) if arm in single else Side.measure(scores[arm])
-        of_case = stats.case_variance(scores[arm], scores[base], side, own)
-        return Design(side, own, of_case, units, paired=shared)
+        side = replace(own, seeds=1) if arm in (base, *single) else Side.measure(scores[arm])
+        of_case = (
+            0.0 if arm is base else stats.case_variance(scores[arm] - theirs.by_unit, side, own)
+        )
+        if arm not in paired:
+            return Design(side, own, of_case, units)
+        # Until two seeds are shared, the arms are taken to share none of their luck.
+        side = Side(1, side.of_seed + own.of_seed, side.residual + own.residual)
+        shared, *places = np.intersect1d(seeds[arm], seeds[base], return_indices=True)
+        if arm is not base and len(shared) > 1:
+            gaps = scores[arm][places[0]] - scores[base][places[1]]
+            side = Side.measure(gaps)
+            of_case = stats.case_variance(gaps, side)
+        return Design(replace(side, seeds=all_seeds), Side(1), of_case, units, paired=True)
 
     designs = {panel.names[arm.id]: design(arm) for arm in others} or {NEW_ARM: design(base)}
     rounding = ROUNDING * np.abs(scores[base]).max()
@@ -175,6 +199,12 @@ def _designs(store: Store, panel: Panel, subset: Subset) -> dict[str, Design]:
             "noise to plan from. Choose other --arms or another --baseline."
         )
     return designs
+
+
+def _to_be_paired(panel: Panel) -> list[Arm]:
+    """The baseline, and the arms that will share its seeds once they all have the same ones."""
+    shared = streams(panel.arms[0])
+    return [arm for arm in panel.arms if shared and streams(arm) == shared]
 
 
 def _with_folds(arm: Scores, baseline: Scores, name: str) -> Design:
@@ -192,16 +222,17 @@ def _with_folds(arm: Scores, baseline: Scores, name: str) -> Design:
         )
     seeds = min(each.seeds for each in noisy)
     gaps = replace(noisy[0], values=arm.values[:seeds] - baseline.values[:seeds])
-    side, by_unit = Side.measure_folds(gaps), gaps.by_unit
-    of_case = stats.case_variance(by_unit, np.zeros_like(by_unit), side)
-    return Design(side, Side(1), of_case, len(by_unit), 1, True, gaps.held_out is not None)
+    side = Side.measure_folds(gaps)
+    of_case = stats.case_variance(gaps.by_unit, side)
+    return Design(side, Side(1), of_case, len(gaps.by_unit), 1, True, gaps.held_out is not None)
 
 
 def _commands(store: Store, arms: Sequence[Arm], seeds: int | None) -> list[str]:
-    wanted = {}
-    for arm in arms:
-        held = arm.seeds
-        if seeds and len(held) < seeds and arm.trainer:
-            unused = [seed for seed in range(1, seeds + 1) if seed not in held]
-            wanted[arm] = sorted([*held, *unused][:seeds])
+    """An arm gets the seeds of the others first, since only equal seeds are paired."""
+    stored = [seed for arm in sorted(arms, key=lambda arm: not streams(arm)) for seed in arm.seeds]
+    wanted = {
+        arm: sorted(list(dict.fromkeys([*arm.seeds, *stored, *range(1, seeds + 1)]))[:seeds])
+        for arm in arms
+        if seeds and len(arm.seeds) < seeds and arm.trainer
+    }
     return seed_commands(store, wanted)

@@ -79,11 +79,10 @@ def _assumed(plan: SampleSize) -> str:
             "With only a baseline, a new arm is taken to be as noisy and to gain alike on "
             f"every {plan.panel.unit}, so this is a rough guide. Plan again once it has seeds."
         )
-    one_seed = any(each.arm.fold_freedom and each.arm.seeds == 1 for each in plan.designs.values())
-    if one_seed and plan.seeds != 1:
+    if plan.is_lower_bound and plan.seeds != 1:
         return (
-            "One seed cannot show how much of the gap between folds more seeds would remove. "
-            "The plan assumes all of it, so plan again after a second seed."
+            "This is the best case. One seed cannot show how much of the noise more seeds would "
+            "remove, and the plan assumes all of it. Plan again after a second seed."
         )
     names = some(plan.panel.names[arm.id] for arm in plan.panel.with_one_run)
     return names and f"With one run, and so taken to be as noisy as the baseline: {names}."

@@ -32,10 +32,6 @@ class Paired:
     too_few: str = "seeds"  # or "cases": the source that holds up a verdict, if one does
 
 
-def case_means(scores: np.ndarray) -> np.ndarray:
-    return np.atleast_2d(scores).mean(axis=0)
-
-
 def _seed_pairs(scores: np.ndarray) -> np.ndarray:
     scores = np.atleast_2d(scores)
     first, second = np.triu_indices(len(scores), 1)

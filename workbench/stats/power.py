@@ -18,7 +18,6 @@ from workbench.stats.noise import (
     of_mean,
     run_noise,
 )
-from workbench.stats.paired import case_means
 from workbench.stats.significance import LEVEL, threshold
 
 FEWEST_SEEDS = 3  # with two, only a very large difference gets a verdict
@@ -49,7 +48,7 @@ class Side:
 
     @classmethod
     def measure_folds(cls, scores: Scores) -> "Side":
-        """One seed cannot tell a fold's effect from its run's, so all is put down to the run."""
+        """What one seed cannot tell from a run's luck, such as a fold's effect, counts as luck."""
         held_out, (seeds, folds, cases) = scores.held_out, scores.values.shape
 
         def noise(values: np.ndarray) -> tuple[float, float]:
@@ -63,7 +62,7 @@ class Side:
         mean = scores.values.mean(axis=0)
         of_runs, residual = noise(mean)
         if seeds == 1:
-            return cls(1, of_runs, residual if held_out is None else 0.0, 0.0, freedom)
+            return cls(1, of_runs, residual, 0.0, freedom)
         of_seed, residual = noise((scores.values - mean) * sqrt(seeds / (seeds - 1)))
         return cls(seeds, of_seed, residual, max(of_runs - of_seed / seeds, 0.0), freedom)
 
@@ -90,9 +89,13 @@ class Design:
 
     @property
     def seed_choices(self) -> range:
-        if self.arm.fold_freedom:
-            return range(1, max(MOST_SEEDS_OF_FOLDS, self.arm.seeds) + 1)
-        return range(FEWEST_SEEDS, max(MOST_SEEDS, self.arm.seeds) + 1)
+        """From the seeds that are stored already."""
+        noisy = (side.seeds for side in (self.arm, self.baseline) if side.of_mean(self.cases))
+        stored = min(noisy, default=1)
+        fewest, most = (
+            (1, MOST_SEEDS_OF_FOLDS) if self.arm.fold_freedom else (FEWEST_SEEDS, MOST_SEEDS)
+        )
+        return range(max(fewest, stored), max(most, stored) + 1)
 
     def with_seeds(self, seeds: int) -> "Design":
         """A side that has more seeds already keeps them."""
@@ -100,9 +103,9 @@ class Design:
         return replace(self, arm=arm, baseline=baseline)
 
 
-def case_variance(arm: np.ndarray, baseline: np.ndarray, *sides: Side) -> float:
+def case_variance(gaps: np.ndarray, *sides: Side) -> float:
     """How much the difference varies between cases, beyond what the sides' seeds explain."""
-    variance = (case_means(arm) - case_means(baseline)).var(ddof=1)
+    variance = np.atleast_2d(gaps).mean(axis=0).var(ddof=1)
     return max(float(variance) - sum(side.residual / side.seeds for side in sides), 0.0)
 
 
