@@ -1,6 +1,7 @@
-python: null           # of the environment that has nnunetv2; default: the workbench's own
-configuration: null    # default: 2d for pictures, 3d_fullres for volumes
-trainer_class: nnUNetTrainer  # one of nnU-Net's, or yours as module.Class
-planner: ExperimentPlanner    # such as nnUNetPlannerResEncM
-epochs: null           # default: the trainer class's own, 1000
-epoch_steps: null      # likewise, 250
+# nnU-Net, run from an environment that has nnunetv2.
+python: null           # The Python of that environment. Default: the workbench's own.
+configuration: null    # 2d, 3d_fullres or 3d_lowres. Default: 2d for pictures, 3d_fullres for volumes.
+trainer_class: nnUNetTrainer  # One of nnU-Net's trainers, or your own as module.Class.
+planner: ExperimentPlanner    # One of nnU-Net's planners, such as nnUNetPlannerResEncM.
+epochs: null           # Epochs to train. Default: the trainer class's own, 1,000 for nnUNetTrainer.
+epoch_steps: null      # Steps in an epoch. Default: the trainer class's own, 250 for nnUNetTrainer.

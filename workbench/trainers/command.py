@@ -3,10 +3,7 @@
 import re
 import shlex
 import shutil
-import sys
 from collections.abc import Mapping
-from os.path import expanduser, isfile  # unlike pathlib's, these take any text
-from pathlib import Path
 from typing import Any
 
 from workbench.data.dataset import Dataset
@@ -15,15 +12,16 @@ from workbench.store.arms import term
 from workbench.store.manifests import Training
 from workbench.trainers.case_list import to_predict, write_case_list
 from workbench.trainers.contract import Result, Task
+from workbench.trainers.import_path import find_file
 from workbench.trainers.orientation import refuse_turned
 from workbench.trainers.outputs import read_outputs
 from workbench.trainers.outside import Outside
+from workbench.trainers.own_code import CommandCode, OwnCode
 from workbench.trainers.program import LOG_FILE, output_folder, run_program
 
 EXAMPLE = "python fit.py {cases} {out} {seed}"
 OF_THE_RUN = "cases", "out", "seed", "fold", "work"
 PLACEHOLDER = re.compile(r"\{([\w.-]+)\}")
-PYTHONS_OWN = re.compile(r"/lib(64)?/python|/bin$")  # of the folders that Python imports from
 SHELL_SIGNS = re.compile(r"\|\|?|&&?|;|<|\d?>.*")
 
 
@@ -55,6 +53,9 @@ class Command(Outside):
         values = self.values | {name: str(value) for name, value in of_the_run.items()}
         return [PLACEHOLDER.sub(lambda m: values.get(m[1], m[0]), word) for word in self.words]
 
+    def own_code(self) -> OwnCode:
+        return CommandCode(self.filled())
+
     def check(self, dataset: Dataset, device: str) -> list[str]:
         program, *arguments = map(_anywhere, self.filled())
         if not shutil.which(program):
@@ -68,7 +69,12 @@ class Command(Outside):
                 f"trainer.command names {lost[0]}, which is neither in the working folder nor in "
                 "the one that --config-dir names."
             )
-        return []
+        if self.own_code().digests:
+            return []
+        return [
+            "its command leads to no code of yours, so editing any will not train it again. If it "
+            "runs yours, name the script, or give the full path of the Python that has it."
+        ]
 
     def train(self, task: Task) -> Result:
         out, work = output_folder(task), task.work.absolute() / "work"
@@ -95,26 +101,8 @@ def _split(command: object) -> list[str]:
     return words
 
 
-def split_option(word: str) -> tuple[str, str]:
-    """`--config=a.yaml` as `--config=` and the value."""
-    option, equals, value = word.rpartition("=")
-    return option + equals, value
-
-
-def own_folders() -> list[str]:
-    return [folder for folder in sys.path if not PYTHONS_OWN.search(folder)]
-
-
-def find_file(name: str) -> Path | None:
-    """In the working folder or, like a `_target_`, beside the user's configs."""
-    if re.fullmatch(r"[^./]*", name):  # a bare word is a choice, even where a file has that name
-        return None
-    places = (Path(folder, expanduser(name)) for folder in ("", *own_folders()))  # noqa: PTH111
-    return next(filter(isfile, places), None)
-
-
 def _anywhere(word: str) -> str:
     """With a file that it names spelt so that the program finds it."""
-    option, value = split_option(word)
+    option, equals, value = word.rpartition("=")
     found = find_file(value)
-    return f"{option}{found}" if found and found.is_absolute() else word
+    return f"{option}{equals}{found}" if found and found.is_absolute() else word

@@ -1,10 +1,10 @@
 """nnU-Net as a trainer. Each run gets a data set of its own, which holds no held-out mask."""
 
+import re
 import shutil
-import subprocess
 import sys
 from collections.abc import Mapping
-from functools import cache, partial
+from functools import partial
 from os.path import expanduser
 from pathlib import Path
 from typing import Any, Literal
@@ -19,14 +19,16 @@ from workbench.messages import UserError
 from workbench.scoring.arrays import Prediction
 from workbench.store.arms import OF_THE_MACHINE
 from workbench.store.manifests import Training
-from workbench.trainers.command import own_folders
 from workbench.trainers.contract import CaseImage, Cost, Result, Task
+from workbench.trainers.import_path import Environment, ImportPath, own_folders
 from workbench.trainers.outside import Outside, label_values
+from workbench.trainers.own_code import OwnCode
 from workbench.trainers.program import LOG_FILE, output_folder, run_program
 from workbench.training.settings import group
 from workbench.validation import Count, Settings
 
 DATASET = "Dataset001_workbench"
+TRAINER_CLASSES = "nnunetv2.training.nnUNetTrainer"
 THREADS = 12  # nnU-Net's own number of processes that augment
 
 
@@ -43,17 +45,31 @@ class NnUNet(Outside):
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self.settings = NnUNetSettings.checked(group(settings, "trainer"), "trainer")
         self.python = expanduser(self.settings.python or sys.executable)  # noqa: PTH111
+        self.environment = Environment(self.python)
 
     @staticmethod
     def identity(settings: Mapping[str, Any]) -> dict[str, Any]:
         return {k: v for k, v in settings.items() if v is not None and k not in OF_THE_MACHINE}
+
+    def own_code(self) -> OwnCode:
+        """A trainer class in the user's module, or in their own clone of nnU-Net."""
+        code, name = OwnCode(), self.settings.trainer_class
+        path = ImportPath((), self.environment.find_spec, own_folders())
+        if "." in name:
+            code.add_module(name, path)
+        elif (found := list(path.modules_along(TRAINER_CLASSES))) and not found[0].is_library:
+            root = found[0].path.parents[1]
+            for file in root.joinpath(*TRAINER_CLASSES.split(".")).rglob("*.py"):
+                if re.search(rf"^class {re.escape(name)}\b", file.read_text("utf-8"), re.MULTILINE):
+                    code.add_module(".".join(file.relative_to(root).with_suffix("").parts), path)
+        return code
 
     def cost(self, dataset: Dataset) -> Cost:
         epochs, steps = self.settings.epochs, self.settings.epoch_steps
         return Cost(THREADS, epochs and steps and epochs * steps, ("trainer",))
 
     def check(self, dataset: Dataset, device: str) -> list[str]:
-        if not _has_nnunet(self.python):
+        if not self.environment.find_spec("nnunetv2"):
             raise UserError(
                 f"{self.python} is no Python that has nnunetv2. Install it in an environment of "
                 "its own, and add trainer.python=THAT_ENVIRONMENT/bin/python."
@@ -103,12 +119,6 @@ class NnUNet(Outside):
 
 def _probabilities(path: Path, shape: tuple[int, ...]) -> np.ndarray:
     return np.load(path).reshape(-1, *shape)
-
-
-@cache
-def _has_nnunet(python: str) -> bool:
-    ask = "import importlib.util as u, sys; sys.exit(not u.find_spec('nnunetv2'))"
-    return bool(shutil.which(python)) and not subprocess.call([python, "-c", ask])
 
 
 def _write_dataset(dataset: Dataset, folder: Path) -> None:
