@@ -106,19 +106,56 @@ def test_a_one_hot_picture_is_not_scored_as_a_volume(tmp_path, axis):
         workbench.record(tmp_path, "net", masks, masks, seed=1)
 
 
-def test_the_callback_cuts_at_the_threshold(tmp_path):
+@pytest.mark.parametrize("depth", [(), (5,)])
+def test_overlapping_structures_are_scored_each_by_itself(tmp_path, depth):
+    def channels(*radii):
+        planes = np.stack([disc(radius=radius) for radius in radii])
+        return planes[..., None].repeat(*depth, -1) if depth else planes
+
+    truth, guess = channels(20, 6), channels(19, 3)
+    given = tmp_path, "net", {"a": truth}, {"a": 0.1 + 0.8 * guess}
+    with pytest.raises(UserError, match="could have a channel for each class"):
+        workbench.record(*given, seed=1)
+    run = workbench.record(*given, seed=1, labels="1=disc,2=cup", metrics="dice")
+    found = scores(run).set_index("structure")["value"].to_dict()
+    assert found == pytest.approx(
+        {"disc": dice(truth[0], guess[0]), "cup": dice(truth[1], guess[1])}
+    )
+
+
+def test_a_thin_volume_is_told_by_its_spacing(tmp_path):
+    truth, guess = (np.stack([disc(radius=r), disc(radius=6)]) for r in (20, 10))
+    given = {"seed": 1, "metrics": "dice", "spacing": (3, 1, 1), "labels": "1=liver,2=spleen"}
+    run = workbench.record(tmp_path, "net", {"a": truth}, {"a": guess}, **given)
+    assert scores(run)["value"].dropna().tolist() == pytest.approx([dice(truth, guess)])
+
+
+OVERLAPPING = np.stack([disc(), disc(radius=6)]).astype(np.float32)
+CLASSES = OVERLAPPING.sum(0, keepdims=True)
+
+
+@pytest.mark.parametrize(
+    ("mask", "output", "options"),
+    [
+        (CLASSES > 0, 0.1 + 0.3 * (CLASSES > 0), {"threshold": 0.3, "metrics": "dice,roc_auc"}),
+        (CLASSES, CLASSES, {"metrics": "dice"}),
+        (OVERLAPPING, 8 * OVERLAPPING - 4, {"metrics": "dice", "labels": "1=disc,2=cup"}),
+        (OVERLAPPING[None], 8 * OVERLAPPING[None] - 4, {"metrics": "dice"}),
+    ],
+    ids=["faint", "classes as floats", "multi-label", "thin volume"],
+)
+def test_the_callback_reads_each_kind_of_output(tmp_path, mask, output, options):
     import torch
     from pytorch_lightning import LightningModule, Trainer
 
-    class Faint(LightningModule):
+    class Same(LightningModule):
         def forward(self, image):
-            return 0.1 + 0.3 * image
+            return image
 
         def test_step(self, batch):
             pass
 
-    mask = torch.tensor(disc(20))[None].float()
-    callback = workbench.recorder(tmp_path, "net", seed=1, threshold=0.3, metrics="dice,roc_auc")
+    callback = workbench.recorder(tmp_path, "net", seed=1, **options)
     trainer = Trainer(accelerator="cpu", callbacks=[callback], logger=False)
-    trainer.test(Faint(), torch.utils.data.DataLoader([{"image": mask, "label": mask}]))
+    trainer.test(Same(), torch.utils.data.DataLoader([{"image": output, "label": mask}]))
     assert set(scores(Store(tmp_path).arms[0].runs[0])["value"]) == {1}

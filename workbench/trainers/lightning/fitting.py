@@ -30,6 +30,7 @@ from workbench.trainers.lightning.modules import (
     Curves,
     as_callback,
     class_planes,
+    is_label_map,
     lightning_of,
     output_of,
     overrides,
@@ -194,8 +195,7 @@ class Fit:
     def _prediction(self, case: CaseImage, output: Tensor) -> Prediction:
         values, shape = label_values(self.task.dataset), tuple(case.image.shape[:-1])
         output = output[None] if output.ndim == len(shape) else output
-        is_map = len(output) == 1 and not output.is_floating_point()
-        planes = None if is_map else class_planes(output)
+        planes = None if is_label_map(output) else class_planes(output)
         classes = output[0].long().cpu().numpy() if planes is None else planes.argmax(0)
         fits = classes.max() < len(values) if planes is None else len(planes) == len(values)
         if classes.shape != shape or not fits:

@@ -72,15 +72,24 @@ def output_of(module: Any, batch: Any, index: int) -> Tensor:
     return output.as_subclass(Tensor)
 
 
-def class_planes(output: Tensor) -> np.ndarray:
-    """One case's logits or probabilities, as each class's probabilities, the background first."""
+def is_label_map(output: Tensor) -> bool:
+    """Of one case's output. MONAI's AsDiscrete gives the classes as floats."""
+    if len(output) > 1 or not output.is_floating_point():
+        return len(output) == 1
+    return bool(output.max() > 1 and output.min() >= 0 and (output % 1 == 0).all())
+
+
+def probabilities(output: Tensor, exclusive: bool) -> Tensor:
+    """One case's output as it is or, if it holds logits, after a softmax or else a sigmoid."""
     output = output.float()
     if not output.isfinite().all():
         raise UserError("Diverged: the module predicts NaN or infinite values.")
-    # Blending windows may round a certain pixel to just over 1.
-    if are_shares := bool(output.min() >= 0 and output.max() <= 1 + ROUNDING):
-        output = output.clamp(max=1)
-    if len(output) == 1:
-        share = output if are_shares else output.sigmoid()
-        return torch.cat([1 - share, share]).cpu().numpy()
-    return (output if are_shares else output.softmax(0)).cpu().numpy()
+    if output.min() >= 0 and output.max() <= 1 + ROUNDING:
+        return output.clamp(max=1)  # blending windows may round a certain pixel to just over 1
+    return output.softmax(0) if exclusive else output.sigmoid()
+
+
+def class_planes(output: Tensor) -> np.ndarray:
+    """Each class's probabilities, the background first."""
+    planes = probabilities(output, exclusive=len(output) > 1)
+    return (planes if len(planes) > 1 else torch.cat([1 - planes, planes])).cpu().numpy()

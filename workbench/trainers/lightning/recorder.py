@@ -10,7 +10,14 @@ from workbench.formats.extensions import stem
 from workbench.messages import UserError
 from workbench.metrics.catalogue import DEFAULT_METRICS, parse_metrics
 from workbench.trainers.from_python import Place, record
-from workbench.trainers.lightning.modules import Curves, as_callback, class_planes, output_of
+from workbench.trainers.lightning.modules import (
+    Curves,
+    as_callback,
+    class_planes,
+    is_label_map,
+    output_of,
+    probabilities,
+)
 
 
 def recorder(store: Place, arm: str, *, seed: int, **options: Any) -> Any:
@@ -45,22 +52,26 @@ class Recorder(Curves):
             name, mask = _name(batch, place) or f"case-{len(self.references)}", masks[place]
             if name in self.references:
                 raise UserError(f"The test batches hold {name} twice. Give each case once, whole.")
-            mask = mask[0] if len(mask) == 1 else mask
-            output = output if output.is_floating_point() or len(output) == 1 else output[None]
-            if output.shape[1:] != mask.shape:
-                raise UserError(
-                    f"The mask of {name} has the shape {tuple(mask.shape)}, and its prediction "
-                    f"{tuple(output.shape)}. Give one label for each pixel, not one-hot masks."
-                )
-            self.references[name] = mask.cpu().numpy()
-            self.predictions[name] = self._kept(output)
+            self.references[name], self.predictions[name] = self._arrays(name, mask, output)
 
-    def _kept(self, output: Any) -> np.ndarray:
-        is_soft = output.is_floating_point()
-        if is_soft and self.needs_probabilities:
-            return class_planes(output)
-        drawn = class_planes(output).argmax(0) if is_soft else output[0].cpu().numpy()
-        return drawn.astype(np.min_scalar_type(int(drawn.max())))
+    def _arrays(self, name: str, mask: Any, output: Any) -> tuple[np.ndarray, np.ndarray]:
+        if output.shape == mask.shape and len(mask) > 1:  # no axis of channels, or one in both
+            if output.is_floating_point() and not is_label_map(output[None]):
+                output = probabilities(output, exclusive=False)
+                output = output if self.needs_probabilities else output > 0.5
+            return mask.cpu().numpy(), output.cpu().numpy()
+        mask = mask[0] if len(mask) == 1 else mask
+        output = output[None] if output.shape == mask.shape else output
+        if output.shape[1:] != mask.shape:
+            raise UserError(
+                f"The mask of {name} has the shape {tuple(mask.shape)}, and its prediction "
+                f"{tuple(output.shape)}. Give both the same size, and the mask one label a pixel."
+            )
+        truth = mask[None].cpu().numpy()  # so that a thin volume is not taken for channels
+        if self.needs_probabilities and not is_label_map(output):
+            return truth, class_planes(output)
+        drawn = output[0].cpu().numpy() if is_label_map(output) else class_planes(output).argmax(0)
+        return truth, drawn.astype(np.min_scalar_type(int(drawn.max())))
 
     def on_test_end(self, trainer: Any, module: Any) -> None:
         seen: dict[str, Any] = {"settings": dict(module.hparams), "history": self.history}
