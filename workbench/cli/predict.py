@@ -15,31 +15,40 @@ class Device(StrEnum):
     mps = "mps"
 
 
+ArmArgument = Annotated[str, Argument(metavar="ARM", help="A trained arm, such as loss=focal.")]
+SeedOption = Annotated[
+    int | None, Option(metavar="N", help="The seed whose weights are used. Default: the lowest.")
+]
+FoldOption = Annotated[
+    str | None, Option(metavar="NAME", help="Use only this fold. Default: average all the folds.")
+]
+ConfigDirOption = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="The folder with your own model's code, as in the sweep."),
+]
+
+
 def command(
     store: options.StorePath,
-    arm: Annotated[str, Argument(metavar="ARM", help="A trained arm, such as loss=focal.")],
+    arm: ArmArgument,
     images: Annotated[list[Path], Argument(metavar="IMAGES", help="Image files, or folders.")],
     out: Annotated[Path, Option(metavar="DIR", help="Where the masks go.", show_default=False)],
-    seed: Annotated[
-        int | None, Option(metavar="N", help="Whose weights. Default: the lowest seed's.")
-    ] = None,
-    fold: Annotated[
-        str | None, Option(metavar="NAME", help="One fold's weights. Default: the mean of all.")
-    ] = None,
+    seed: SeedOption = None,
+    fold: FoldOption = None,
     probabilities: Annotated[
         bool, Option("--probabilities", help="Also write each class's probabilities, as .npz.")
     ] = False,
-    device: Annotated[Device, Option(help="auto: a CUDA card if there is one.")] = Device.auto,
-    config_dir: Annotated[
-        Path | None, Option(metavar="DIR", help="Where your own model's code lies.")
-    ] = None,
+    device: Annotated[
+        Device, Option(help="auto takes an NVIDIA GPU if there is one.")
+    ] = Device.auto,
+    config_dir: ConfigDirOption = None,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace masks that are already there.")
     ] = False,
 ) -> None:
-    """Write masks for new images, with an arm's kept weights.
+    """Segment new images with a trained arm.
 
-    Each has its image's name and grid: a PNG for a picture, a volume for a volume.
+    Each mask has its image's name and size. It is a PNG for a picture, and a volume for a volume.
 
     \b
     Example:

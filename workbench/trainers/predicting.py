@@ -1,14 +1,14 @@
 """Masks for new images, from the kept weights of one run or of a seed's folds."""
 
+import zipfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from statistics import mean
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from workbench.data.images import group_channels, read_channels, spaced
-from workbench.data.labels import Labels
+from workbench.data.images import group_channels
 from workbench.data.pairing import name_files
 from workbench.files import replacing
 from workbench.formats.extensions import is_series, stem
@@ -16,61 +16,17 @@ from workbench.formats.geometry import Geometry
 from workbench.formats.images import label_extension, write_labels
 from workbench.messages import UserError, count, note, some
 from workbench.scoring.workers import with_progress
-from workbench.store.record import WEIGHTS_FILE, Run, describe_run
+from workbench.store.record import Run, describe_run
 from workbench.store.store import Store
-from workbench.trainers.catalogue import trainer_of
 from workbench.trainers.identity import Code
 from workbench.trainers.inputs import Inputs
+
+if TYPE_CHECKING:
+    from workbench.trainers.ensemble import Ensemble
 
 MOST_SHOWN = 5
 
 Sources = Mapping[Path, Sequence[Path]]  # each mask to write, and the files of its image
-
-
-class Ensemble:
-    """Runs whose probabilities are averaged."""
-
-    def __init__(self, store: Store, runs: Sequence[Run], device: str) -> None:
-        trainer = trainer_of(runs[0].info.arm)
-        self.models = [trainer.load(run.folder / WEIGHTS_FILE, None, device) for run in runs]
-        self.labels, self.inputs = self.models[0].labels, Inputs.read(runs[0].folder)
-        cuts = [run.parts(store.info.evaluation)[0].info.threshold for run in runs]
-        self.threshold = mean(cut or 0.5 for cut in cuts) if any(cuts) else None
-        if self.threshold:
-            note(f"Cutting probabilities at {self.threshold:.3g}, as the store's scores do.")
-
-    def read(self, paths: Sequence[Path]) -> tuple[np.ndarray, Geometry | None, Geometry | None]:
-        """The image, the geometry that the arm sees, and the file's own, which its mask gets."""
-        inputs, (image, own) = self.inputs, read_channels(paths, self.inputs.dims)
-        if image.ndim - 1 != inputs.dims:
-            raise UserError(
-                f"{paths[0]} is {image.ndim - 1}-D, and the arm is trained in {inputs.dims}-D."
-            )
-        seen = spaced(inputs.spacing, inputs.dims, paths[0], own) if inputs.spacing else own
-        if inputs.spaced and not seen:
-            raise UserError(
-                f"{paths[0]} gives no voxel size, and the arm works in millimetres. "
-                "Save it with its spacing, as the training images were."
-            )
-        return self.models[0].prepare(image, paths[0]), seen if inputs.spaced else None, own
-
-    def predict(
-        self, image: np.ndarray, geometry: Geometry | None, with_probabilities: bool
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        first, *others = self.models
-        alone, made = not (others or self.threshold), first.predict(image, geometry, "")
-        labels, planes = made.labels, None
-        if with_probabilities or not alone:
-            planes = made.class_probabilities()
-            for model in others:
-                planes += model.predict(image, geometry, "").class_probabilities()
-            planes /= len(self.models)
-            if not alone:
-                classes = planes[1] > self.threshold if self.threshold else planes.argmax(0)
-                values = np.array([0, *self.labels], np.min_scalar_type(max(self.labels)))
-                labels = values[classes.astype(np.uint8)]
-        stored = Labels(background=self.inputs.background).as_stored(labels)
-        return stored, planes if with_probabilities else None
 
 
 def predict(
@@ -87,7 +43,9 @@ def predict(
     """Write a mask for each image. One that cannot be used is reported after the rest are done."""
     runs = chosen_runs(store, arm, seed, fold)
     sources = _sources(images, out, Inputs.read(runs[0].folder))
-    _guard_files(sources, out, store, overwrite, probabilities)
+    _refuse_overwriting(sources, out, store, overwrite, probabilities)
+    from workbench.trainers.ensemble import Ensemble  # with torch, so only after the checks
+
     if refusals := _write_masks(Ensemble(store, runs, device), sources, probabilities):
         done = len(sources) - len(refusals)
         lines = [f"{count(len(refusals), 'image')} got no mask, and {done:,} did:"]
@@ -127,7 +85,8 @@ def chosen_runs(store: Store, name: str, seed: int | None, fold: str | None) -> 
             note(f"The run at {said} predicted nothing, or nearly everything, on its own cases.")
     if not all(map(Code.of(arm.info).made, runs)):
         note(
-            "Some code behind this run has changed or is absent. If the model's, masks may differ."
+            "Code that this run used has changed or is missing. If it defines the model, the masks "
+            "may differ from those of the trained run."
         )
     return runs
 
@@ -158,7 +117,18 @@ def _probability_file(mask: Path) -> Path:
     return mask.with_name(f"{stem(mask)}.npz")
 
 
-def _guard_files(
+def _write_probabilities(path: Path, planes: Sequence[np.ndarray]) -> None:
+    """As nnU-Net does: class, z, y, x. NumPy's own compression is far slower, and saves little."""
+    stacked = np.stack([plane[None] if plane.ndim == 2 else plane.T for plane in planes])
+    with (
+        replacing(path) as draft,
+        zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        archive.open("probabilities.npy", "w", force_zip64=True) as file,
+    ):
+        np.lib.format.write_array(file, stacked)
+
+
+def _refuse_overwriting(
     sources: Sources, out: Path, store: Store, overwrite: bool, probabilities: bool
 ) -> None:
     def identity(path: Path) -> tuple[int, int]:
@@ -184,19 +154,17 @@ def _guard_files(
         )
 
 
-def _write_masks(ensemble: Ensemble, sources: Sources, probabilities: bool) -> list[str]:
+def _write_masks(ensemble: "Ensemble", sources: Sources, probabilities: bool) -> list[str]:
     """Predict each image while the next is read and the last is written. Returns the refusals."""
     white = ensemble.labels == [1] and not ensemble.inputs.background
 
     def write(
-        mask: Path, geometry: Geometry | None, labels: np.ndarray, planes: np.ndarray | None
+        mask: Path, geometry: Geometry | None, labels: np.ndarray, planes: list[np.ndarray]
     ) -> None:
         with replacing(mask) as draft:
             write_labels(draft, labels, geometry, white)
-        if planes is not None:
-            as_nnunet = planes[:, None] if labels.ndim == 2 else planes.swapaxes(1, 3)
-            with replacing(_probability_file(mask)) as draft, draft.open("wb") as file:
-                np.savez_compressed(file, probabilities=as_nnunet)
+        if planes:
+            _write_probabilities(_probability_file(mask), planes)
 
     refusals, upcoming = [], iter(sources.values())
     writing: Future[None] | None = None
