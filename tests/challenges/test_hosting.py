@@ -17,7 +17,7 @@ from mask_files import dice, disc, refusal, save, save_volume, score
 from PIL import Image
 from support import cli
 
-from workbench.challenges.hosting import entries, unpacking
+from workbench.challenges.hosting import checking, entries
 from workbench.challenges.hosting.folder import Challenge
 from workbench.messages import UserError
 
@@ -240,7 +240,7 @@ def test_zips_stay_inside_and_within_the_limit(contest, tmp_path, monkeypatch):
         file.writestr("README.txt", "x")
     assert submit(contest, archive, "A", "--check").status == 0
     with monkeypatch.context() as patch:
-        patch.setattr(unpacking, "MAX_BYTES", 50)
+        patch.setattr(checking, "MAX_BYTES", 50)
         assert all("limit" in refusal(submit(contest, each)) for each in (archive, entry))
     with zipfile.ZipFile(archive, "a") as file:
         file.writestr("../scan_b.nii.gz", "x")

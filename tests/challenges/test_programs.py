@@ -58,7 +58,7 @@ def test_a_zip_runs_and_the_board_shows_its_time(contest, tmp_path):
     assert "this week's" in refusal(submit(contest, archive))
     cli("challenge", "submit", contest, tmp_path / "scans", "--participant", "Masks")
     cli("challenge", "publish", contest, "--participant", "Masks")
-    assert "time a case" not in board(contest)
+    assert "time per case" not in board(contest)
     cli("challenge", "publish", contest, "--participant", "Team A")
     (path,) = contest.glob("private/runs/*/cases.csv")
     case_runs(contest).assign(seconds=[12.345, 14.321]).to_csv(path)

@@ -174,7 +174,7 @@ def test_a_killed_evaluation_leaves_nothing_running_and_resumes(organiser):
     command = organiser.start(contest)
     wait_until(sleepers, 60)
     os.kill(sleepers()[0], signal.SIGKILL)  # the program, which would wait for minutes
-    assert "Going on after 1 finished case" in command.communicate()[0]
+    assert "Resuming after 1 finished case" in command.communicate()[0]
     assert log.read_text() == "of the first time"
     assert case_runs(contest)["failure"].to_dict() == {"plain": "", "sleep": Failure.error}
     assert not list(contest.glob("private/runs/*/progress"))

@@ -16,7 +16,7 @@ def make_zip(folder, *members, method=zipfile.ZIP_DEFLATED):
 
 
 def contents(archive):
-    with unpacked(archive, max_bytes=1000, max_members=4) as folder:
+    with unpacked(archive, max_bytes=1000, max_files=4) as folder:
         files = [path for path in folder.rglob("*") if path.is_file()]
         found = {path.relative_to(folder).as_posix(): path.read_text() for path in files}
     assert not folder.exists()
@@ -61,7 +61,7 @@ def test_an_understated_size_gains_nothing(tmp_path):
     archive = make_zip(tmp_path, ("a", "0" * 123456))
     sizes = struct.pack("<I", 123456), struct.pack("<I", 10)
     archive.write_bytes(archive.read_bytes().replace(*sizes))
-    with pytest.raises(UserError, match="not a sound zip"):
+    with pytest.raises(UserError, match="not a readable zip"):
         contents(archive)
 
 

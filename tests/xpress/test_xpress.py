@@ -284,7 +284,7 @@ def test_the_check_looks_at_the_zip_and_the_region(tmp_path, graph_file):
     from_finder = zipped(path, "submission.h5", "__MACOSX/._submission.h5")
     assert "alone" in refusal("xpress", from_finder, "--check")
     assert "not fit to submit" in cli("xpress", from_finder, "--skeletons", graph_file).err
-    assert "not a sound HDF5" in refusal("xpress", graph_file, "--check")
+    assert "not a readable HDF5" in refusal("xpress", graph_file, "--check")
 
 
 def test_the_check_finds_a_damaged_chunk(tmp_path):

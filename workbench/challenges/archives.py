@@ -1,4 +1,4 @@
-"""Unpacking a zip that a stranger made."""
+"""Private copies of a zip or a folder that is not trusted, within limits on its size."""
 
 import shutil
 import stat
@@ -7,9 +7,11 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path, PureWindowsPath
 
 from workbench.messages import UserError
+from workbench.tables.escaping import one_line
 
 # zipfile inflates the other methods without a bound, so one read could fill the memory.
 METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
@@ -18,22 +20,50 @@ DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueEr
 
 
 @contextmanager
-def unpacked(archive: Path, max_bytes: int, max_members: int) -> Iterator[Path]:
-    """Yield a private, temporary folder that holds the zip's files, and nothing but plain files."""
+def unpacked(source: Path, max_bytes: int, max_files: int) -> Iterator[Path]:
+    """Yield a temporary folder with the files of a zip or a folder, and nothing but plain files."""
     with tempfile.TemporaryDirectory(prefix="workbench-") as folder:
-        try:
-            with zipfile.ZipFile(archive) as source:
-                _unpack(source, Path(folder), max_bytes, max_members)
-        except DAMAGE as error:
-            raise UserError(f"{archive} is not a sound zip ({error}). Zip it again.") from error
+        (copy_folder if source.is_dir() else unzip)(source, Path(folder), max_bytes, max_files)
         yield Path(folder)
 
 
-def _unpack(source: zipfile.ZipFile, folder: Path, max_bytes: int, max_members: int) -> None:
-    archive, members = source.filename, source.infolist()
-    if len(members) > max_members:
+def copy_folder(
+    source: Path, copy: Path, max_bytes: int, max_files: int, keep_links: bool = False
+) -> None:
+    """Into an empty folder. A symbolic link is never followed."""
+    paths = {path: path.lstat() for path in islice(source.rglob("*"), max_files + 1)}
+    if len(paths) > max_files or sum(facts.st_size for facts in paths.values()) > max_bytes:
         raise UserError(
-            f"{archive} holds {len(members):,} entries, and the limit is {max_members:,}. "
+            f"{source} is over the limit of {max_files:,} files or {max_bytes // 10**9} GB. "
+            "Leave out what the submission does not need."
+        )
+    for path, facts in sorted(paths.items()):
+        target = copy / path.relative_to(source)
+        is_plain = stat.S_ISREG(facts.st_mode) and facts.st_nlink == 1
+        if stat.S_ISDIR(facts.st_mode):
+            target.mkdir()
+        elif is_plain or (keep_links and stat.S_ISLNK(facts.st_mode)):
+            shutil.copyfile(path, target, follow_symlinks=False)
+        else:
+            raise UserError(
+                f"{one_line(str(path))} is a {'hard ' * keep_links}link or a special file. Submit "
+                "plain copies, or a zip."
+            )
+
+
+def unzip(archive: Path, folder: Path, max_bytes: int, max_files: int) -> None:
+    try:
+        with zipfile.ZipFile(archive) as source:
+            _unzip(source, folder, max_bytes, max_files)
+    except DAMAGE as error:
+        raise UserError(f"{archive} is not a readable zip ({error}). Zip it again.") from error
+
+
+def _unzip(source: zipfile.ZipFile, folder: Path, max_bytes: int, max_files: int) -> None:
+    archive, members = source.filename, source.infolist()
+    if len(members) > max_files:
+        raise UserError(
+            f"{archive} holds {len(members):,} entries, and the limit is {max_files:,}. "
             "Zip only the files of the submission."
         )
     for member in members:

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
@@ -13,13 +13,17 @@ from workbench.cli.leaderboard import (
     TieOption,
 )
 from workbench.cli.options import Format
+from workbench.cli.predict import ArmArgument, ConfigDirOption, FoldOption, SeedOption
 from workbench.cli.score import AnnotatorOption, JobsOption, LabelsOption
 from workbench.messages import UserError, count, note
+
+if TYPE_CHECKING:
+    from workbench.challenges.hosting.running import CaseRun
 
 METRICS = "dice,iou,precision,recall,avg_hausdorff,hd,hd95,assd,nsd"
 
 Folder = Annotated[Path, Argument(metavar="FOLDER", help="The challenge's folder.")]
-Participant = Annotated[str, Option(metavar="NAME", help="Letter case and spacing do not count.")]
+PARTICIPANT = Option(metavar="NAME", help="The team's name. Letter case and spaces are ignored.")
 
 BOARD = "public/index.html"
 
@@ -27,7 +31,7 @@ command = Typer(no_args_is_help=True)
 
 
 def _limit(what: str) -> Any:
-    return Option(metavar="N", min=1, help=f"A program's limit for a case. {what}")
+    return Option(metavar="N", min=1, help=f"The most that a program may use for one case: {what}")
 
 
 @command.callback()
@@ -46,16 +50,24 @@ def challenge() -> None:
 @command.command()
 def init(
     folder: Folder,
-    references: Annotated[Path, Option(metavar="DIR", help="The masks, which are copied in.")],
-    title: Annotated[str | None, Option(metavar="TEXT", help="Default: the folder's name.")] = None,
-    metrics: Annotated[str, Option(metavar="A,B", help="The first one ranks.")] = METRICS,
+    references: Annotated[
+        Path, Option(metavar="DIR", help="The hidden reference masks, which are copied in.")
+    ],
+    title: Annotated[
+        str | None,
+        Option(metavar="TEXT", help="The heading of its pages. Default: the folder's name."),
+    ] = None,
+    metrics: Annotated[
+        str, Option(metavar="A,B", help="The metrics to score. Entries are ranked by the first.")
+    ] = METRICS,
     labels: LabelsOption = None,
     annotator: AnnotatorOption = None,
     tie: TieOption = None,
     cutoff: CutoffOption = None,
     rules: RulesOption = RuleSet.standard,
     ignore: Annotated[
-        int | None, Option(metavar="VALUE", help="A reference's value whose pixels do not count.")
+        int | None,
+        Option(metavar="VALUE", help="Leave out pixels with this value in the reference."),
     ] = None,
     images: Annotated[
         Path | None, Option(metavar="DIR", help="The hidden images, on which programs are run.")
@@ -63,14 +75,14 @@ def init(
     examples: Annotated[
         Path | None, Option(metavar="DIR", help="Public images, on which programs are checked.")
     ] = None,
-    max_seconds: Annotated[int | None, _limit("Time. Default: 600.")] = None,
-    max_memory: Annotated[int | None, _limit("Memory in MB. Default: 8000.")] = None,
-    max_processes: Annotated[int | None, _limit("Processes and threads. Default: 1024.")] = None,
-    max_output: Annotated[int | None, _limit("Output in MB. Default: 500.")] = None,
-    max_log: Annotated[int | None, _limit("Log in MB. Default: 1.")] = None,
-    gpu: Annotated[bool, Option("--gpu", help="Give programs the NVIDIA cards.")] = False,
+    max_seconds: Annotated[int | None, _limit("seconds. Default: 600.")] = None,
+    max_memory: Annotated[int | None, _limit("memory in MB. Default: 8000.")] = None,
+    max_processes: Annotated[int | None, _limit("processes and threads. Default: 1024.")] = None,
+    max_output: Annotated[int | None, _limit("output in MB. Default: 500.")] = None,
+    max_log: Annotated[int | None, _limit("log in MB. Default: 1.")] = None,
+    gpu: Annotated[bool, Option("--gpu", help="Let programs use the NVIDIA GPUs.")] = False,
 ) -> None:
-    """Make an organiser's folder.
+    """Create a challenge from reference masks.
 
     \b
     Example:
@@ -115,9 +127,7 @@ def submit(
         Path | None,
         Option(metavar="FOLDER_OR_IMAGE", help="A folder or zip with `run`, or a container image."),
     ] = None,
-    participant: Annotated[
-        str | None, Option(metavar="NAME", help="Letter case and spacing do not count.")
-    ] = None,
+    participant: Annotated[str | None, PARTICIPANT] = None,
     check: Annotated[
         bool, Option("--check", help="Only check the masks, or run the program on the examples.")
     ] = False,
@@ -137,12 +147,12 @@ def submit(
     if participant is None and not check:
         raise UserError("A submission needs its participant. Add --participant NAME, or --check.")
 
-    from workbench.challenges.hosting import checking, entries, pages
+    from workbench.challenges.hosting import checking, entries, pages, running
     from workbench.challenges.hosting.folder import Challenge
 
     hosted = Challenge.open(folder)
     if check and program:
-        _check_program(folder, program, jobs)
+        _report_examples(program, running.run_examples(hosted, program, jobs))
     elif check or participant is None:
         with checking.checked_cases(hosted, given, jobs):
             print(f"{given} passes the format check.")
@@ -156,12 +166,9 @@ def submit(
             note(f"Its logs and times are for the organiser alone, in {runs}")
 
 
-def _check_program(folder: Path, program: Path, jobs: int | None) -> None:
-    from workbench.challenges.hosting.folder import Challenge
-    from workbench.challenges.hosting.running import run_examples
+def _report_examples(program: Path, runs: "list[tuple[CaseRun, str]]") -> None:
     from workbench.tables.escaping import one_line
 
-    runs = run_examples(Challenge.open(folder), program, jobs)
     for run, log in runs:
         used = f"{run.seconds:.1f} s and {run.peak_memory_mb:,.0f} MB"
         print(one_line(f"{run.case}: {run.failure or 'passed'}, in {used}. {run.cause}").strip())
@@ -177,11 +184,15 @@ def _check_program(folder: Path, program: Path, jobs: int | None) -> None:
 @command.command()
 def publish(
     folder: Folder,
-    participant: Participant,
-    entry: Annotated[int | None, Option(metavar="N", help="Default: the newest.")] = None,
-    withdraw: Annotated[bool, Option("--withdraw", help="Make it private again.")] = False,
+    participant: Annotated[str, PARTICIPANT],
+    entry: Annotated[
+        int | None, Option(metavar="N", help="The entry's number. Default: the newest.")
+    ] = None,
+    withdraw: Annotated[
+        bool, Option("--withdraw", help="Take the participant off the leaderboard.")
+    ] = False,
 ) -> None:
-    """Choose the entry that stands for a participant on the board.
+    """Choose which of a participant's entries the leaderboard shows.
 
     \b
     Example:
@@ -205,7 +216,7 @@ def publish(
 def board(
     folder: Folder,
     out: Annotated[
-        Path | None, Option(metavar="FILE", help="Default: FOLDER/public/index.html.")
+        Path | None, Option(metavar="FILE", help="The page. Default: FOLDER/public/index.html.")
     ] = None,
     ranking: RankingOption = Method.mean_then_rank,
 ) -> None:
@@ -227,17 +238,11 @@ def board(
 @command.command()
 def pack(
     store: options.StorePath,
-    arm: Annotated[str, Argument(metavar="ARM", help="A trained arm, such as loss=focal.")],
+    arm: ArmArgument,
     out: Annotated[Path, Option(metavar="DIR", help="The program's folder.")] = Path("program"),
-    seed: Annotated[
-        int | None, Option(metavar="N", help="Whose weights. Default: the lowest seed's.")
-    ] = None,
-    fold: Annotated[
-        str | None, Option(metavar="NAME", help="One fold's weights. Default: the mean of all.")
-    ] = None,
-    config_dir: Annotated[
-        Path | None, Option(metavar="DIR", help="Where your own model's code lies.")
-    ] = None,
+    seed: SeedOption = None,
+    fold: FoldOption = None,
+    config_dir: ConfigDirOption = None,
 ) -> None:
     """Turn a trained arm into a program that can enter a challenge.
 

@@ -1,3 +1,4 @@
+import os
 from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
@@ -20,45 +21,59 @@ def command(
     ],
     into: Annotated[Path, Option(metavar="STORE", help="The folder of records to add to.")],
     arm: Annotated[
-        Texts, Option("--arm", metavar="NAME", help="The method. Give it once, or once a file.")
+        Texts,
+        Option(
+            "--arm", metavar="NAME", help="The method's name. Give it once, or once for each file."
+        ),
     ] = None,
     seed: Annotated[
         Texts,
         Option(
-            metavar="N[,N...]", help="One for all files, or one a file. A new arm's default: 1."
+            metavar="N[,N...]", help="One for all files, or one for each. Default for a new arm: 1."
         ),
     ] = None,
     fold: Annotated[
-        Texts, Option(metavar="NAME[,NAME...]", help="The fold of a cross-validation, likewise.")
+        Texts,
+        Option(
+            metavar="NAME[,NAME...]",
+            help="The cross-validation fold: one for all files, or one for each.",
+        ),
     ] = None,
     split: Annotated[
         Texts,
         Option(metavar="NAME[,NAME...]", help="test, val or cv. Default: test, or cv with folds."),
     ] = None,
     metric: Annotated[
-        Texts, Option(metavar="NAME", help="What a column `value`, or a column a class, holds.")
+        Texts, Option(metavar="NAME", help="The metric, if the headings do not name it.")
     ] = None,
     structure: Annotated[
         Texts, Option(metavar="NAME", help="What was segmented, if no column says. Default: 1.")
     ] = None,
     background: Annotated[
-        str | None, Option(metavar="NAME|none", help="The structure that is the background.")
+        str | None,
+        Option(metavar="NAME|none", help="The structure to leave out as background, or none."),
     ] = None,
     deterministic: Annotated[
-        bool, Option("--deterministic", help="The arms have no seed noise, and need one run.")
+        bool, Option("--deterministic", help="The method has no randomness, so one run is enough.")
     ] = False,
     direction: Annotated[
         Texts,
-        Option(metavar="METRIC=WAY", help="For an unknown metric: higher, lower or neither."),
+        Option(
+            metavar="METRIC=WAY",
+            help="Whether higher, lower or neither is better for a metric of your own.",
+        ),
     ] = None,
     column: Annotated[
-        Texts, Option(metavar="NAME=HEADING", help="A column's heading in the file: case=Image.")
+        Texts, Option(metavar="NAME=HEADING", help="Say which column holds what, as in case=Image.")
     ] = None,
     rename: Annotated[
-        Texts, Option(metavar="OLD=NEW", help="Our name for a file's metric: AUC=roc_auc.")
+        Texts, Option(metavar="OLD=NEW", help="Read a metric as one of ours, as in AUC=roc_auc.")
     ] = None,
     as_attribute: Annotated[
-        Texts, Option(metavar="HEADING", help="A column of numbers that describes the case.")
+        Texts,
+        Option(
+            metavar="HEADING", help="A column of numbers that describes the case and is no score."
+        ),
     ] = None,
     percent: Annotated[
         bool, Option("--percent", help="Dice and other fractions run from 0 to 100.")
@@ -66,7 +81,9 @@ def command(
     blank_absent: Annotated[
         bool, Option("--blank-absent", help="A blank or NaN score means an empty reference.")
     ] = False,
-    sheet: Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet.")] = None,
+    sheet: Annotated[
+        str | None, Option(metavar="NAME", help="The sheet to read from a workbook.")
+    ] = None,
 ) -> None:
     """Record per-case scores that were made elsewhere.
 
@@ -80,6 +97,8 @@ def command(
       workbench import 2d/seed*/summary.json --into records/liver --arm 2d --seed 1,2,3
       workbench import nnUNet_results/Dataset003_Liver/nnUNetTrainer* --into records/liver-cv
     """
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own keeps much more
+
     from workbench.importing.gathering import gather_runs
     from workbench.importing.layouts import ROLES, TableOptions
     from workbench.importing.recording import record_runs
@@ -124,9 +143,10 @@ def command(
 def _describe(runs: "list[ImportedRun]") -> str:
     from workbench.importing.gathering import cases_of
 
-    facts = [f"seed {some(sorted({run.seed for run in runs}), 10)}"]
+    seeds = sorted({run.seed for run in runs})
+    facts = [f"seed{'s' * (len(seeds) > 1)} {some(seeds, 10)}"]
     if folds := dict.fromkeys(run.fold for run in runs if run.fold):
-        facts.append(f"fold {some(folds, 10)}")
+        facts.append(f"fold{'s' * (len(folds) > 1)} {some(folds, 10)}")
     cases: dict[str, set[str]] = defaultdict(set)
     structures: dict[str, None] = {}
     metrics: dict[str, None] = {}

@@ -23,12 +23,15 @@ RulesOption = Annotated[
     RuleSet, Option(help="anatomy3 leaves false alarms out of the ranks, as that challenge did.")
 ]
 TieOption = Annotated[
-    float | None, Option(metavar="D", help="All within D of the best tie. For Dice: 0.01.")
+    float | None,
+    Option(metavar="D", help="Entries within D of the best also win. Default: 0.01 for Dice."),
 ]
 CutoffOption = Annotated[
-    float | None, Option(metavar="X", help="Nobody worse than X wins. For Dice: 0.6.")
+    float | None, Option(metavar="X", help="A mean worse than X never wins. Default: 0.6 for Dice.")
 ]
-RankingOption = Annotated[Method, Option(help="How to rank overall.")]
+RankingOption = Annotated[
+    Method, Option(help="Average the scores and then rank, or rank on each case and then average.")
+]
 
 
 def command(
@@ -37,18 +40,26 @@ def command(
     ],
     metric: options.MetricOption = "dice",
     distance: Annotated[
-        str | None, Option(metavar="METRIC", help="Default: avg_hausdorff, assd, hd95 or hd.")
+        str | None,
+        Option(
+            metavar="METRIC",
+            help="The metric of the distance table. Default: avg_hausdorff, assd, hd95 or hd.",
+        ),
     ] = None,
     tie: TieOption = None,
     cutoff: CutoffOption = None,
     by: Annotated[
-        str | None, Option(metavar="ATTRIBUTE", help="Rank within its values. Default: modality.")
+        str | None,
+        Option(
+            metavar="ATTRIBUTE", help="Rank each value of this attribute apart. Default: modality."
+        ),
     ] = None,
     arms: options.ArmsOption = None,
     ranking: RankingOption = Method.mean_then_rank,
     rules: RulesOption = RuleSet.standard,
     figure: Annotated[
-        Path | None, Option(metavar="FILE", help="Draw the ranks' stability: .png, .svg or .pdf.")
+        Path | None,
+        Option(metavar="FILE", help="Draw how certain each rank is: .png, .svg or .pdf."),
     ] = None,
     split: options.SplitOption = None,
     attributes: options.AttributesOption = None,

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from PIL import Image
 
+from workbench.challenges.archives import unpacked
 from workbench.challenges.hosting.folder import Challenge
-from workbench.challenges.hosting.unpacking import mask_files, private_copy
 from workbench.data.labels import WHITES, Labels
 from workbench.data.pairing import list_files, match_names, name_files, named_by_stem
 from workbench.formats.extensions import NIFTI, extension, is_tiff, stem
@@ -33,6 +33,8 @@ from workbench.tables.escaping import one_line
 
 # NRRD and MetaImage headers can name another file, and Pillow hands EPS to an interpreter.
 PICTURES = {".png": "PNG", ".tif": "TIFF", ".tiff": "TIFF", ".gif": "GIF", ".bmp": "BMP"}
+MAX_BYTES = 5_000_000_000
+MAX_FILES = 20_000
 HEADER_BYTES = 1 << 20
 UNREADABLE = "cannot be read as a mask of its case's size. Save it again, as PNG or NIfTI"
 
@@ -45,9 +47,11 @@ def checked_cases(
 ) -> Iterator[list[FilePair]]:
     """Yield the cases to score, or refuse with the faults that were found."""
     refuse_overlap(challenge, submission)
-    with private_copy(submission) as folder:
+    if not (submission.is_file() or submission.is_dir()):
+        raise UserError(f"{submission} is neither a folder nor a zip. Check the path.")
+    with unpacked(submission, MAX_BYTES, MAX_FILES) as folder:  # so that it cannot change
         try:
-            cases = _check(challenge, mask_files(folder), jobs)
+            cases = _check(challenge, _mask_files(folder), jobs)
         except UserError as error:
             if str(challenge.references) in str(error):
                 raise challenge.failure(submission, error) from error
@@ -75,6 +79,17 @@ def check_mask(reference: Raster, file: Path, labels: Labels | None) -> bool:
         return _draws_something(reference, file, labels)
     except UserError as error:
         raise UserError(f"{file} {error}.") from error
+
+
+def _mask_files(folder: Path) -> list[Path]:
+    """At any depth, without hidden files and what macOS adds to a zip."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if extension(path)
+        and not path.is_dir()
+        and not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
+    )
 
 
 def _check(challenge: Challenge, files: Sequence[Path], jobs: int | None) -> list[FilePair]:
@@ -162,6 +177,6 @@ def _read_bounded(file: Path, voxels: int) -> Raster:
             fits = True
         if fits:
             return read_raster(file)
-    except Exception as error:  # a stranger's bytes can make a decoder raise anything
+    except Exception as error:  # untrusted bytes can make a decoder raise anything
         raise UserError(UNREADABLE) from error
     raise UserError("is far larger than its case. Give it the shape of the image")

@@ -51,7 +51,7 @@ def tidy_name(name: str) -> str:
     return tidy
 
 
-def identity(name: str) -> str:
+def participant_id(name: str) -> str:
     """The same for `Team A`, `team  a`, `TeamA` and `team_a`, and fit for a path."""
     folded = unicodedata.normalize("NFKC", tidy_name(name)).casefold()
     return value_digest([letter for letter in folded if letter not in " -_"])[:16]
@@ -65,13 +65,15 @@ def all_entries(challenge: Challenge) -> list[Entry]:
 
 
 def entries_of(challenge: Challenge, name: str) -> list[Entry]:
-    wanted = identity(name)
-    return [entry for entry in all_entries(challenge) if identity(entry.participant) == wanted]
+    wanted = participant_id(name)
+    return [
+        entry for entry in all_entries(challenge) if participant_id(entry.participant) == wanted
+    ]
 
 
 def runs_folder(challenge: Challenge, name: str, number: int) -> Path:
     """Where a program's logs and times are kept."""
-    return challenge.private / "runs" / f"{identity(name)[:8]}-{number}"
+    return challenge.private / "runs" / f"{participant_id(name)[:8]}-{number}"
 
 
 def submit(
@@ -85,7 +87,7 @@ def submit(
 
     A program spends it however many cases fail, or its failures could tell of the images for free.
     """
-    with FileLock(challenge.private / "locks" / identity(name)):
+    with FileLock(challenge.private / "locks" / participant_id(name)):
         earlier = entries_of(challenge, name)
         if earlier and datetime.now(UTC) < earlier[-1].scored + WEEK:
             raise UserError(
@@ -119,21 +121,21 @@ def publish(challenge: Challenge, name: str, number: int | None = None) -> Entry
         raise UserError(
             f"{tidy_name(name)} has no entry {number}. Choose from {some(entries, 12)}."
         )
-    _consent(challenge, name).parent.mkdir(exist_ok=True)
-    write_json(_consent(challenge, name), _fingerprint(entry))
+    _published_file(challenge, name).parent.mkdir(exist_ok=True)
+    write_json(_published_file(challenge, name), _fingerprint(entry))
     return entry
 
 
 def withdraw(challenge: Challenge, name: str) -> None:
     _known_entries(challenge, name)
-    _consent(challenge, name).unlink(missing_ok=True)
+    _published_file(challenge, name).unlink(missing_ok=True)
 
 
 def published_entries(challenge: Challenge) -> list[Entry]:
     return [
         entry
         for entry in all_entries(challenge)
-        if (path := _consent(challenge, entry.participant)).exists()
+        if (path := _published_file(challenge, entry.participant)).exists()
         and read_json(path) == _fingerprint(entry)
     ]
 
@@ -144,8 +146,8 @@ def _known_entries(challenge: Challenge, name: str) -> list[Entry]:
     return entries
 
 
-def _consent(challenge: Challenge, name: str) -> Path:
-    return challenge.private / "published" / f"{identity(name)}.json"
+def _published_file(challenge: Challenge, name: str) -> Path:
+    return challenge.private / "published" / f"{participant_id(name)}.json"
 
 
 def _fingerprint(entry: Entry) -> dict[str, str]:

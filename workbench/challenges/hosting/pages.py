@@ -8,7 +8,12 @@ from pathlib import Path
 import pandas as pd
 
 from workbench.analysis.panel import FALSE_ALARMS
-from workbench.challenges.hosting.entries import Entry, identity, published_entries, runs_folder
+from workbench.challenges.hosting.entries import (
+    Entry,
+    participant_id,
+    published_entries,
+    runs_folder,
+)
 from workbench.challenges.hosting.folder import Challenge
 from workbench.challenges.hosting.running import read_runs
 from workbench.challenges.leaderboard.board import rank_entries
@@ -38,8 +43,8 @@ def write_feedback(challenge: Challenge, entry: Entry) -> tuple[Path, Table]:
         f"{entry.scored:%Y-%m-%d}. It stays off the board unless you ask the organiser to publish "
         f"it. Your next submission can be scored from {entry.next_attempt}."
     )
-    name = f"{safe_name(entry.participant)}-{identity(entry.participant)[:8]}-{entry.number}.html"
-    path = challenge.private / "feedback" / name
+    name = f"{safe_name(entry.participant)}-{participant_id(entry.participant)[:8]}"
+    path = challenge.private / "feedback" / f"{name}-{entry.number}.html"
     sections: Sections = {
         "means": [_by_cell(means, entries)],
         # A program's entrant knows no hidden case's name, and could spell pixels in its scores.
@@ -64,8 +69,10 @@ def write_board(challenge: Challenge, path: Path, ranking: str = "mean-then-rank
     overall = tables.pop("ranking")
     overall.columns.append(Column("scored", "scored", lambda row: dates[row["participant"]]))
     if any((times := {e.participant: _time(challenge, e) for e in published}).values()):
-        overall.columns.append(Column("time", "time a case", lambda r: times[r["participant"]]))
-        overall.notes.append("time a case: a program's mean, failed cases too. It is not ranked.")
+        overall.columns.append(Column("time", "time per case", lambda r: times[r["participant"]]))
+        overall.notes.append(
+            "time per case: a program's mean, including failed cases. It is not ranked."
+        )
     margins = tables.pop("margins", None)
     pair = " ".join(["{}"] * len(entries.keys)) + ": {} against {}"
     sections: Sections = {

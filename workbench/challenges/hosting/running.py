@@ -120,8 +120,8 @@ def _require_programs(challenge: Challenge, source: Path) -> None:
     refuse_visible(challenge.private)
 
 
-def _side_by_side(limits: Limits) -> int:
-    """As many as the cores and the memory hold. A card is not shared."""
+def _parallel_runs(limits: Limits) -> int:
+    """As many as the cores and the memory hold. A GPU is not shared."""
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     fitting = memory // ((limits.memory_mb + limits.output_mb) * MB)
     return 1 if limits.gpu else max(1, min(job_count(None), fitting))
@@ -142,13 +142,13 @@ class _Runner:
         return self.logs / f"{case}.log"
 
     def run_all(self, images: Images, jobs: int | None) -> list[CaseRun]:
-        jobs, stop = jobs or _side_by_side(self.challenge.terms.limits), Event()
+        jobs, stop = jobs or _parallel_runs(self.challenge.terms.limits), Event()
         threads = max(1, cores() // jobs)
         self.logs.mkdir(exist_ok=True)
         outcomes = {case: self.done / f"{case}.json" for case in images}
         waiting = [case for case, path in outcomes.items() if not path.exists()]
         if finished := len(images) - len(waiting):
-            note(f"Going on after {count(finished, 'finished case')}.")
+            note(f"Resuming after {count(finished, 'finished case')}.")
 
         def run(case: str) -> None:
             write_json(outcomes[case], asdict(self._run(case, images[case], threads, stop)))

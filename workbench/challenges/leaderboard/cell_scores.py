@@ -35,7 +35,7 @@ class CellScores:
         )
 
     @cached_property
-    def strays(self) -> dict[str, Subset]:
+    def unreferenced(self) -> dict[str, Subset]:
         """The empty references of each structure that has no cell, if some entry marks it."""
         if not self.panel.alarms or self.panel.uncounted:
             return {}
@@ -47,9 +47,9 @@ class CellScores:
     def _counted(self, cell: int, overall: bool) -> list[tuple[Subset, float]]:
         """The empty references that count in a cell, and what each weighs."""
         empty = self.empty[cell]
-        strays = self.strays.values() if overall and self.count_false_alarms else ()
+        unreferenced = self.unreferenced.values() if overall and self.count_false_alarms else ()
         own = [(empty, 1.0)] if empty and self.penalised else []
-        return own + [(each, 1 / len(self.subsets)) for each in strays]
+        return own + [(each, 1 / len(self.subsets)) for each in unreferenced]
 
     def units(self, cell: int) -> list[str]:
         """The case or subject of each of the overall `items`."""
@@ -103,11 +103,11 @@ class CellScores:
     @cached_property
     def false_alarms(self) -> Means | None:
         """Wherever there are empty references, the share of them that an entry marked."""
-        if not (empty := [*filter(None, self.empty), *self.strays.values()]):
+        if not (empty := [*filter(None, self.empty), *self.unreferenced.values()]):
             return None
         entered, panel = self.entered[[bool(each) for each in self.empty]], self.panel.alarms[0]
         groups = (ALL,) * (entered.index.nlevels - 1)
-        cells = [*entered.index, *((*groups, name) for name in self.strays)]
+        cells = [*entered.index, *((*groups, name) for name in self.unreferenced)]
         index = pd.MultiIndex.from_tuples(cells, names=entered.index.names)
         entered = entered.reindex(index, fill_value=True)
         shares = [[panel.matrix(arm, each).mean() for arm in panel.arms] for each in empty]

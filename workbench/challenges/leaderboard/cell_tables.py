@@ -7,23 +7,18 @@ import numpy as np
 import pandas as pd
 
 from workbench.analysis.panel import FALSE_ALARMS
-from workbench.challenges.leaderboard.means import (
-    Means,
-    Rules,
-    cell_name,
-    disagreements,
-)
+from workbench.challenges.leaderboard.means import Means, Rules, cell_name, disagreements
 from workbench.tables.table import Column, Row, Table
 
 NOT_ENTERED = "-"
-SPREAD = "participant="  # starts the key of a participant's column
+PARTICIPANT = "participant="  # starts the key of a participant's column
 
 
 class CellTable(Table):
     """Shown as cells by participants, while `frame` has a row for each of both."""
 
     def shown_rows(self) -> list[dict[str, Any]]:
-        if not any(column.key.startswith(SPREAD) for column in self.columns):
+        if not any(column.key.startswith(PARTICIPANT) for column in self.columns):
             return self.records()
         keys = list(self.frame.loc[:, :"structure"])
         rows: dict[tuple[str, ...], dict[str, Any]] = {}
@@ -51,7 +46,7 @@ def cell_tables(
         differ = disagreements(won, distances.values)
         names = "; ".join(map(cell_name, differ.index[differ]))
         notes = [
-            f"* wins on {means.metric}.",
+            f"* marks the winners by {means.metric}, not the lowest distance.",
             "Lower is better." + f" No winner has the lowest distance in: {names}." * bool(names),
         ]
         tables["distances"] = _cell_table(
@@ -84,7 +79,7 @@ def _cell_table(
         )
 
     columns = [Column(key, key) for key in cells]
-    columns += [Column(SPREAD + name, name, partial(show, name)) for name in means.values]
+    columns += [Column(PARTICIPANT + name, name, partial(show, name)) for name in means.values]
     if differ is not None:
         frame["disagrees"] = differ.to_numpy()[rows]
         if differ.any():

@@ -24,8 +24,6 @@ from workbench.messages import UserError, some
 from workbench.store.arms import Arm
 from workbench.store.store import Store
 
-ROW = ["case", "structure"]
-
 
 @dataclass
 class Entries:
@@ -84,9 +82,11 @@ class Entries:
         """`facts` has the keys of each row's cell, also for rows that the references lack."""
         cell_of_row = facts.groupby(self.keys, sort=False).ngroup()
         cells = pd.MultiIndex.from_frame(facts.drop_duplicates())
-        tally = scores.groupby([scores["row"].map(cell_of_row), "id"])[["delivered", "missed"]]
+        tally = scores.groupby([scores["row"].map(cell_of_row), "id"])[
+            ["delivered", "missed"]
+        ].sum()
         ids = [arm.id for arm in panel.arms]
-        delivered, missed = (tally.sum()[key].unstack()[ids] for key in ("delivered", "missed"))
+        delivered, missed = (tally[key].unstack()[ids] for key in ("delivered", "missed"))
         counted = cell_of_row[np.unique(scores.loc[scores["status"] != "absent", "row"])].to_numpy()
         shown = [cell for cell in pd.unique(counted) if delivered.loc[cell].any()]
         shown.sort(key=lambda cell: (cells[cell][:-1], cell))
@@ -116,8 +116,8 @@ class Entries:
             return [None] * len(cells)
         alarms = panel.alarms[0]
         own = pd.MultiIndex.from_frame(alarms.rows[self.keys].fillna("(none)"))
-        homeless = alarms.rows["structure"].where(~own.isin(cells))
-        chosen = [alarms.rows[own.isin([cell]) | (homeless == cell[-1])] for cell in cells]
+        without_cell = alarms.rows["structure"].where(~own.isin(cells))
+        chosen = [alarms.rows[own.isin([cell]) | (without_cell == cell[-1])] for cell in cells]
         return [alarms.subset("", rows) if len(rows) else None for rows in chosen]
 
     def _completed(self, metric: str) -> pd.DataFrame:
@@ -125,19 +125,21 @@ class Entries:
         names = self.store.names(self.arms)
         held = self.scores[self.scores["metric"] == metric]
         comparable.refuse_lacking(self.store, self.arms, held, metric, self.split or "test")
-        _refuse_unshared_cases(held)
-        held = comparable.numbered(held).drop(columns="row").reset_index(names="source")
+        found = comparable.numbered(held).reset_index(names="source")
+        found["row"] = pd.factorize(found["row"])[0]
         arms = pd.DataFrame(
             {"arm": names[arm.id], "id": arm.id, "trained": bool(arm.trainer)} for arm in self.arms
         )
-        runs = held.drop_duplicates("run")[["run", *comparable.RUN]].merge(arms)
-        held = held.assign(absent=held["status"] == "absent", size=held["tp"] + held["fn"])
-        rows = held.groupby(ROW, sort=False).agg(absent=("absent", "all"), size=("size", "max"))
-        grid = runs.merge(rows.reset_index().reset_index(names="row"), how="cross")
-        held = held.drop(columns=["arm", "seed", "absent", "size"])
-        scores = grid.merge(held, how="left", on=["run", *ROW], suffixes=("_of_run", ""))
-        lacks = scores["status"].isna()
-        _refuse_gaps(scores, lacks)
+        runs = found.drop_duplicates("run")[["run", *comparable.RUN]].merge(arms)
+        rows = found.drop_duplicates("row")[["row", "case", "structure"]].set_index("row")
+        rows["absent"] = (found["status"] == "absent").groupby(found["row"]).all()
+        rows["size"] = (found["tp"] + found["fn"]).groupby(found["row"]).max()
+        found = found.drop(columns=["arm", "seed", "case", "structure"])
+        grid = runs.merge(rows.reset_index(), how="cross")
+        scores = grid.merge(found, how="left", on=["run", "row"], suffixes=("_of_run", ""))
+        if (lacks := scores["status"].isna()).any():
+            _refuse_unshared_cases(held)
+            _refuse_gaps(scores, lacks)
         drawn = (scores["tp"] + scores["fp"]).fillna((scores["status"] == "ok") * 1) > 0
         status = scores["status"].fillna(scores["absent"].map({True: "absent", False: "missed"}))
         return scores.assign(
@@ -180,8 +182,8 @@ def _refuse_gaps(scores: pd.DataFrame, lacks: pd.Series) -> None:
 def _refuse_unshared_cases(scores: pd.DataFrame) -> None:
     """Arms that share a structure but none of its cases were not scored on one test set."""
     groups = [scores[group].fillna("")] if (group := find_name(GROUP, scores)) else []
-    for _, cell in scores.groupby([*groups, "structure"]):
-        cases = cell.groupby("arm")["case"].agg(set)
+    for _, cell in scores[["arm", "case", "structure"]].groupby([*groups, "structure"]):
+        cases = cell.groupby("arm")["case"].unique().map(set)
         fullest = cases.map(len).idxmax()
         if apart := [arm for arm, own in cases.items() if own.isdisjoint(cases[fullest])]:
             raise UserError(

@@ -35,8 +35,9 @@ def rank_overall(scores: CellScores, method: str = "mean-then-rank") -> Overall:
     panel, rank_first, each = scores.panel, METHODS[method], range(len(scores.subsets))
     items = [[scores.items(arm, cell, True, rank_first) for cell in each] for arm in panel.arms]
     arms, weights = ([np.hstack([pair[n] for pair in own]) for own in items] for n in (0, 1))
-    cells = np.repeat(each, [len(scores.units(cell)) for cell in each])
-    units, names = pd.factorize(np.array([unit for cell in each for unit in scores.units(cell)]))
+    by_cell = list(map(scores.units, each))
+    cells = np.repeat(each, list(map(len, by_cell)))
+    units, names = pd.factorize(np.concatenate(by_cell))
     last = [arm in panel.unstable for arm in panel.arms]
     ranking = rank_arms(
         arms,
@@ -97,10 +98,10 @@ def ranking_table(overall: Overall, rules: Rules) -> Table:
         notes[0] += ", and ranks last without a value." if frame["value"].isna().any() else "."
     notes += scores.false_alarm_rule
     more = []
-    if scores.strays and scores.count_false_alarms:
+    if scores.unreferenced and scores.count_false_alarms:
         notes.append(
-            f"No reference has {some(scores.strays)}. Each mark of it counts as one missed case "
-            f"here, shared evenly over every {cell}."
+            f"No reference has {some(scores.unreferenced)}. Each mark of it counts as one "
+            f"missed case here, shared evenly over every {cell}."
         )
     if panel.alarms and not panel.uncounted:
         frame[FALSE_ALARMS] = [panel.alarms[0].matrix(arm).mean() for arm in panel.arms]

@@ -1,12 +1,11 @@
 """A file of published means: a row for each participant, modality and structure."""
 
-import unicodedata
 from pathlib import Path
 
 import pandas as pd
 
 from workbench.challenges.leaderboard.means import GROUP, Means, find_distance
-from workbench.formats.tables import read_table, respell
+from workbench.formats.tables import folded, read_table, respell
 from workbench.importing.numbers import decimal_marks, read_numbers
 from workbench.messages import UserError, some
 from workbench.metrics.catalogue import find_metric
@@ -63,9 +62,8 @@ def _names(names: pd.DataFrame, path: Path) -> pd.DataFrame:
     for key, column in names.items():
         if len(blank := column.index[column == ""]):
             raise UserError(f"{path}, line {some(blank)}: no {key} is named. Fill or remove it.")
-        tidy = column.map(lambda name: " ".join(unicodedata.normalize("NFC", name).split()))
-        folded = tidy.str.normalize("NFKC").str.casefold().str.rstrip(".")
-        spelt[key] = tidy.groupby(folded).transform("first")
+        tidy = column.str.normalize("NFC").str.split().str.join(" ")
+        spelt[key] = tidy.groupby(tidy.map(folded).str.rstrip(".")).transform("first")
     names = pd.DataFrame(spelt)
     if len(twice := names[names.duplicated(keep=False)]):
         lines = twice.index[(twice == twice.iloc[0]).all(axis=1)]

@@ -3,7 +3,6 @@
 import json
 import os
 import platform
-import select
 import signal
 import subprocess
 import sys
@@ -17,15 +16,14 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-from workbench.challenges.programs import usage
 from workbench.challenges.programs.limits import MB, Failure, Limits
 from workbench.challenges.programs.mounts import Mounts, read_only, tool
 from workbench.challenges.programs.system_calls import PROCESSORS, seccomp_filter
+from workbench.challenges.programs.usage import Watch, processes
 from workbench.messages import UserError
 from workbench.tables.escaping import one_line
 
 NOBODY = 65534
-SAMPLE_SECONDS = 0.02
 SETUP_SECONDS = 60
 OLDEST_LINUX = 5, 14  # which counts processes by user namespace
 ISOLATION = "--unshare-all", "--unshare-user", "--die-with-parent", "--new-session"
@@ -62,7 +60,7 @@ def require_sandbox(limits: Limits) -> None:
         raise UserError(f"The sandbox needs Linux 5.14 or later, and this is {platform.release()}.")
     tool("bwrap", "bubblewrap")
     if limits.gpu and not Path("/dev/nvidiactl").exists():
-        raise UserError("The challenge gives programs a card, and this machine has no NVIDIA card.")
+        raise UserError("The challenge gives programs a GPU, and this machine has no NVIDIA GPU.")
 
 
 @contextmanager
@@ -85,7 +83,7 @@ def sandboxed(
             if bwrap.poll() is None:
                 os.kill(first, signal.SIGKILL)
             raise
-        watch = _Watch(limits, proc, output, scratch)
+        watch = Watch(limits, proc, output, scratch)
         try:
             os.write(release, b"1")
             failure = watch.until_end(bwrap, stop)
@@ -94,66 +92,15 @@ def sandboxed(
             with suppress(ProcessLookupError):
                 if (proc / "1").exists():  # the kernel ends a namespace's processes with its first
                     os.kill(first, signal.SIGKILL)
-            while usage.processes(proc):
+            while processes(proc):
                 time.sleep(0.001)
         if (status := bwrap.wait()) < 0 or stop.is_set():
-            raise UserError("The sandbox was stopped from outside. The same command goes on.")
+            raise UserError("The sandbox was stopped from outside. Repeat the command to resume.")
         while watch.read_log(bwrap, 0):
             pass
         failure = failure or watch.broken_limit() or (Failure.error if status else None)
         log = bytes(watch.log[: limits.log_mb * MB])
         yield Finished(failure, status, seconds, watch.peak, log, output)
-
-
-class _Watch:
-    def __init__(self, limits: Limits, proc: Path, output: Path, scratch: Sequence[Path]) -> None:
-        self.limits, self.proc, self.output, self.scratch = limits, proc, output, scratch
-        self.began, self.peak, self.log = time.monotonic(), 0, bytearray()
-
-    @property
-    def seconds(self) -> float:
-        return time.monotonic() - self.began
-
-    def until_end(self, bwrap: "subprocess.Popen[bytes]", stop: Event) -> Failure | None:
-        sampled = 0.0
-        while bwrap.poll() is None and not stop.is_set():
-            if self.read_log(bwrap, SAMPLE_SECONDS) == b"":
-                time.sleep(0.001)  # it is ending
-            if self.seconds > self.limits.seconds:
-                return Failure.time
-            if self.seconds - sampled >= SAMPLE_SECONDS or self.log_is_over:
-                if failure := self.broken_limit():
-                    return failure
-                sampled = self.seconds
-        return None
-
-    def read_log(self, bwrap: "subprocess.Popen[bytes]", patience: float) -> bytes | None:
-        assert bwrap.stdout
-        waiting = select.poll()
-        waiting.register(bwrap.stdout, select.POLLIN)
-        if not waiting.poll(1000 * patience):
-            return None
-        self.log += (more := os.read(bwrap.stdout.fileno(), 1 << 16))
-        return more
-
-    @property
-    def log_is_over(self) -> bool:
-        return len(self.log) > self.limits.log_mb * MB
-
-    def broken_limit(self) -> Failure | None:
-        running, limits = usage.processes(self.proc), self.limits
-        files = sum(map(usage.stored_bytes, self.scratch))
-        memory = files + sum(map(usage.resident_bytes, running))
-        if memory > self.peak and len(running) > 1:
-            memory = files + sum(map(usage.proportional_bytes, running))
-        self.peak = max(self.peak, memory)
-        broken = {
-            Failure.processes: sum(map(len, running)) > limits.processes,
-            Failure.memory: self.peak > limits.memory_mb * MB,
-            Failure.output: usage.stored_bytes(self.output) > limits.output_mb * MB,
-            Failure.log: self.log_is_over,
-        }
-        return next((failure for failure, is_broken in broken.items() if is_broken), None)
 
 
 def _closing(stack: ExitStack, descriptor: int) -> int:

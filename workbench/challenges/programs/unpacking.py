@@ -1,13 +1,11 @@
-"""A stranger's folder, zip or container image as a program that is ready to run."""
+"""An entrant's folder, zip or container image as a program that is ready to run."""
 
 import shutil
-import stat
 import subprocess
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 
-from workbench.challenges.archives import unpacked
+from workbench.challenges.archives import copy_folder, unzip
 from workbench.challenges.programs.mounts import (
     STANDARD_PATH,
     read_only,
@@ -41,17 +39,20 @@ KINDS = (
 
 def unpack_program(source: Path, work: Path) -> Program:
     """Copy it into `work`, an empty folder. What runs is then what was handed in."""
-    copy = work / "copy"
     if not (source.is_dir() or source.is_file()):
         raise UserError(f"{source} is neither a folder nor a file. Check the path.")
-    if source.is_dir():
-        _copy_folder(source, copy)
-    elif _starts_with(source, ZIP):
-        with unpacked(source, MAX_BYTES, MAX_FILES) as folder:
-            first, *others = [p for p in folder.iterdir() if p.name != "__MACOSX"] or [folder]
-            _copy_folder(first if first.is_dir() and not others else folder, copy)
-    else:
+    if source.is_file() and not _starts_with(source, ZIP):
         return _image(source, source.resolve(), ["docker-archive", "oci-archive"], work)
+    (copy := work / "copy").mkdir()
+    if source.is_dir():
+        copy_folder(source, copy, MAX_BYTES, MAX_FILES, keep_links=True)
+    else:
+        unzip(source, copy, MAX_BYTES, MAX_FILES)
+        first, *others = [path for path in copy.iterdir() if path.name != "__MACOSX"] or [copy]
+        copy = first if first.is_dir() and not others else copy
+    for path in (copy, *copy.rglob("*")):  # zips and mail lose the permission to execute
+        if not path.is_symlink():
+            path.chmod(0o755)
     if (copy / "oci-layout").exists():
         return _image(source, copy, ["oci"], work)
     if not (run := copy / "run").is_symlink():
@@ -67,33 +68,6 @@ def unpack_program(source: Path, work: Path) -> Program:
 def _starts_with(path: Path, signature: bytes) -> bool:
     with path.open("rb") as file:
         return file.read(len(signature)) == signature
-
-
-def _copy_folder(source: Path, copy: Path) -> None:
-    """Links stay links. All may be executed, since zips and mail lose the permission."""
-    paths = {path: path.lstat() for path in islice(source.rglob("*"), MAX_FILES + 1)}
-    if len(paths) > MAX_FILES or sum(facts.st_size for facts in paths.values()) > MAX_BYTES:
-        raise UserError(
-            f"{source} is over the limit of {MAX_FILES:,} files or {MAX_BYTES // 10**9} GB. "
-            "Leave out what the program does not need."
-        )
-    copy.mkdir()
-    copy.chmod(0o755)
-    for path, facts in sorted(paths.items()):
-        target = copy / path.relative_to(source)
-        if stat.S_ISLNK(facts.st_mode):
-            target.symlink_to(path.readlink())
-            continue
-        if stat.S_ISDIR(facts.st_mode):
-            target.mkdir()
-        elif stat.S_ISREG(facts.st_mode) and facts.st_nlink == 1:
-            shutil.copyfile(path, target, follow_symlinks=False)
-        else:
-            raise UserError(
-                f"{one_line(str(path))} is a hard link or a special file. Submit plain copies, or "
-                "a zip."
-            )
-        target.chmod(0o755)
 
 
 def _digest(folder: Path) -> str:

@@ -136,6 +136,8 @@ def open_hdf5(path: Path, source: object) -> Iterator[tuple[h5py.File, list[str]
         file = h5py.File(path, "r")
         file.visititems(collect)  # follows hard links only
     except (OSError, RuntimeError, KeyError, ValueError) as error:
-        raise UserError(f"{source} is not a sound HDF5 file ({error}). Save it again.") from error
+        raise UserError(
+            f"{source} is not a readable HDF5 file ({error}). Save it again."
+        ) from error
     with file:
         yield file, names
