@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -35,6 +35,7 @@ class Tuning:
     keys: list[str]
     metric: str
     trust_imports: bool
+    _read: dict[str, tuple[list[str], np.ndarray]] = field(default_factory=dict)  # by metric
 
     @cached_property
     def candidates(self) -> list[Arm]:
@@ -94,6 +95,9 @@ class Tuning:
         return float(lucky_lead(merits, chosen))
 
     def _merits(self, metric: str) -> tuple[list[str], np.ndarray]:
+        """The folds, and the runs' means as values x seeds x folds, higher for better."""
+        if metric in self._read:
+            return self._read[metric]
         arms = self.candidates
         names, scores = self.store.names(arms), self.store.scores(arms, metric, "val")
         if scores.empty and self.store.scores(arms, None, "val").empty:
@@ -106,12 +110,13 @@ class Tuning:
         if not panel.direction and metric == self.metric:
             raise UserError(f"{metric} has no better end to tune for. Put another metric first.")
         run = ["arm", "seed", "fold"]
-        by_case = scores[scores["status"] != "absent"].groupby([*run, "case"], as_index=False)
-        of_case = {"value": "mean"} | ({"subject": "first"} if "subject" in scores else {})
-        means = unit_means(by_case.agg(of_case), run)
+        case = [*run, *scores.columns.intersection(["case", "subject"])]
+        by_case = scores[scores["status"] != "absent"].groupby(case, as_index=False, dropna=False)
+        means = unit_means(by_case.agg({"value": "mean"}), run)
         axes = [[names[arm.id] for arm in arms], *(sorted(scores[key].unique()) for key in run[1:])]
         merits = means.reindex(pd.MultiIndex.from_product(axes)).to_numpy(float)
-        return axes[2], (panel.direction or 1) * merits.reshape(list(map(len, axes)))
+        merits = (panel.direction or 1) * merits.reshape(list(map(len, axes)))
+        return self._read.setdefault(metric, (axes[2], merits))
 
 
 def with_tuning(

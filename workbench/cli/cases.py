@@ -10,18 +10,23 @@ def command(
     store: options.StorePath,
     arms: options.ArmsOption = None,
     metric: Annotated[
-        str | None, Option(help="Only this metric. Default: all; dice for --worst and --pooled.")
+        str | None,
+        Option(
+            metavar="METRIC",
+            help="Read only this metric. Default: all; dice for --worst and --pooled.",
+        ),
     ] = None,
     split: options.SplitOption = None,
     summary: Annotated[
-        bool, Option("--summary", help="Mean, SD, median and worst case of each arm.")
+        bool, Option("--summary", help="Give each arm's mean, SD, median and worst case.")
     ] = False,
     worst: Annotated[
-        int | None, Option(metavar="N", min=1, help="Each arm's N worst cases.")
+        int | None, Option(metavar="N", min=1, help="List each arm's N worst cases.")
     ] = None,
     by: options.ByOption = None,
     pooled: Annotated[
-        bool, Option("--pooled", help="A summary that adds the score of the summed counts.")
+        bool,
+        Option("--pooled", help="Add to the summary the score of all the cases' pixels together."),
     ] = False,
     attributes: options.AttributesOption = None,
     rename: options.RenameOption = None,

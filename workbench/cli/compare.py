@@ -25,12 +25,12 @@ def command(
     trust_imports: options.TrustImportsOption = False,
     columns: Annotated[
         list[str] | None,
-        Option(metavar="A,B", help="Those to show, such as arm,mean,sd,interval,verdict."),
+        Option(metavar="A,B", help="The columns to show, such as arm,mean,sd,interval,verdict."),
     ] = None,
     tune: options.TuneOption = None,
     rename: options.RenameOption = None,
     layout: Annotated[
-        Layout, Option(help="paper: a row for each method, with the scores across.")
+        Layout, Option(help="The paper layout has a row for each method, with the scores across.")
     ] = Layout.paired,
     format: options.FormatOption = Format.table,
 ) -> None:
@@ -52,7 +52,9 @@ def command(
     table = compare(records, *asked, tune, rename, layout)
     advise = format is Format.table and not (tune or arms or split == "val")
     if advise and (key := tunable_setting(records[0].arms)):
-        table.notes.append(f"Do not pick {key} from this table. Add --tune {key} to do so fairly.")
+        table.notes.append(
+            f"Do not pick {key} by these scores. With --tune {key}, the validation cases pick it."
+        )
     if columns and format in (Format.csv, Format.json):
         note("CSV and JSON carry every column, whatever --columns says.")
     options.show(table, format)

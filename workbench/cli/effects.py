@@ -9,7 +9,11 @@ from workbench.cli.options import Format
 def command(
     stores: options.StorePaths,
     factors: Annotated[
-        list[str], Option(metavar="A,B", help="Settings that were swept in every combination.")
+        list[str],
+        Option(
+            metavar="A,B",
+            help="The settings whose every combination was trained, such as loss,augment.",
+        ),
     ],
     baseline: options.BaselineOption = None,
     arms: options.ArmsOption = None,

@@ -11,9 +11,9 @@ Kind = StrEnum("Kind", KINDS)  # type: ignore[misc]
 
 
 def command(
-    kind: Annotated[Kind, Argument(metavar="KIND", help=", ".join(KINDS) + ".")],
+    kind: Annotated[Kind, Argument(metavar="KIND", help=f"Which figure: {', '.join(KINDS)}.")],
     store: options.StorePath,
-    out: Annotated[Path, Option(metavar="FILE", help="A .png, .svg or .pdf file.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The .png, .svg or .pdf file to write.")],
     baseline: options.BaselineOption = None,
     arms: options.ArmsOption = None,
     metric: options.MetricsOption = None,
@@ -23,16 +23,22 @@ def command(
         str | None, Option(metavar="KEY", help="For dose: the setting along the x axis.")
     ] = None,
     count: Annotated[
-        int | None, Option(metavar="N", help="For cases: how many at each end. Default: 2.")
+        int | None,
+        Option(metavar="N", help="For cases: how many of the best and of the worst. Default: 2."),
     ] = None,
     seed: Annotated[
         int | None, Option(metavar="N", help="For cases: which seed. Default: the middle one.")
     ] = None,
     show: Annotated[
-        str | None, Option(metavar="WHAT", help="For cases of several arms: errors or prediction.")
+        str | None,
+        Option(
+            metavar="WHAT",
+            help="For cases of several arms: draw their errors (the default) or prediction.",
+        ),
     ] = None,
     width: Annotated[
-        float | None, Option(metavar="INCHES", help="Default: 3.5, one journal column.")
+        float | None,
+        Option(metavar="INCHES", help="The figure's width. Default: 3.5, one journal column."),
     ] = None,
     margin: options.MarginOption = None,
     trust_imports: options.TrustImportsOption = False,

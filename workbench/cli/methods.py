@@ -23,7 +23,9 @@ def command(
     trust_imports: options.TrustImportsOption = False,
     tune: options.TuneOption = None,
     rename: options.RenameOption = None,
-    format: Annotated[Format, Option(help="What to escape the text for.")] = Format.text,
+    format: Annotated[
+        Format, Option(help="The kind of document that the text is for.")
+    ] = Format.text,
 ) -> None:
     """Write a paper's methods from the records: data, splits, recipes, seeds and test.
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
-from typer.core import TyperCommand
+from typer.core import TyperArgument, TyperCommand
 
 from workbench.files import replacing
 from workbench.messages import UserError, note
@@ -33,42 +33,77 @@ StorePath = Annotated[Path, Argument(metavar="STORE", help="A folder of records.
 StorePaths = Annotated[
     list[Path], Argument(metavar="STORE...", help="A folder of records, or one for each data set.")
 ]
-FormatOption = Annotated[Format, Option("--format", help="CSV and JSON carry full precision.")]
+FormatOption = Annotated[
+    Format, Option("--format", help="How to print the table. CSV and JSON carry full precision.")
+]
 SplitOption = Annotated[
-    Split | None, Option("--split", help="Which cases. Default: test, or else cv.")
+    Split | None,
+    Option("--split", help="Which cases to read. Default: test, or else cv (cross-validation)."),
 ]
 MetricOption = Annotated[
-    str, Option("--metric", metavar="METRIC", help="Such as dice or 'cldice(peels=12)'.")
+    str,
+    Option(
+        "--metric", metavar="METRIC", help="The score to read, such as hd95 or 'nsd(tolerance=2)'."
+    ),
 ]
 MetricsOption = Annotated[
     list[str] | None,
-    Option("--metric", "--metrics", metavar="A,B", help="Such as dice,hd95. Default: dice."),
+    Option(
+        "--metric",
+        "--metrics",
+        metavar="A,B",
+        help="The scores to read, such as dice,hd95. Default: dice.",
+    ),
 ]
 TuneOption = Annotated[
     list[str] | None,
-    Option(metavar="KEY", help="Take each arm at its best value on the validation cases."),
+    Option(
+        metavar="KEY",
+        help="Let the validation cases choose each method's value of a setting, such as train.lr.",
+    ),
 ]
 RenameOption = Annotated[
     list[str] | None,
-    Option(metavar="OLD=NEW...", help="Your names for arms, structures or data sets."),
+    Option(
+        metavar="OLD=NEW...",
+        help="Your own names for arms, structures or data sets, as in loss=focal=Focal.",
+    ),
 ]
 BaselineOption = Annotated[
     str | None,
-    Option("--baseline", metavar="ARM", help="Default: the one that the store remembers."),
+    Option(
+        "--baseline",
+        metavar="ARM",
+        help="The arm to compare the others with. Default: the store's own, or else the first.",
+    ),
 ]
 ArmsOption = Annotated[
-    list[str] | None, Option("--arms", metavar="ARM...", help="Only these arms. Default: all.")
+    list[str] | None,
+    Option(
+        "--arms", metavar="ARM...", help="Read only these arms, such as loss=focal. Default: all."
+    ),
 ]
 ByOption = Annotated[
     str | None,
-    Option("--by", metavar="ATTRIBUTE", help="Add subsets by case attributes, or by `structure`."),
+    Option(
+        "--by",
+        metavar="ATTRIBUTE",
+        help="Also split the cases by an attribute, such as site, or by `structure`.",
+    ),
 ]
 AttributesOption = Annotated[
     Path | None,
-    Option("--attributes", metavar="FILE", help="A table of case attributes to join."),
+    Option(
+        "--attributes",
+        metavar="FILE",
+        help="A table with a row for each case, whose other columns become attributes.",
+    ),
 ]
 TrustImportsOption = Annotated[
-    bool, Option("--trust-imports", help="Compare scores that were imported with no definition.")
+    bool,
+    Option(
+        "--trust-imports", help="Take imported scores to have been computed as the others were."
+    ),
 ]
 DataOption = Annotated[
     Path | None, Option("--data", metavar="PATH", help="Where the data lies now, if it has moved.")
@@ -79,10 +114,17 @@ MarginOption = Annotated[
     float | None,
     Option(metavar="D", help="Call an arm equivalent if its interval lies within +-D."),
 ]
-IntoOption = Annotated[Path | None, Option(metavar="STORE", help="Also make a record there.")]
-ArmOption = Annotated[str | None, Option(metavar="NAME", help="The record's arm.")]
+IntoOption = Annotated[
+    Path | None, Option(metavar="STORE", help="Also record the scores in this store.")
+]
+ArmOption = Annotated[
+    str | None, Option(metavar="NAME", help="The name of the method, or arm, in the store.")
+]
 SeedOption = Annotated[
-    int | None, Option(metavar="N", min=0, max=2**63 - 1, help="Its seed. A new arm's default: 1.")
+    int | None,
+    Option(
+        metavar="N", min=0, max=2**63 - 1, help="The seed of this run. Default for a new arm: 1."
+    ),
 ]
 DeterministicOption = Annotated[
     bool, Option("--deterministic", help="The arm has no seed noise, and needs one run.")
@@ -90,16 +132,32 @@ DeterministicOption = Annotated[
 
 
 class Command(TyperCommand):
-    """Refuses a repeated option, where Typer would keep the last value in silence."""
+    """Typer's command, with arguments spelt as other programs spell them."""
+
+    def _arguments(self) -> dict[str, str]:
+        arguments = (each for each in self.params if isinstance(each, TyperArgument))
+        return {each.metavar or str(each.name).upper(): each.help or "" for each in arguments}
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return ["[OPTIONS]", *self._arguments()]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        options = (each for each in self.get_params(ctx) if not isinstance(each, TyperArgument))
+        records = filter(None, (option.get_help_record(ctx) for option in options))
+        for heading, lines in ("Arguments", self._arguments()), ("Options", dict(records)):
+            if lines:
+                with formatter.section(heading):
+                    formatter.write_dl(list(lines.items()))
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuse a repeated option, where Typer would keep the last value in silence."""
         given = self.make_parser(ctx).parse_args(list(args))[2]
         for option in given:
             takes_one = not (option.multiple or getattr(option, "is_flag", False))
             if takes_one and given.count(option) > 1:
                 raise UserError(
                     f"{option.opts[0]} is given more than once. Keep one; where it takes several "
-                    "values, part them with commas."
+                    "values, separate them with commas."
                 )
         return super().parse_args(ctx, args)
 

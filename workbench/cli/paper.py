@@ -11,7 +11,11 @@ def command(
         list[Path], Argument(metavar="FILE...", help="Markdown, Quarto or LaTeX documents.")
     ],
     check: Annotated[
-        bool, Option("--check", help="Change nothing; list the stale places, and exit 1 if any.")
+        bool,
+        Option(
+            "--check",
+            help="Change nothing. List what is out of date, and exit with 1 if anything is.",
+        ),
     ] = False,
 ) -> None:
     """Rewrite the tables, figures, numbers and methods that a document names, from the records.

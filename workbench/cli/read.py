@@ -13,12 +13,15 @@ def command(
         str,
         Argument(
             metavar="READER",
-            help="losses, boundary, tiling, quality, cldice, anatomy3 or a .py file.",
+            help="One of losses, boundary, tiling, quality, cldice and anatomy3, or a .py file.",
         ),
     ],
     store: Annotated[
         Path | None,
-        Argument(metavar="[STORE]", help="Default: a checkout's published CHASE_DB1 study."),
+        Argument(
+            metavar="[STORE]",
+            help="A folder of records. Default: the published CHASE_DB1 study of a checkout.",
+        ),
     ] = None,
     attributes: options.AttributesOption = None,
     format: options.FormatOption = Format.table,

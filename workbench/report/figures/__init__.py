@@ -91,8 +91,8 @@ def file_format(path: Path) -> str:
     return format
 
 
-def figure_bytes(figure: "Figure", format: str, dpi: int = 400) -> bytes:
-    """A PNG, SVG or PDF file. The same figure gives the same bytes."""
+def figure_bytes(figure: "Figure", format: str, dpi: int = 400, **options: Any) -> bytes:
+    """A PNG, SVG or PDF file. The same figure gives the same bytes. `options` are savefig's."""
     from workbench.report.figures.style import house_style
 
     if format not in STAMPS:
@@ -101,7 +101,8 @@ def figure_bytes(figure: "Figure", format: str, dpi: int = 400) -> bytes:
     with house_style(), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore")
         warnings.filterwarnings("always", NO_GLYPH)
-        figure.savefig(file, format=format, dpi=dpi, metadata=dict.fromkeys(STAMPS[format]))
+        unstamped = dict.fromkeys(STAMPS[format])
+        figure.savefig(file, format=format, dpi=dpi, metadata=unstamped, **options)
     if caught:
         note("Some letters in the figure show as boxes. Install the Noto Sans CJK font, or rename.")
     return file.getvalue()

@@ -19,6 +19,7 @@ from workbench.store.store import Store
 WIDE = 6.5  # inches
 DPI = 240
 MOST_CURVES = 48
+UNCOMPRESSED = {"compress_level": 0}  # it is read back at once
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,9 @@ def _raster(plot: Callable[[], Figure]) -> str:
     """For figures of many marks, whose size as pixels does not grow with the cases."""
     figure, file = settled(plot), io.BytesIO()
     dpi = min(DPI, int(16_000 / figure.get_figheight()))  # WebP's longest side
-    picture = Image.open(io.BytesIO(figure_bytes(figure, "png", dpi))).convert("RGB")
+    picture = Image.open(
+        io.BytesIO(figure_bytes(figure, "png", dpi, pil_kwargs=UNCOMPRESSED))
+    ).convert("RGB")
     picture = picture.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
     picture.save(file, "webp", lossless=True, quality=20, method=2)
     return data_address("webp", file.getvalue())
