@@ -1,3 +1,3 @@
 # @package _global_
-# One of the others, by how often the budget lets each pixel be seen.
+# Chooses none, flips or standard, by how often training will see each pixel.
 augment: {turns: auto, rotation: auto, scale: auto, gamma: auto, noise: auto, blur: auto, share: 0.25}

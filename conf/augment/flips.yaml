@@ -1,4 +1,5 @@
 # @package _global_
+# Flips, and in the planned recipe quarter turns of 2-D pictures.
 augment:
   turns: ${data.recipe.turns}
   rotation: 0.0

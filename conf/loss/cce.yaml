@@ -1,1 +1,2 @@
+# Cross-entropy.
 _target_: workbench.training.losses.cce

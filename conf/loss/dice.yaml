@@ -1,1 +1,2 @@
+# Soft Dice.
 _target_: workbench.training.losses.dice

@@ -1,1 +1,2 @@
+# Soft Dice that gives small classes more weight.
 _target_: workbench.training.losses.generalized_dice

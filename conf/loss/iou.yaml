@@ -1,1 +1,2 @@
+# Soft Jaccard.
 _target_: workbench.training.losses.iou

@@ -1,1 +1,2 @@
+# The Lovász-softmax loss.
 _target_: workbench.training.losses.lovasz

@@ -1,2 +1,3 @@
+# A U-Net that adds its skip connections, which is faster.
 defaults: [unet, _self_]
-skips: add
+skips: add  # How skip connections join the decoder: add or concatenate.

@@ -1,1 +1,2 @@
+# Adam.
 _target_: torch.optim.Adam

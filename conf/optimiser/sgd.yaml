@@ -1,4 +1,5 @@
+# Stochastic gradient descent.
 _target_: torch.optim.SGD
 momentum: 0.9
-nesterov: true
+nesterov: true  # Use Nesterov momentum.
 weight_decay: 3.0e-5

@@ -1,5 +1,5 @@
 # @package data.recipe
-# A plain U-Net, in passes over fixed tiles, until validation stops improving.
+# Fixed: a plain U-Net, in passes over abutting tiles, until validation stops improving.
 defaults:
   - override /optimiser@_global_.optimiser: adam
   - override /augment@_global_.augment: flips

@@ -1,5 +1,5 @@
 # @package data.recipe
-# Each `auto` is planned from a run's training cases, for the budget.
+# Each setting that is auto is planned from a run's training cases, for the budget.
 defaults:
   - override /model@_global_.model: linknet
 

@@ -1,3 +1,4 @@
+# The boundary loss at surface shares of 0, 0.1 and 0.3.
 reader: boundary
 arms:
   share 0: loss=cce_dice

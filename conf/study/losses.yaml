@@ -1,3 +1,4 @@
+# Eleven losses, with the boundary loss at two surface shares.
 reader: losses
 arms:
   cce_dice: loss=cce_dice

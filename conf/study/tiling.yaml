@@ -1,3 +1,4 @@
+# Patches against resized images, for the same epochs and for the same steps.
 reader: tiling
 arms:
   tiled: grid=tiled

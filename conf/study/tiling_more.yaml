@@ -1,3 +1,4 @@
+# Patches against overlapping windows, and against images resized to 1024.
 reader: tiling
 arms:
   tiled: grid=tiled
