@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := -m pip install --quiet --constraint constraints.txt
 DOCUMENTS := README.md docs/study.md
 
-.PHONY: run test test-slow lint paper bench constraints
+.PHONY: run test test-slow lint paper docs bench constraints
 
 run: .venv/.base  ## three losses at three seeds, on generated retinas
 	$(BIN)/python -m workbench.sweep loss=cce_dice,focal,focal_tversky
@@ -23,6 +23,10 @@ lint: .venv/.dev
 
 paper: .venv/.base  ## rewrite the docs' tables, figures and numbers from the published records
 	$(BIN)/workbench paper $(DOCUMENTS) $(FLAGS)
+
+docs: .venv/.dev  ## rewrite the reference pages from the code, and build the manual in site/
+	$(BIN)/python docs/generate.py $(FLAGS)
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 # FIVES=FOLDER times real images, not generated ones. HIPPOCAMPUS=FOLDER adds training in 3-D.
 bench: .venv/.dev .venv-peer/.installed .venv-nnunet/.installed

@@ -12,13 +12,12 @@ from support import cli
 from workbench.cli import COMMANDS
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+README = ROOT / "README.md"
 # What the how-tos leave out.
 TOUR = """
 workbench sweep data.size=32 data.{train,val,test}_cases=4 loss=cce_dice,dice seed=1,2
 workbench list records/synthetic
 workbench effects records/synthetic --factors loss
-workbench methods records/synthetic
 workbench cases records/synthetic --format csv > scores.csv
 workbench import scores.csv --into imported
 workbench figure curves records/synthetic --out curves.png
@@ -54,11 +53,9 @@ def test_the_other_commands(shell, tmp_path):
     assert (tmp_path / "masks/new.png").exists() and (tmp_path / "curves.png").exists()
 
 
-def test_every_command_is_run_and_listed():
+def test_every_command_is_run():
     scripts = TOUR + "".join(page.read_text() for page in ROOT.glob("docs/howto-*.md"))
     assert set(COMMANDS) <= set(re.findall(r"^ *workbench ([\w-]+)", scripts, re.MULTILINE))
-    listed = re.findall(r"^\| `([\w-]+)", (ROOT / "docs/commands.md").read_text(), re.MULTILINE)
-    assert set(COMMANDS) <= set(listed)
 
 
 @pytest.mark.parametrize(
@@ -72,15 +69,24 @@ def test_help_has_an_example(command):
     assert f"workbench {command}" in cli(*command.split(), "--help").out.partition("Example")[2]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
-    for target, heading in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", prose):
-        path = page.parent / target if target else page
-        assert path.exists(), target
-        if heading:
-            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
-            assert heading in [
-                re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
-            ]
-    assert page == PAGES[0] or f"docs/{page.name}" in PAGES[0].read_text(encoding="utf-8")
+def test_the_readme_repeats_how_tos_that_are_run():
+    section = README.read_text(encoding="utf-8").partition("## Three ways in")[2]
+    how_tos = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/howto-*.md"))
+    blocks = re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)
+    assert blocks
+    assert set("".join(blocks).splitlines()) <= set(how_tos.splitlines())
+
+
+def test_the_readmes_links_lead_somewhere():
+    """`make docs` checks those of the manual."""
+    text = README.read_text(encoding="utf-8")
+    for target, heading in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        page = (ROOT / target if target else README).read_text(encoding="utf-8")
+        headings = re.findall(r"^#+ (.*)", page, re.MULTILINE)
+        anchors = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+        assert not heading or heading in anchors
+
+
+def test_the_overview_lists_every_page():
+    linked = re.findall(r"]\(([\w-]+\.md)", (ROOT / "docs/index.md").read_text(encoding="utf-8"))
+    assert {page.name for page in ROOT.glob("docs/*.md")} == {"index.md", *linked}

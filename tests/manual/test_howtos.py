@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 import subprocess
@@ -18,6 +19,13 @@ def write_retinas(names, images, masks, seed):
         image, mask = draw_retina(rng, 32, "normal", flagged=False)
         save(images / f"{name}.png", image)
         save(masks / f"{name}.png", mask)
+
+
+@pytest.mark.slow
+def test_the_tutorial(follow, tmp_path):
+    printed = follow("tutorial.md", SEEDS="seed=1,2 data.size=32 data.train_cases=4")
+    assert "precision, recall on test cases" in printed and r"\caption" in printed
+    assert (tmp_path / "cases.png").exists() and (tmp_path / "report.html").exists()
 
 
 @pytest.mark.slow
@@ -46,7 +54,12 @@ def test_five_folds_of_scans(follow, tmp_path):
             (tmp_path / folder).mkdir(parents=True, exist_ok=True)
             nib.save(nib.Nifti1Image(values, affine), tmp_path / folder / f"p{case}.nii.gz")
     printed = follow("howto-scans.md")
-    assert "10 runs to do" in printed and "3-D patches" in printed and "hd95 (mm)" in printed
+    assert (
+        "loss=weighted" in printed
+        and "10 runs to do" in printed
+        and "3-D patches" in printed
+        and "hd95 (mm)" in printed
+    )
     assert len(Store(tmp_path / "records/scans").scores(metric="dice", split="cv")) == 2 * 8
     mask = nib.load(tmp_path / "new_masks/p8.nii.gz")
     assert mask.shape == labels.shape and np.allclose(mask.affine, affine)
@@ -54,16 +67,18 @@ def test_five_folds_of_scans(follow, tmp_path):
 
 def test_predictions_of_two_configurations(follow, tmp_path):
     rng = np.random.default_rng(0)
-    for case in range(6):
+    names = {"background": 0, "liver": 1, "tumour": 2}
+    for case in range(10):
         labels = np.zeros((24, 24, 16), np.uint8)
-        labels[3 : 14 + case, 4:20, 3:13] = 1
+        labels[3 : 12 + case, 4:20, 3:13] = 1
         labels[6:11, 8:14, 5:10] = 2
         name = f"liver_{case:03}.nii.gz"
-        save_volume(tmp_path / "labelsTs" / name, labels)
+        save_volume(tmp_path / "nnUNet_raw/Dataset003_Liver/labelsTr" / name, labels)
         for arm, lost in ("2d", 0.3), ("3d_fullres", 0.1):
-            for seed in 1, 2, 3:
-                prediction = labels * (rng.random(labels.shape) > lost)
-                save_volume(tmp_path / "predictions" / arm / f"seed{seed}" / name, prediction)
+            folder = tmp_path / f"nnUNet_results/Dataset003_Liver/nnUNetTrainer__nnUNetPlans__{arm}"
+            prediction = labels * (rng.random(labels.shape) > lost)
+            save_volume(folder / f"fold_{case % 5}/validation" / name, prediction)
+            (folder / "dataset.json").write_text(json.dumps({"labels": names}))
     printed = follow("howto-nnunet.md")
     assert len(re.findall(r"3d_fullres .* better", printed)) >= 3
     assert r"3d\_fullres" in (tmp_path / "results.tex").read_text()
@@ -95,22 +110,21 @@ def test_the_fives_study(follow, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("page", "arms"),
+    ("page", "baseline", "arms"),
     [
-        ("howto-own-script.md", ["filter trainer.lr=0.1", "filter trainer.lr=0.3"]),
-        ("howto-lightning.md", ["net"]),
+        ("howto-own-script.md", "script trainer.idea=plain", ["script trainer.idea=wide"]),
+        ("howto-lightning.md", "builtin", ["net"]),
     ],
 )
-def test_a_trainer_of_ones_own(follow, tmp_path, page, arms):
+def test_a_trainer_of_ones_own(follow, tmp_path, page, baseline, arms):
     for split, number in ("train", 10), ("test", 4):
         folder = tmp_path / "my_data" / split
         write_retinas(range(number), folder / "images", folder / "masks", number)
     printed = follow(page, SEEDS="threads=1")
-    assert printed.count("paired against trainer=builtin") == 2
+    assert printed.count(f"paired against trainer={baseline}") == 2
     rows = compare(Store(tmp_path / "records/my_data")).frame.set_index("arm")
     own = rows.loc[[f"trainer={arm}" for arm in arms]]
     assert (own["seeds"] == 3).all() and (own["mean"] > 0.1).all()
     assert set(own["verdict"]) <= {"better", "worse", "unresolved"}
     (yaml,) = tmp_path.glob("mine/trainer/*.yaml")
     assert len(yaml.read_text().splitlines()) <= 5
-    assert all(len(each.read_text().splitlines()) <= 30 for each in tmp_path.glob("mine/fit.py"))
