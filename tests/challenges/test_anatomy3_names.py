@@ -27,7 +27,7 @@ def test_names_give_the_case_and_the_structure_whatever_their_tail(tmp_path):
         ("10000014_1_CT_wb", "spleen"): 0.9,
         ("10000015_1_CT_wb", "liver"): 0.9,
     }
-    assert "want of a reference: 10000015_1_CT_wb_86" in result.err
+    assert "have no reference: 10000015_1_CT_wb_86" in result.err
     liver, guesses = truth / f"{TRUTHS[0]}.nii.gz", tmp_path / "guess"
     assert values(score(liver, guesses / f"{names[0]}.nii.gz")) == {"liver": 0.9}
     assert "different volumes" in refusal(score(liver, guesses / f"{names[2]}.nii.gz"))
