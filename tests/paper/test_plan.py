@@ -10,10 +10,8 @@ from support import cli, write_arm
 from workbench.analysis.commands import seed_commands, sweep_command
 from workbench.analysis.readers import published_store
 from workbench.stats.noise import Scores, noise_of
-from workbench.stats.paired import paired
 from workbench.stats.power import Design, Side, detectable, power
 from workbench.stats.significance import p_values
-from workbench.stats.verdicts import adjust, verdict
 from workbench.store.store import Store
 
 
@@ -32,13 +30,20 @@ def scores(rng, design, differences):
     return level + noise(rng, design.baseline, design.cases), *arms
 
 
-def simulated_power(design, difference, trials):
-    rng, hits = np.random.default_rng(0), 0
-    for _ in range(trials):
-        baseline, *arms = scores(rng, design, [difference] + [0] * (design.family - 1))
-        results = [paired(arm, baseline) for arm in arms]
-        hits += verdict(results[0], adjust([each.strict_p for each in results])[0], 1) == "better"
-    return hits / trials
+def simulated_power(design, difference, trials=2000):
+    """Of the first arm, in a table whose other arms equal the baseline."""
+    rng, differences = np.random.default_rng(0), [difference] + [0] * (design.family - 1)
+    draws = (scores(rng, design, differences) for _ in range(trials))
+    base, *arms = (
+        Scores(np.reshape(each, (trials, -1, 1, design.cases)), each[0].ndim == 1)
+        for each in zip(*draws, strict=True)
+    )
+    gains = [(arm.by_unit - base.by_unit).mean(axis=-1) for arm in arms]
+    noises = [noise_of([(1, arm), (-1, base)]) for arm in arms]
+    tables = np.transpose([each.strict for each in map(p_values, noises, gains)])
+    return np.mean(
+        (scipy_stats.false_discovery_control(tables, axis=1)[:, 0] < 0.05) & (gains[0] > 0)
+    )
 
 
 def sides(seeds, of_seed, residual):
@@ -60,32 +65,43 @@ REGIMES = {
 
 @pytest.mark.parametrize("target", [0.4, 0.8])
 @pytest.mark.parametrize("regime", REGIMES)
-def test_power_is_within_ten_points_of_a_simulation(regime, target):
+def test_power_is_within_five_points_of_a_simulation(regime, target):
     design = REGIMES[regime]
     difference = detectable(design, target)
     assert power(design, difference) == pytest.approx(target, abs=0.005)
-    assert simulated_power(design, difference, 300) == pytest.approx(target, abs=0.1)
+    assert simulated_power(design, difference) == pytest.approx(target, abs=0.05)
 
 
-@pytest.mark.parametrize("layout", ["shared seeds", "cv", "folds on test"])
 @pytest.mark.parametrize("of_run", [0.001, 0.01])
-def test_the_power_of_paired_runs_is_that_of_a_simulation(layout, of_run):
+@pytest.mark.parametrize(
+    ("layout", "seeds", "streams"),
+    [
+        ("seeds", 3, "same"),
+        ("cv", 2, "same"),
+        ("cv", 2, None),
+        ("test", 2, "same"),
+        ("test", 3, None),
+    ],
+)
+def test_the_power_of_paired_runs_is_that_of_a_simulation(layout, seeds, streams, of_run):
     rng, trials, held_out = np.random.default_rng(0), 2000, np.arange(30) % 5
-    seeds, folds = (3, 1) if layout == "shared seeds" else (2, 5)
-    runs = rng.normal(0, of_run, (trials, seeds, folds, 1))
-    if layout == "cv":
-        runs = runs[:, :, None, held_out, 0]
-    gaps = (
-        runs + rng.normal(0, 0.01, (*runs.shape[:3], 30)) + rng.normal(0, 0.01, (trials, 1, 1, 30))
-    )
-    laid_out = {"held_out": np.tile(held_out, (seeds, 1))} if layout == "cv" else {}
-    laid_out |= {"folds": tuple("abcde")} if layout == "folds on test" else {}
-    arm, base = (Scores(each, streams="shared", **laid_out) for each in (gaps, 0 * gaps))
+    folds = 1 if layout == "seeds" else 5
+    laid_out = {
+        "cv": {"held_out": np.tile(held_out, (seeds, 1))},
+        "test": {"folds": tuple("abcde")},
+    }
 
-    side = Side(seeds, of_run**2 / folds, 1e-4 / gaps.shape[2], fold_freedom=folds - 1)
-    design = Design(side, Side(1), 1e-4, 30, paired=True, cross_validated=layout == "cv")
-    found = detectable(design, 0.8) + arm.by_unit.mean(axis=-1)
-    hits = p_values(noise_of([(1, arm), (-1, base)]), found).strict < 0.05
+    def arm():
+        runs = rng.normal(0, of_run, (trials, seeds, folds, 1))
+        runs = runs[:, :, None, held_out, 0] if layout == "cv" else runs
+        own = rng.normal(0, 0.01, (*runs.shape[:3], 30)) + rng.normal(0, 0.01, (trials, 1, 1, 30))
+        return Scores((runs + own) / 2**0.5, streams=streams, **laid_out.get(layout, {}))
+
+    new, base = arm(), arm()
+    side = Side(seeds, of_run**2 / folds, 1e-4 / new.values.shape[2], fold_freedom=folds - 1)
+    design = Design(side, Side(1), 1e-4, 30, 1, True, layout == "cv", 0 if streams else 2)
+    found = detectable(design, 0.8) + (new.by_unit - base.by_unit).mean(axis=-1)
+    hits = p_values(noise_of([(1, new), (-1, base)]), found).strict < 0.05
     assert hits.mean() == pytest.approx(0.8, abs=0.04)
 
 
@@ -144,7 +160,7 @@ def test_the_planned_seeds_have_their_power_and_their_cost(tmp_path):
     base, arm = (matrices.get_group(f"loss={n}").to_numpy() for n in ("cce_dice", "focal"))
     of_seed = [each.reshape(12, 60).mean(axis=1).var(ddof=1) - 1e-4 / 60 for each in (arm, base)]
     seen = Design(*(Side(seeds, each, 1e-4) for each in of_seed), truth.of_case, 60, 2)
-    assert simulated_power(seen, 0.0105, 300) == pytest.approx(frame["power"][1], abs=0.1)
+    assert simulated_power(seen, 0.0105, 500) == pytest.approx(frame["power"][1], abs=0.1)
 
 
 def test_where_seeds_cannot_help_the_subjects_that_would_are_given(tmp_path):

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from workbench import UserError, paired, verdicts
+from workbench.stats.noise import Scores, noise_of
 from workbench.stats.paired import own_pair
+from workbench.stats.significance import p_values, threshold
 from workbench.stats.verdicts import adjust, verdict
 
 
@@ -33,6 +35,23 @@ def test_equal_arms_seldom_get_a_verdict(name):
     mixes = [Noise(0.1, 1)] if design.cases < 30 else mixes
     worst = max(SIMULATION["false_verdict_rate"](design, noise, 4000) for noise in mixes)
     assert worst <= 0.065
+
+
+@given(st.integers(0, 1000), st.integers(2, 5), st.integers(2, 12), st.sampled_from([None, "same"]))
+def test_the_strict_p_reaches_a_level_at_its_threshold(seed, seeds, cases, streams):
+    rng = np.random.default_rng(seed)
+    arms = rng.random((2, seeds, cases)) + rng.exponential(0.3) * rng.random((2, seeds, 1))
+    noise = noise_of([(1, Scores.of(arms[0], streams)), (-1, Scores.of(arms[1], streams))])
+    for level in 0.05, 0.004:
+        under, over = (p_values(noise, threshold(noise, level) * x).strict for x in (0.999, 1.001))
+        assert over < level < under
+
+
+def test_shared_seeds_that_differ_only_case_by_case_keep_their_power():
+    """Such noise is known well, so it must not be read at two degrees of freedom."""
+    gaps = np.random.default_rng(0).normal(0, 120**0.5, (2000, 3, 40))
+    noise = noise_of([(1, Scores.of(gaps, "same")), (-1, Scores.of(0 * gaps, "same"))])
+    assert (p_values(noise, gaps.mean(axis=(1, 2)) + 2.5).strict < 0.05).mean() > 0.28
 
 
 def test_shared_seeds_give_the_paired_t_test_on_seed_means():
@@ -117,7 +136,7 @@ def test_one_run_keeps_its_difference_and_multiple_but_gets_no_verdict():
     ("arm", "baseline", "reason"),
     [
         ([[0.9], [0.8]], [[0.1], [0.2]], "one case"),
-        ([0.3, 0.8, 0.4], [0.2, 0.7, 0.3], "neither seeds nor cases vary"),
+        ([0.3, 0.8, 0.4], [0.2, 0.7, 0.3], "the same everywhere"),
     ],
 )
 def test_without_measurable_noise_there_is_no_interval(arm, baseline, reason):

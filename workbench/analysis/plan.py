@@ -224,7 +224,15 @@ def _with_folds(arm: Scores, baseline: Scores, name: str) -> Design:
     gaps = replace(noisy[0], values=arm.values[:seeds] - baseline.values[:seeds])
     side = Side.measure_folds(gaps)
     of_case = stats.case_variance(gaps.by_unit, side)
-    return Design(side, Side(1), of_case, len(gaps.by_unit), 1, True, gaps.held_out is not None)
+    return Design(
+        side,
+        Side(1),
+        of_case,
+        len(gaps.by_unit),
+        paired=True,
+        cross_validated=gaps.held_out is not None,
+        outside_arms=sum(each.streams is None for each in noisy),
+    )
 
 
 def _commands(store: Store, arms: Sequence[Arm], seeds: int | None) -> list[str]:

@@ -65,7 +65,7 @@ class Runs(NamedTuple):
 
     variance: np.ndarray
     freedom: float
-    residual: np.ndarray  # how much of that the runs' scatter on single units explains
+    residual: np.ndarray | float  # how much of that the runs' scatter on single units explains
     unrelated: bool = False  # one arm's seeds, in a contrast without folds
 
 
@@ -128,12 +128,12 @@ def pairing(scores: Scores) -> Hashable:
 
 
 def noise_of(contrast: Contrast) -> Noise:
-    runs, of_units, tables = [], [_unit_term(contrast)], defaultdict(list)
+    runs, tables = [], defaultdict(list)
     for weight, scores in contrast:
         if scores.deterministic:
             continue
         if scores.has_folds and scores.seeds > 1 and scores.streams is None:
-            of_units.append(Term(weight**2 * _across_folds(scores), scores.seeds - 1))
+            runs.append(Runs(weight**2 * _across_folds(scores), scores.seeds - 1, 0.0))
         if scores.held_out is None:
             table = scores.values.mean(axis=-3) if scores.folds else scores.by_seed
             tables[pairing(scores)].append(weight * table)
@@ -142,7 +142,7 @@ def noise_of(contrast: Contrast) -> Noise:
         between, residual = run_noise(np.sum(parts, axis=0))
         unrelated = len(parts) == 1 and not with_folds
         runs.append(Runs(between, parts[0].shape[-2] - 1, residual, unrelated))
-    return Noise(runs, combined(of_units))
+    return Noise(runs, _unit_term(contrast))
 
 
 def _unit_term(contrast: Contrast) -> Term:

@@ -12,7 +12,7 @@ from workbench.stats.noise import Contrast, Scores, noise_of
 from workbench.stats.significance import half_width, p_values, threshold
 
 ROUNDING = 1e-12  # spreads below this share of the scores' size are arithmetic, not data
-NOTHING_VARIES = "neither seeds nor cases vary"
+NOTHING_VARIES = "the difference is the same everywhere"
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,8 @@ from workbench.stats.significance import LEVEL, threshold
 FEWEST_SEEDS = 3  # with two, only a very large difference gets a verdict
 MOST_SEEDS, MOST_SEEDS_OF_FOLDS = 50, 10  # beyond these nobody would follow the advice
 MOST_CASES = 10_000_000
-# Evenly spread quantiles for the interval's five variance estimates, in place of random draws.
-_QUANTILES = (np.arange(1, 513) * np.sqrt([[2], [3], [5], [7], [11]])) % 1
+# Evenly spread quantiles for the interval's variance estimates, in place of random draws.
+_QUANTILES = (np.arange(1, 513) * np.sqrt([2, 3, 5, 7, 11, 13, 17])[:, None]) % 1
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,7 @@ class Design:
     family: int = 1
     paired: bool = False  # `arm` is the difference between paired runs, and `baseline` is empty
     cross_validated: bool = False
+    outside_arms: int = 0  # those with folds whose seeds may each move all the folds at once
 
     @property
     def standard_error(self) -> float:
@@ -156,6 +157,8 @@ def at_upper_bounds(design: Design, seeds: int, cases: int, confidence: float) -
 
 
 def _fewest(enough: Callable[[int], bool], choices: range) -> int | None:
+    if enough(choices[0]):  # one seed of folds can resolve what two do not
+        return choices[0]
     return choices[bisect_left(choices, True, key=enough)] if enough(choices[-1]) else None
 
 
@@ -190,5 +193,10 @@ def _thresholds(design: Design) -> np.ndarray:
             between = estimate(side.of_mean(cases), freedom)
             within = estimate(residual, freedom * (cases - 1))
             runs.append(Runs(between, freedom, within, not design.paired))
+    if freedom := design.arm.seeds - 1:
+        for _ in range(design.outside_arms):
+            own = (design.arm.of_mean(cases) - design.arm.of_folds) / design.outside_arms
+            excess = estimate(own, freedom) - estimate(own, freedom * design.arm.fold_freedom)
+            runs.append(Runs(np.maximum(excess, 0), freedom, 0.0))
     # Benjamini-Hochberg asks this much of a family's only real difference.
     return threshold(Noise(runs, units), LEVEL / design.family)
