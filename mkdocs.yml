@@ -58,7 +58,9 @@ nav:
       - readers.md
       - records.md
   - "Guides: challenges":
+      - leaderboards.md
       - challenges.md
+      - programs.md
       - xpress.md
   - Reference:
       - glossary.md
@@ -66,6 +68,7 @@ nav:
       - keys.md
       - metrics.md
       - formats.md
+      - record-format.md
   - Explanation:
       - statistics.md
       - study.md
