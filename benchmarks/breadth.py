@@ -1,5 +1,6 @@
 """Every command and public function, on a small input and on one ten times as large."""
 
+import compileall
 import shlex
 import subprocess
 import sys
@@ -136,6 +137,7 @@ def timings(folder: Path, scale: int) -> dict[str, list[float]]:
 
 
 def main() -> None:
+    compileall.compile_dir(Path(workbench.__file__).parent, quiet=1)  # as installing does
     with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
         small, large = timings(Path(first), 1), timings(Path(second), 10)
     print("| command or function | small, s | ten times, s | CPU, s | ten times | MB | ten times |")

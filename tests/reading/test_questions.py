@@ -25,6 +25,7 @@ ROOT = Path(__file__).parents[2]
 CHASE = ROOT / "records/published/chase"
 SIMULATION = runpy.run_path(str(ROOT / "benchmarks/false_verdicts.py"))
 LUCK = np.random.default_rng(0).normal(0, 0.002, (4, 3, 1))
+VAL = [f"val{n}" for n in range(12)]
 SHIFTS = {("cce_dice", "flips"): 0, ("cce_dice", "standard"): 0.02}
 SHIFTS |= {("dice", "flips"): 0.04, ("dice", "standard"): 0.12}
 
@@ -114,9 +115,11 @@ def write_rate(store, loss, rate, val, test, folds=()):
     )
     for n, fold in enumerate(folds):
         held = rows(scores(test)[0], "cv")[n :: len(folds)]
-        write_run(store, arm, 1, pd.concat([held, rows(scores(val[n])[0], "val")[:4]]), fold)
+        write_run(
+            store, arm, 1, pd.concat([held, rows(scores(val[n])[0], "val", case=VAL)[:4]]), fold
+        )
     for seed in range(3 * (not folds)):
-        both = [rows(scores(test)[seed], "test"), rows(scores(val)[seed], "val")]
+        both = [rows(scores(test)[seed], "test"), rows(scores(val)[seed], "val", case=VAL)]
         write_run(store, arm, seed + 1, pd.concat(both))
 
 
@@ -137,6 +140,8 @@ def test_validation_cases_alone_choose(rates):
     plain = compare(rates, "loss=cce train.lr=0.001", ["loss=dice train.lr=0.01"]).frame
     keys = ["mean", "difference", "low", "high", "q"]
     pd.testing.assert_frame_equal(tuned[keys], plain[keys])
+    paper = compare(rates, tune="train.lr", layout="paper").to_markdown()
+    assert "| loss=dice | 0.01 |" in paper and "chose each method's train.lr" in paper
     assert "default changed" not in " ".join(compare(rates, tune="train.lr").notes)
     turned = compare(rates, "loss=dice", tune="train.lr", rename="loss=cce=CE").frame
     assert list(turned.loc[1, ["arm", "verdict"]]) == ["CE", "worse"]
@@ -149,6 +154,14 @@ def test_tuning_is_suggested_and_needs_validation_cases(rates, tmp_path):
     for rate in 1, 2:
         write_arm(tmp_path, f"net lr={rate}", scores(rate / 100))
     assert "Only validation cases" in cli("compare", tmp_path, "--tune", "lr").err
+
+
+def test_held_out_cases_that_are_recorded_as_validation_too_do_not_choose(tmp_path):
+    for rate, fold in product((1, 2), (0, 1)):
+        held = rows(scores(rate / 100)[0], "cv")[fold::2]
+        both = pd.concat([held, held.assign(split="val")])
+        write_run(tmp_path, arm_info(f"net lr={rate}"), 1, both, str(fold))
+    assert "repeat their test or held-out" in cli("compare", tmp_path, "--tune", "lr").err
 
 
 def test_tuning_tells_planned_values_in_order_and_the_end_of_the_range(tmp_path):
@@ -227,7 +240,7 @@ def test_data_sets_may_differ_in_units_false_alarms_and_budgets(tmp_path):
     overall = table.frame.query("dataset == 'overall'")
     assert list(overall["remark"]) == ["run on 1 of 2"] * 2 and "mm" not in table.title
     text = compare(stores, metric="hd95", layout="paper").to_markdown()
-    assert "b false alarms" in text and "unresolved (run on 1 of 2)" in text
+    assert "b false alarms" in text and "| run on 1 of 2 |" in text
     assert "n = 12 in a and 1 to 12 in b" in text
 
 
@@ -345,8 +358,8 @@ def test_methods_tell_every_difference_between_arms(tmp_path):
     for settings in recipe, recipe | changes:
         write_arm(tmp_path, settings, scores(), reference_spacing="1 x 1 x 1")
     text = methods(tmp_path).render()
-    assert "taken over the whole batch" in text and "4 voxels, at a spacing of 2 mm" in text
-    for change in "taken for each sample", "5 training cases", "augment set to other":
+    assert "computed over the whole batch" in text and "4 voxels, at a spacing of 2 mm" in text
+    for change in "computed per sample", "5 training cases", "augment set to other":
         assert change in text.partition("was the same as")[2]
 
 

@@ -98,9 +98,8 @@ def _fit_to_average(
     seeds = scores["arm"].map({names[arm.id]: len(arm.seeds) for arm in arms})
     run = scores.groupby(comparable.RUN).ngroup()
     by_metric = [scores["arm"], scores["metric"]]
-    partial = run.groupby(by_metric).transform("nunique") < run.groupby(scores["arm"]).transform(
-        "nunique"
-    )
+    runs = run.groupby(scores["arm"]).transform("nunique")
+    partial = run.groupby(by_metric).transform("nunique") < runs
     partial |= scores["seed"].groupby(by_metric).transform("nunique") < seeds
     if partial.all():
         metric = scores["metric"].iloc[0]

@@ -9,6 +9,7 @@ import pandas as pd
 
 from workbench.analysis.panel import ALL
 from workbench.analysis.runs import collapsed_runs, first_parts, validations
+from workbench.analysis.wording import span
 from workbench.messages import count, some
 from workbench.stats.significance import LEVEL
 from workbench.store.arms import Arm, unnamed_differences
@@ -67,9 +68,9 @@ def threshold_cautions(store: Store, arms: Sequence[Arm]) -> list[str]:
         return sorted({each.threshold for each in read[arm] if each.threshold is not None})
 
     def said(arm: Arm) -> str:
-        span = " to ".join(dict.fromkeys(f"{cuts(arm)[end]:g}" for end in (0, -1)))
+        ends = span(f"{cut:g}" for cut in cuts(arm))
         chosen = any(each.threshold_on_val for each in read[arm])
-        return f"{span} for {names[arm.id]}" + " (chosen on validation cases)" * chosen
+        return f"{ends} for {names[arm.id]}" + " (chosen on validation cases)" * chosen
 
     if all(cut == USUAL_THRESHOLD for arm in arms for cut in cuts(arm)):
         return []
@@ -90,7 +91,7 @@ def run_cautions(store: Store, arms: Sequence[Arm], with_versions: bool = False)
     fallen = {run.folder for arm in arms for run in collapsed_runs(arm)}
     if collapsed := _listed(arms, names, lambda run: run.folder in fallen):
         notes.append(
-            f"Collapsed to predicting nothing, or nearly everything, "
+            "Collapsed to predicting nothing, or nearly everything, "
             f"and kept in the means: {collapsed}."
         )
     notes += _training_cautions(arms, names) + threshold_cautions(store, arms)
@@ -176,12 +177,8 @@ def _trained_on_other_cases(arms: Sequence[Arm]) -> list[Arm]:
 
     def differs(arm: Arm) -> bool:
         data = repr(sorted(each for each in arm.settings.items() if each[0].startswith("data")))
-        return (
-            first.setdefault(
-                data + repr([arm.folds, arm.settings.get("folds")]), arm.info.data_digest
-            )
-            != arm.info.data_digest
-        )
+        data += repr([arm.folds, arm.settings.get("folds")])
+        return first.setdefault(data, arm.info.data_digest) != arm.info.data_digest
 
     return [arm for arm in arms if arm.trainer and differs(arm)]
 

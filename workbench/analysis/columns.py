@@ -55,7 +55,7 @@ def _cases(row: Row) -> str:
     return f"{row['cases'] or ''}" + (f" ({row['subjects']})" if row["subjects"] else "")
 
 
-def verdict_text(row: Row) -> str:
+def _verdict(row: Row) -> str:
     remark = row.get("remark")
     return (row["verdict"] or "") + (f" ({remark})" if isinstance(remark, str) else "")
 
@@ -92,7 +92,7 @@ def paired_columns(sizes: Mapping[str, float]) -> dict[str, Column]:
         Column("p", "p", lambda row: _chance(row["p"])),
         Column("q", "q", lambda row: _chance(row["q"])),
         Column("multiple", "x floor", ".1f"),
-        Column("verdict", "verdict", verdict_text, text=True),
+        Column("verdict", "verdict", _verdict, text=True),
         score("floor", "floor"),
         score("seed gap", "own_pair"),
     )

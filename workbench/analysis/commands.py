@@ -9,9 +9,8 @@ from workbench.store.arms import Arm, key_of
 from workbench.store.store import Store
 
 MOST_LISTED = 12
-INPUT = re.compile(
-    r"--config-dir|folds|data(\.(?!recipe).*)?"
-)  # a recipe only changes other settings
+# A data set's recipe only changes other settings.
+INPUT = re.compile(r"--config-dir|folds|data(\.(?!recipe).*)?")
 
 
 def sweep_command(store: Store, like: Arm | None, *overrides: str) -> str:

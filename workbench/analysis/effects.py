@@ -111,7 +111,7 @@ def _effects(
     labels = [spelt(panel.metric, panel.measured_in) for panel in panels]
     return Table(
         frame[KEYS],
-        f"Effects on {', '.join(labels)} on {first.split_name} cases, from {named}",
+        f"{', '.join(labels)} on {first.split_name} cases: effects of the changes to {named}",
         [known[key] for key in shown],
         list(dict.fromkeys(notes)),
         measure="" if len(panels) > 1 else labels[0],

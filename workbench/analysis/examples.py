@@ -34,8 +34,7 @@ def across_arms(store: Store, panel: Panel, count: int, seed: int | None) -> lis
         _one_seed(store, panel, arm, None if arm.info.deterministic else seed) for arm in panel.arms
     ]
     means = pd.concat([panel.case_scores(a).mean(axis=1) for a in panel.arms], axis=1).mean(axis=1)
-    words = ("best", "worst") if panel.direction else ("highest", "lowest")
-    ranks = {case: rank for rank, case, _ in _both_ends(means, panel, count, words)}
+    ranks = {case: rank for rank, case, _ in _both_ends(means, panel, count)}
     ranked = means.sort_values(ascending=panel.direction < 0, kind="stable").index
     ranks.setdefault(ranked[len(ranked) // 2], "median")
     ranks = {case: ranks[case] for case in ranked if case in ranks}
@@ -64,10 +63,9 @@ def best_and_worst(
     store: Store, panel: Panel, arm: Arm, count: int, seed: int | None = None
 ) -> list[Example]:
     scores = _one_seed(store, panel, arm, seed)
-    words = ("best", "worst") if panel.direction else ("highest", "lowest")
     return [
         Example(case, f"{rank}, {panel.metric} {score:.4f}", scores["run"][case])
-        for rank, case, score in _both_ends(scores["value"].dropna(), panel, count, words)
+        for rank, case, score in _both_ends(scores["value"].dropna(), panel, count)
     ] + _largest_false_alarm(scores)
 
 
@@ -112,9 +110,8 @@ def _middle(scores: pd.DataFrame, keys: list[str], panel: Panel) -> pd.DataFrame
     return scores[group == merit.sort_values(kind="stable").index[(len(merit) - 1) // 2]]
 
 
-def _both_ends(
-    scores: pd.Series, panel: Panel, count: int, words: tuple[str, str]
-) -> list[tuple[str, str, float]]:
+def _both_ends(scores: pd.Series, panel: Panel, count: int) -> list[tuple[str, str, float]]:
+    words = ("best", "worst") if panel.direction else ("highest", "lowest")
     ranked = scores.sort_values(ascending=panel.direction < 0, kind="stable")
     worst = min(count, len(ranked) // 2)
     best = min(count, len(ranked) - worst)

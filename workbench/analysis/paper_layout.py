@@ -1,12 +1,14 @@
 """The paired table as a paper prints it: a row for each method, and the scores across."""
 
 from collections.abc import Mapping
+from itertools import product
 from typing import Any
 
 import pandas as pd
 
 from workbench.analysis.across import MEANING, OVERALL
-from workbench.analysis.columns import decimals, plain_subset, spelt, verdict_text
+from workbench.analysis.columns import decimals, plain_subset, spelt
+from workbench.analysis.judging import KEYS
 from workbench.analysis.panel import FALSE_PIXELS
 from workbench.analysis.wording import listed, name_test, scored_on, span, unit_of
 from workbench.messages import UserError, count
@@ -20,7 +22,7 @@ from workbench.tables.results import (
     Cell,
     ResultsTable,
 )
-from workbench.tables.table import Table
+from workbench.tables.table import Row, Table
 
 MARKS = {"better": "*", "worse": DAGGER, "higher": "+", "lower": "-", "equivalent": "="}
 MARKS |= {"mixed": DOUBLE_DAGGER, "unstable": "!", "needs seeds": "?"}
@@ -43,6 +45,11 @@ def paper_layout(table: Table) -> ResultsTable:
     arms, directions = list(frame["arm"].unique()), table.facts["directions"]
     by_data, by_subset = (frame[key].nunique() > 1 for key in ("dataset", "subset"))
     headings, columns = [("", "Method")], [[Cell(arm) for arm in arms]]
+    tuned = [key for key in frame if key not in (*KEYS, "dataset")]
+    for (dataset, rows), key in product(frame.groupby("dataset", sort=False), tuned):
+        chosen = dict(zip(rows["arm"], rows[key], strict=True))
+        headings.append((str(dataset) * by_data, key))
+        columns.append([Cell(chosen.get(arm, "")) for arm in arms])
     for _, rows in frame.groupby(["dataset", "metric", "subset"], sort=False):
         first = rows.iloc[0]
         direction = directions[first["metric"]]
@@ -54,13 +61,21 @@ def paper_layout(table: Table) -> ResultsTable:
         cells = _cells(rows, direction)
         columns.append([cells.get(arm, Cell()) for arm in arms])
     for metric, rows in overall.groupby("metric", sort=False):
-        called = {row["arm"]: verdict_text(row) for row in rows.to_dict("records")}
+        called = {row["arm"]: _overall(row) for row in rows.to_dict("records")}
         headings.append((OVERALL.capitalize(), spelt(str(metric))))
         columns.append([Cell(called.get(arm, "")) for arm in arms])
     body = list(map(list, zip(*columns, strict=True)))
     caption = _caption(frame, table.facts, any(cell.best for row in body for cell in row))
+    if tuned:
+        caption += f" The validation cases chose each method's {listed(tuned)}."
     caption += f" {MEANING}" * bool(len(overall))
     return ResultsTable(table.frame, caption, notes=table.cautions, headings=headings, body=body)
+
+
+def _overall(row: Row) -> str:
+    """A count such as `better on 1 of 2` says more than `unresolved`, in a narrow column."""
+    is_counted = row["verdict"] == "unresolved" and isinstance(row["remark"], str)
+    return row["remark"] if is_counted else row["verdict"]
 
 
 def _unstable(rows: pd.DataFrame) -> pd.Series:

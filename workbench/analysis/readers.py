@@ -25,12 +25,12 @@ class Reader:
         return tables
 
 
-def load_reader(name: str, folder: Path = Path()) -> Reader:
-    """Load a shipped reader by its name, or the user's own by a path from `folder`."""
+def load_reader(name: str) -> Reader:
+    """Load a shipped reader by its name, or the user's own by its path."""
     readers = {
         p.name.removesuffix("_read.py"): p for p in shipped("measurements").glob("*_read.py")
     }
-    path = readers.get(name, folder / name)
+    path = readers.get(name, Path(name))
     if path.suffix != ".py" or not path.is_file():
         raise UserError(
             f"There is no reader '{name}'. Give a .py file, or one of {some(sorted(readers), 9)}."

@@ -26,7 +26,7 @@ WORDS = {
         "generalized_dice": "generalised Dice",
         "cldice": "clDice",
     },
-    "train.batch_dice": {"True": "over the whole batch", "False": "for each sample"},
+    "train.batch_dice": {"True": "over the whole batch", "False": "per sample"},
     "model.down": {"pool": "max-pooling", "stride": "strided convolution"},
     "optimiser": {"adam": "Adam", "adamw": "AdamW", "sgd": "SGD", "muon": "Muon"},
     "train.normalise": {
@@ -39,14 +39,14 @@ PARTS = {"model": "{}", "loss": "the {} loss", "optimiser": "the {} optimiser"}
 PHRASES = {
     "model.filters": "{} filters at the first level",
     "model.blocks": "{} downsampling stages",
-    "model.down": "downsampling by {}",
+    "model.down": "{} to downsample",
     "model.up_convs": "decoder blocks of depth {}",
     "model.skips": "",  # the model's name says it
     "model.residual": "",
     "model.sha256": "",
     "loss.cce_weight": "a cross-entropy weight of {}",
     "train.lr": "a learning rate of {}",
-    "train.batch_dice": "the loss's overlap terms taken {}",
+    "train.batch_dice": "overlap losses computed {}",
     "train.batch_size": "a batch size of {}",
     "train.max_steps": "{} steps",
     "data.train_cases": "{} training cases",
@@ -152,12 +152,12 @@ class Recipe:
         overlap = WORDS["train.batch_dice"][str(self.has("train.batch_dice"))]
         sentences = [
             f"{name} was {self._group('model')}, trained with {self._group('loss')}.",
-            *[f"Any overlap term in the loss was taken {overlap}."] * (not self.arm.own_code),
+            *[f"Overlap losses, such as Dice, were computed {overlap}."] * (not self.arm.own_code),
             f"It used {self._group('optimiser')} and {rate}.",
             f"Training took {taken} steps, each on {self['train.batch_size']} {batch}.",
         ]
         if self.has("data.train_cases"):
-            sentences.append(f"It was limited to {self['data.train_cases']} training cases.")
+            sentences.append(f"The training set was limited to {self['data.train_cases']} cases.")
         if self.has("train.foreground") and self["train.sampling"] == "random":
             sentences.append(
                 f"Of the patches, {self['train.foreground']} were placed on a structure."

@@ -220,9 +220,8 @@ class Study:
             for outer, part in group_rows(scores, within)[bool(within) :]
             for inner, rows in group_rows(part, by)
         ]
-        pooled = self.panel.metric in POOLED and not scores[["tp", "fp", "fn"]].isna().any(
-            axis=None
-        )
+        has_counts = scores[["tp", "fp", "fn"]].notna().all(axis=None)
+        pooled = self.panel.metric in POOLED and bool(has_counts)
         directions = {self.panel.metric: self.panel.direction}
         table = summarise(groups, directions, pooled, f"{title}: {self.cases}")
         table.columns = [column for column in table.columns if column.key != "metric"]

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.analysis.columns import spelt
+from workbench.analysis.comparable import RUN
 from workbench.analysis.factors import alike_but_for, value_of, varied_keys
 from workbench.analysis.panel import Panel, load_panel
 from workbench.analysis.runs import instability
@@ -51,17 +52,21 @@ class Tuning:
         return dict(zip(folds, (self.candidates[n] for n in best_values(merits)), strict=True))
 
     @cached_property
+    def usual(self) -> Arm:
+        """The choice of most folds."""
+        return Counter(self.chosen.values()).most_common(1)[0][0]
+
+    @cached_property
     def arm(self) -> Arm:
         """The chosen runs as one arm."""
-        ((usual, _),) = Counter(self.chosen.values()).most_common(1)
         runs = [
             run
             for arm in self.candidates
             for run in arm.runs
-            if self.chosen.get(run.fold or "", usual) is arm
+            if self.chosen.get(run.fold or "", self.usual) is arm
         ]
         runs.sort(key=lambda run: (run.seed, len(run.fold or ""), run.fold or ""))
-        info = replace(usual.info, label=self.untuned(usual.info.label))
+        info = replace(self.usual.info, label=self.untuned(self.usual.info.label))
         winners = dict.fromkeys(self.chosen.values())
         return Arm(info, runs, [attempt for arm in winners for attempt in arm.unfinished])
 
@@ -99,21 +104,29 @@ class Tuning:
         if metric in self._read:
             return self._read[metric]
         arms = self.candidates
-        names, scores = self.store.names(arms), self.store.scores(arms, metric, "val")
+        names, every = self.store.names(arms), self.store.scores(arms, metric)
+        scores = every[every["split"] == "val"]
         if scores.empty and self.store.scores(arms, None, "val").empty:
             raise UserError(
                 f"Only validation cases may choose {some(self.keys)}, and {some(names.values())} "
-                "have no scores on any. Record those too, as the split `val`."
+                "have no scores on any. Record some as the split `val`: cases that are neither "
+                "test cases nor the run's held-out fold."
+            )
+        # Different cases may share a name, but then seldom a score too.
+        repeats = every.duplicated([*RUN, "case", "structure", "value"], keep=False)
+        if repeats[scores.index].mean() > 0.5:
+            raise UserError(
+                f"The validation scores of {some(names.values())} repeat their test or held-out "
+                f"scores, so they may not choose {some(self.keys)}. Validate on other cases."
             )
         # Loading it refuses scores that are not alike.
         panel = load_panel(self.store, arms, metric, "val", self.trust_imports)
         if not panel.direction and metric == self.metric:
             raise UserError(f"{metric} has no better end to tune for. Put another metric first.")
-        run = ["arm", "seed", "fold"]
-        case = [*run, *scores.columns.intersection(["case", "subject"])]
+        case = [*RUN, *scores.columns.intersection(["case", "subject"])]
         by_case = scores[scores["status"] != "absent"].groupby(case, as_index=False, dropna=False)
-        means = unit_means(by_case.agg({"value": "mean"}), run)
-        axes = [[names[arm.id] for arm in arms], *(sorted(scores[key].unique()) for key in run[1:])]
+        means = unit_means(by_case.agg({"value": "mean"}), RUN)
+        axes = [[names[arm.id] for arm in arms], *(sorted(scores[key].unique()) for key in RUN[1:])]
         merits = means.reindex(pd.MultiIndex.from_product(axes)).to_numpy(float)
         merits = (panel.direction or 1) * merits.reshape(list(map(len, axes)))
         return self._read.setdefault(metric, (axes[2], merits))
@@ -165,8 +178,7 @@ def tuning_notes(tunings: Sequence[Tuning], names: dict[str, str]) -> list[str]:
 def _at_an_end(tuning: Tuning, key: str) -> bool:
     numbers = {arm: _number(value_of(arm, key)) for arm in tuning.tried}
     known = {number for number in numbers.values() if number is not None}
-    ((usual, _),) = Counter(tuning.chosen.values()).most_common(1)
-    return len(known) > 2 and numbers[usual] in (min(known), max(known))
+    return len(known) > 2 and numbers[tuning.usual] in (min(known), max(known))
 
 
 def _number(text: str) -> float | None:

@@ -29,7 +29,7 @@ def scored_on(frame: pd.DataFrame) -> str:
 
 
 def name_test(frame: pd.DataFrame) -> str:
-    """Empty if no row was tested."""
+    """What follows "compared by", less the last full stop. Empty if no row was tested."""
     tested = frame[frame["p"].notna()]
     if tested.empty:
         return ""
@@ -42,12 +42,14 @@ def name_test(frame: pd.DataFrame) -> str:
     if len(runs := tested["paired_by"][tested["paired_by"] != "case"]):
         where = ", where methods share them," * (len(runs) < len(tested))
         text += f" and{where} by {listed(runs, 'or')}"
-    if sources:
-        text += f", whose standard error includes the variance between {listed([*sources, units])}"
-        text += " and which must also hold for each of these sources alone"
     family = [key for key in ("dataset", "metric", "subset") if key in tested]
     if tested.groupby(family).size().max() > 1:
         text += f", at a Benjamini-Hochberg false discovery rate of {LEVEL} over the methods"
         apart = [key.replace("dataset", "data set") for key in family if tested[key].nunique() > 1]
-        return text + (f", within each {listed(apart)}" if apart else "")
-    return f"{text}, at a level of {LEVEL}"
+        text += f", within each {listed(apart)}" if apart else ""
+    else:
+        text += f", at a level of {LEVEL}"
+    if sources:
+        text += f". The standard error included the variance between {listed([*sources, units])}, "
+        text += "and a verdict also had to hold against each of these alone"
+    return text
