@@ -17,7 +17,7 @@ from workbench.stats.noise import Noise, Runs, Term, combined
 
 LEVEL = 0.05
 # Both give back power, and are as large as keeps benchmarks/false_verdicts.py under 6.5%.
-LENIENCE = 1.2  # a source alone is tested at this multiple of the level
+LENIENCE = 1.2  # a source of three values or fewer is tested at this multiple of the level
 CREDIT = 2  # for this multiple of the residuals, whose size is known better than the runs'
 
 
@@ -38,22 +38,30 @@ def p_values(noise: Noise, difference: np.ndarray | float) -> PValues:
             t = np.sqrt((difference**2 + credit) / term.variance)
         return np.where(term.variance > 0, 2 * stdtr(term.freedom, -t), 0)
 
+    def alone(term: Term, credit: np.ndarray | float = 0.0) -> np.ndarray:
+        return p(term, credit) / _lenience(term)
+
     total = p(noise.total)
-    of_runs = p(*_alone(noise.runs)) / LENIENCE if noise.runs else 0 * total
+    of_runs = alone(*_together(noise.runs)) if noise.runs else 0 * total
     # Two arms' seeds lend each other degrees of freedom too, so each arm's have a veto.
     for each in noise.runs:
-        own = p(*_alone([each])) / LENIENCE
+        own = alone(*_together([each]))
         of_runs = np.maximum(of_runs, np.where(own < LEVEL, 0, own))
-    return PValues(total, of_runs, p(noise.units) / LENIENCE)
+    return PValues(total, of_runs, alone(noise.units))
 
 
 def threshold(noise: Noise, level: np.ndarray | float = LEVEL) -> np.ndarray:
     """The size of difference at which the strict p falls to `level`, which is 0.05 or less."""
-    sizes = [half_width(noise.total, level), half_width(noise.units, LENIENCE * level)]
-    tests = [(noise.runs, level), *(([each], LEVEL) for each in noise.runs)]
-    for runs, own_level in tests if noise.runs else ():
-        term, credit = _alone(runs)
-        sizes.append(np.sqrt(np.maximum(half_width(term, LENIENCE * own_level) ** 2 - credit, 0)))
+
+    def alone(
+        level: np.ndarray | float, term: Term, credit: np.ndarray | float = 0.0
+    ) -> np.ndarray:
+        return np.sqrt(np.maximum(half_width(term, level * _lenience(term)) ** 2 - credit, 0))
+
+    sizes = [half_width(noise.total, level), alone(level, noise.units)]
+    if noise.runs:
+        sizes.append(alone(level, *_together(noise.runs)))
+    sizes += [alone(LEVEL, *_together([each])) for each in noise.runs]
     return np.max(sizes, axis=0)
 
 
@@ -62,5 +70,10 @@ def half_width(term: Term, level: np.ndarray | float = LEVEL) -> np.ndarray:
     return -stdtrit(term.freedom, level / 2) * np.sqrt(term.variance)
 
 
-def _alone(runs: Sequence[Runs]) -> tuple[Term, np.ndarray | float]:
+def _lenience(term: Term) -> np.ndarray | float:
+    return np.interp(term.freedom, [2, 4], [LENIENCE, 1])
+
+
+def _together(runs: Sequence[Runs]) -> tuple[Term, np.ndarray | float]:
+    """Their variance, and the credit for their residuals."""
     return combined(runs), CREDIT * sum(each.residual for each in runs)
