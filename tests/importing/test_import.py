@@ -25,6 +25,23 @@ def bring(tmp_path, store):
     return bring
 
 
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("case,HD95%\na,5.5\nb,12\n", []),
+        ("case,95% HD\na,5.5\nb,12\n", ["--rename", "95% HD=hd95"]),
+        (
+            "case,Hausdorff (95%)\na,5.5\nb,12\n",
+            ["--rename", "Hausdorff (95%)=mine", "--direction", "mine=lower"],
+        ),
+        ("case,liver HD95%,spleen HD95%\na,5.5,12\n", []),
+    ],
+)
+def test_a_percentile_is_no_percentage(store, bring, text, options):
+    assert bring(text, "--arm", "net", *options).status == 0
+    assert sorted(Store(store).scores()["value"]) == [5.5, 12]
+
+
 def test_cases_come_back_whole(tmp_path, store, bring):
     values = np.random.default_rng(0).uniform(0.5, 1, (2, 3, 6))
     values[..., 5] = np.nan
@@ -76,6 +93,7 @@ def test_spellings_give_the_same_scores(store, bring, text):
         ("case,dice,surface_dice\na,0.8,0.9\n", "unknown metric, surface_dice"),
         ("case,liver,spleen\na,0.8,0.9\n", "--metric dice"),
         ("case,Dice (%)\na,0.85\nb,0.9\n", "no score is above 1"),
+        ("case,ASSD (%)\na,5\nb,9\n", "assd is a distance"),
         ("case,liver_dice,spleen_dice,liver_surface_dice\na,.8,.9,.5\n", "liver_surface_dice"),
         ("case,dice_liver,dice_spleen,dice_liver_std\na,.8,.9,.1\n", "dice_liver_std"),
         ("case,hd_95_liver,hd_95_spleen\na,3.5,2.5\n", "hd_95_liver"),

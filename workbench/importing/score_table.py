@@ -199,7 +199,11 @@ def _with_scores(
     names = {heading: options.metric_name(heading) for heading in headings}
     metrics = list(dict.fromkeys(names.values()))
     fractions = [name for name in metrics if (m := find_metric(name)) and m.key in FRACTIONS]
-    percent = [h for h in names if "%" in h or (options.percent and names[h] in fractions)]
+    percent = [
+        heading
+        for heading, name in names.items()
+        if _says_percent(heading, name, path) or (options.percent and name in fractions)
+    ]
     marks = numbers.decimal_marks(cells)
     values, codes = (
         np.empty(cells.shape),
@@ -231,6 +235,21 @@ def _with_scores(
             f"{lines}: {metric} is {value:g}, outside 0 to 1. For percentages, pass --percent."
         )
     return scores
+
+
+def _says_percent(heading: str, metric: str, path: Path) -> bool:
+    """The sign in HD95% belongs to the percentile."""
+    says = "%" in re.sub(r"9\d ?\(?%", "", heading)
+    if says and _is_distance(metric):
+        raise UserError(
+            f"{path}: {heading} is in percent, but {metric} is a distance. If it is another "
+            f"metric, give it a name of its own: --rename '{heading}=NAME' --direction NAME=lower."
+        )
+    return says
+
+
+def _is_distance(metric: str) -> bool:
+    return bool((known := find_metric(metric)) and known.formula.missed == "diagonal")
 
 
 def _directions(
@@ -308,8 +327,7 @@ def _with_statuses(scores: ScoreTable, options: TableOptions) -> ScoreTable:
 
 def _refuse_perfect_misses(scores: ScoreTable) -> None:
     """Some tools write a distance of 0 where the prediction is empty."""
-    known = filter(None, map(find_metric, scores.metrics))
-    distances = [metric.name for metric in known if metric.formula.missed == "diagonal"]
+    distances = list(filter(_is_distance, scores.metrics))
     zeros = scores.values == 0
     if not (perfect := zeros & scores.among(distances)).any():
         return
