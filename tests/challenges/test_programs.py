@@ -153,7 +153,7 @@ def test_what_is_no_program_costs_no_attempt(contest, tmp_path, monkeypatch):
     (script(tmp_path / "windows", "") / "run").write_bytes(b"#!/bin/sh\r\n")
     for given, said in {
         tmp_path / "absent": "neither a folder",
-        tmp_path / "scans": "is no program",
+        tmp_path / "scans": "is not a program",
         tmp_path / "notes.txt": "cannot be unpacked",
         tmp_path / "windows": "line endings",
         tmp_path: "overlaps",

@@ -156,7 +156,7 @@ def test_an_ignored_seed_counts_once(own, dataset, tmp_path):
         ("python cut.py {cases} {out} {how}", "trainer.share would change nothing"),
         ("python cut.py {cases} {out} {share} {how} > log", "no shell"),
         ("python 'cut.py", "cannot be split"),
-        ("pyhton cut.py {cases} {out} {share} {how}", "pyhton, which is no program"),
+        ("pyhton cut.py {cases} {out} {share} {how}", "pyhton, which was not found"),
         ("python cat.py {cases} {out} {share} {how}", "names cat.py"),
     ],
 )

@@ -65,7 +65,7 @@ def test_volumes_keep_their_axes_and_spacing(tmp_path):
         (guesses(1) | {"nose": disc()}, "no reference for nose"),
         (guesses(1) | {"eye 2": disc().T}, "eye 2.* has the shape 64 x 48"),
         (guesses(1) | {"eye 2": [1, 2]}, r"eye 2 has the shape \(2,\)"),
-        ([disc()], "is no folder"),
+        ([disc()], "is neither a folder"),
     ],
 )
 def test_wrong_predictions_record_nothing(tmp_path, predictions, said):

@@ -47,9 +47,9 @@ def test_a_restart_goes_on_from_its_checkpoint(own, dataset, tmp_path, monkeypat
     [
         ("+trainer.channels=1", "trial batch failed with RuntimeError.* 1 channels"),
         ("+trainer.depth=1", "unexpected keyword argument 'depth'"),
-        ("trainer._target_=builtins.dict", "is no LightningModule"),
+        ("trainer._target_=builtins.dict", "is not a LightningModule"),
         ("trainer._target_=small_net.Nett", "Nett"),
-        ("trainer.fit.max_epochs=null", "Say how long"),
+        ("trainer.fit.max_epochs=null", "say how long"),
         ("+trainer.fit.devices=2", "the sweep sets that"),
         ("+trainer.loader.batch_size=0", "trainer.loader.batch_size is 0"),
     ],

@@ -25,7 +25,7 @@ class Quick(plain.nnUNetTrainerNoDA):
 
 
 def test_a_python_without_it_is_refused(own, dataset):
-    with pytest.raises(UserError, match="/no/python is no Python that has nnunetv2"):
+    with pytest.raises(UserError, match="/no/python is not a Python that has nnunetv2"):
         trainer_of(arm_of(own, "trainer=nnunet trainer.python=/no/python")).check(dataset, "cpu")
 
 

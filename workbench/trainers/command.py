@@ -11,11 +11,10 @@ from workbench.messages import UserError, some
 from workbench.store.arms import term
 from workbench.store.manifests import Training
 from workbench.trainers.case_list import to_predict, write_case_list
-from workbench.trainers.contract import Result, Task
+from workbench.trainers.contract import Result, Task, UserTrainer
 from workbench.trainers.import_path import find_file
 from workbench.trainers.orientation import refuse_turned
 from workbench.trainers.outputs import read_outputs
-from workbench.trainers.outside import Outside
 from workbench.trainers.own_code import CommandCode, OwnCode
 from workbench.trainers.program import LOG_FILE, output_folder, run_program
 
@@ -25,7 +24,7 @@ PLACEHOLDER = re.compile(r"\{([\w.-]+)\}")
 SHELL_SIGNS = re.compile(r"\|\|?|&&?|;|<|\d?>.*")
 
 
-class Command(Outside):
+class Command(UserTrainer):
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self.values = {
             key.removeprefix("trainer."): term("", value)[1:]
@@ -60,7 +59,7 @@ class Command(Outside):
         program, *arguments = map(_anywhere, self.filled())
         if not shutil.which(program):
             raise UserError(
-                f"trainer.command starts {program}, which is no program here. Give its full path. "
+                f"trainer.command starts {program}, which was not found. Give its full path. "
                 "There is no shell, so set a variable as in: env NAME=value python fit.py"
             )
         scripts = (word for word in arguments if re.fullmatch(r"[^{=]+\.(py|sh)", word))

@@ -10,6 +10,7 @@ import numpy as np
 from workbench.data.dataset import Case, Dataset
 from workbench.data.decoding import DecodedImage
 from workbench.formats.geometry import Geometry
+from workbench.messages import UserError
 from workbench.scoring.arrays import Prediction
 from workbench.store.manifests import Training
 from workbench.store.progress import Report
@@ -100,3 +101,26 @@ class Trainer(Protocol):
 
     def load(self, weights: Path, threads: int | None, device: str) -> Model:
         """Only asked of a trainer that kept weights."""
+
+
+class UserTrainer:
+    """What the trainers that run the user's own code have in common."""
+
+    behaviour: ClassVar[int] = 1
+    libraries: ClassVar[tuple[str, ...]] = ()
+
+    @staticmethod
+    def identity(settings: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(settings)
+
+    def cost(self, dataset: Dataset) -> Cost:
+        return Cost(4)  # nothing is known of the code, and few networks gain from more threads
+
+    def load(self, weights: Path, threads: int | None, device: str) -> Model:
+        raise UserError("Only runs of the built-in trainer keep weights to predict with.")
+
+
+def label_values(labels: Iterable[int]) -> np.ndarray:
+    """The label of each class by its number, given those of the classes after the background."""
+    values = [0, *labels]
+    return np.array(values, np.result_type(*map(np.min_scalar_type, values)))

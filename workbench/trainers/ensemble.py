@@ -17,6 +17,7 @@ from workbench.store.record import WEIGHTS_FILE, Run
 from workbench.store.store import Store
 from workbench.trainers.builtin import BuiltinModel
 from workbench.trainers.catalogue import trainer_of
+from workbench.trainers.contract import label_values
 from workbench.trainers.inputs import Inputs
 from workbench.training.grids import WorkingGrid
 from workbench.training.prediction import enlarged, likeliest
@@ -64,8 +65,7 @@ class Ensemble:
             planes = list(planes)
             kept = [grid.orientation.undo(plane.cpu().numpy()) for plane in planes]
         found = ([*planes][1] > self.threshold).byte() if self.threshold else likeliest(planes)
-        values = np.array([0, *self.labels], np.min_scalar_type(max(self.labels)))
-        labels = grid.orientation.undo(values[found.cpu().numpy()])
+        labels = grid.orientation.undo(label_values(self.labels)[found.cpu().numpy()])
         return Labels(background=self.inputs.background).as_stored(labels), kept
 
     def _mean_planes(self, sums: dict[WorkingGrid, Tensor]) -> Iterator[Tensor]:

@@ -107,7 +107,7 @@ def _by_case(given: Any) -> dict[str, Any]:
     if isinstance(given, Mapping):
         return {str(case): each for case, each in given.items()}
     if not (_is_file(given) and Path(given).is_dir()):
-        raise UserError(f"{str(given)[:60]} is no folder, and no dictionary of arrays by case.")
+        raise UserError(f"{str(given)[:60]} is neither a folder nor a dict of arrays by case.")
     return name_files(Path(given))
 
 

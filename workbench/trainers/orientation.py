@@ -33,8 +33,8 @@ def refuse_turned(predictions: Iterable[Prediction], dataset: Dataset) -> Iterat
         how = "swapped" if turns[best][0] != turns[0][0] else "flipped"
         raise UserError(
             f"its predictions have {how} axes: on validation cases their Dice is "
-            f"{dice[0].mean():.2f}, and {dice[best].mean():.2f} once turned back. Undo any "
-            "reorientation, so that each lies as its image's file does."
+            f"{dice[0].mean():.2f}, and {dice[best].mean():.2f} once that is undone. "
+            "Save each prediction in the orientation of its image's file."
         )
 
 

@@ -56,7 +56,7 @@ def _find(out: Path, cases: Mapping[str, CaseImage]) -> dict[str, Path]:
             f"{missing[0]}.nii.gz in {{out}}, which holds {held}."
         )
     if twice := next((paths for paths in files.values() if len(paths) > 1), None):
-        raise UserError(f"its program wrote {some(p.name for p in twice)}. Write one for a case.")
+        raise UserError(f"its program wrote {some(p.name for p in twice)}. Write one per case.")
     return {name: paths[0] for name, paths in files.items()}
 
 

@@ -111,7 +111,7 @@ def _refuse_ignored_seed(spec: RunSpec, scored: ScoredRun, draft: Path) -> None:
         except UserError as copy:
             raise UserError(
                 f"it ignores its seed: every case scores exactly as at seed {run.seed}, and one "
-                "run is not counted twice. Draw the trainer's random numbers from the run's seed"
+                "run is not counted twice. Seed the trainer's random numbers with the run's seed"
             ) from copy
 
 

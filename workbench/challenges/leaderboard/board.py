@@ -122,7 +122,9 @@ def rank_entries(
 
 def _beside(distances: CellScores, means: Means) -> Means:
     if distances.means.direction >= 0:
-        raise UserError(f"{distances.means.metric} is no distance. Try --distance avg_hausdorff.")
+        raise UserError(
+            f"{distances.means.metric} is not a distance. Try --distance avg_hausdorff."
+        )
     values = distances.means.values.reindex(means.values.index).where(means.entered)
     return replace(distances.means, values=values, entered=means.entered)
 

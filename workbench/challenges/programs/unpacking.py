@@ -57,7 +57,7 @@ def unpack_program(source: Path, work: Path) -> Program:
         return _image(source, copy, ["oci"], work)
     if not (run := copy / "run").is_symlink():
         if not run.is_file():
-            raise UserError(f"{source} is no program. {KINDS}")
+            raise UserError(f"{source} is not a program. {KINDS}")
         with run.open("rb") as file:
             if (line := file.readline(256)).startswith(b"#!") and line.endswith(b"\r\n"):
                 raise UserError(f"{source}: `run` has Windows line endings. Save it with Unix's.")

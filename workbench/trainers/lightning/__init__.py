@@ -7,8 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from workbench.data.dataset import Dataset
 from workbench.messages import UserError, explain
-from workbench.trainers.contract import CaseImage, Result, Task
-from workbench.trainers.outside import Outside
+from workbench.trainers.contract import CaseImage, Result, Task, UserTrainer
 from workbench.training.settings import group
 from workbench.validation import Count, Settings
 
@@ -24,7 +23,7 @@ class LoaderSettings(Settings):
     patch: Count | list[Count] | None = None
 
 
-class Lightning(Outside):
+class Lightning(UserTrainer):
     libraries: ClassVar[tuple[str, ...]] = ("torch", "pytorch-lightning")
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
@@ -38,7 +37,7 @@ class Lightning(Outside):
         if self.datamodule and loader:
             raise UserError("trainer.loader would change nothing beside a DataModule. Remove it.")
         if not any(self.fit.get(key) for key in LENGTHS):
-            raise UserError("Say how long it trains in its YAML, as in `fit: {max_epochs: 50}`.")
+            raise UserError("Its YAML must say how long to train, as in `fit: {max_epochs: 50}`.")
         if taken := [key for key in OF_THE_SWEEP if key in self.fit]:
             raise UserError(f"trainer.fit.{taken[0]}: the sweep sets that for each run. Remove it.")
 
@@ -54,7 +53,7 @@ class Lightning(Outside):
             work, cases = Path(folder), list(map(CaseImage.of, dataset.split("val")))
             task = Task(dataset, cases, 0, None, 1, device, work, work, lambda *_, **__: None)
             try:
-                return Fit(self, task, trial=True).try_out()
+                return Fit(self, task, trial=True).trial()
             except UserError:
                 raise
             except Exception as error:  # the user's code may raise anything

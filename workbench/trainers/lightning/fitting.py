@@ -17,7 +17,7 @@ from workbench.scoring.arrays import Prediction
 from workbench.store.attempts import CHECKPOINT_FILE
 from workbench.store.manifests import Training
 from workbench.trainers.case_list import to_predict, write_case_list
-from workbench.trainers.contract import CaseImage, Result, Task
+from workbench.trainers.contract import CaseImage, Result, Task, label_values
 from workbench.trainers.lightning import Lightning
 from workbench.trainers.lightning.loaders import (
     loaders,
@@ -36,7 +36,6 @@ from workbench.trainers.lightning.modules import (
     overrides,
 )
 from workbench.trainers.orientation import refuse_turned
-from workbench.trainers.outside import label_values
 from workbench.training import machine
 from workbench.training.sliding_window import Windows, through_windows
 
@@ -83,8 +82,8 @@ class Fit:
         lightning = lightning_of(self.module)
         if not isinstance(self.module, lightning.LightningModule):
             raise UserError(
-                f"{settings.module['_target_']} is no LightningModule. For a plain network, put "
-                "the file in model/ and keep the built-in trainer."
+                f"{settings.module['_target_']} is not a LightningModule. For a plain network, "
+                "put the file in model/ and keep the built-in trainer."
             )
         self.module.prepare_data = lambda: None  # it would load cases of the module's own choice
         self.data: Any = None
@@ -109,7 +108,7 @@ class Fit:
             fast_dev_run=trial,
         )
 
-    def try_out(self) -> list[str]:
+    def trial(self) -> list[str]:
         self._fit()
         next(self._predictions())
         remarks = []
@@ -187,13 +186,16 @@ class Fit:
             if not isinstance(batch, Mapping) or "case" not in batch:
                 raise UserError(PREDICT_BATCHES)
             if unknown := [name for name in batch["case"] if name not in cases]:
-                raise UserError(f"{some(map(repr, unknown))} is not to predict. {PREDICT_BATCHES}")
+                raise UserError(
+                    f"The predict_dataloader gave the case {some(map(repr, unknown))}, which is in "
+                    f"train or not in the list. {PREDICT_BATCHES}"
+                )
             moved = self.module.transfer_batch_to_device(batch, self.machine.device, 0)
             outputs = output_of(self.module, moved, index)
             yield from zip(map(cases.__getitem__, batch["case"]), outputs, strict=True)
 
     def _prediction(self, case: CaseImage, output: Tensor) -> Prediction:
-        values, shape = label_values(self.task.dataset), tuple(case.image.shape[:-1])
+        values, shape = label_values(self.task.dataset.labels.names), tuple(case.image.shape[:-1])
         output = output[None] if output.ndim == len(shape) else output
         planes = None if is_label_map(output) else class_planes(output)
         classes = output[0].long().cpu().numpy() if planes is None else planes.argmax(0)

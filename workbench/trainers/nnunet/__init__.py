@@ -19,9 +19,8 @@ from workbench.messages import UserError
 from workbench.scoring.arrays import Prediction
 from workbench.store.arms import OF_THE_MACHINE
 from workbench.store.manifests import Training
-from workbench.trainers.contract import CaseImage, Cost, Result, Task
+from workbench.trainers.contract import CaseImage, Cost, Result, Task, UserTrainer, label_values
 from workbench.trainers.import_path import Environment, ImportPath, own_folders
-from workbench.trainers.outside import Outside, label_values
 from workbench.trainers.own_code import OwnCode
 from workbench.trainers.program import LOG_FILE, output_folder, run_program
 from workbench.training.settings import group
@@ -41,7 +40,7 @@ class NnUNetSettings(Settings):
     epoch_steps: Count | None = None
 
 
-class NnUNet(Outside):
+class NnUNet(UserTrainer):
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self.settings = NnUNetSettings.checked(group(settings, "trainer"), "trainer")
         self.python = expanduser(self.settings.python or sys.executable)  # noqa: PTH111
@@ -71,8 +70,8 @@ class NnUNet(Outside):
     def check(self, dataset: Dataset, device: str) -> list[str]:
         if not self.environment.find_spec("nnunetv2"):
             raise UserError(
-                f"{self.python} is no Python that has nnunetv2. Install it in an environment of "
-                "its own, and add trainer.python=THAT_ENVIRONMENT/bin/python."
+                f"{self.python} is not a Python that has nnunetv2. Install it in an environment "
+                "of its own, and add trainer.python=THAT_ENVIRONMENT/bin/python."
             )
         if dataset.dims == 2 and self.settings.configuration not in (None, "2d"):
             raise UserError("The images are pictures, so trainer.configuration can only be 2d.")
@@ -106,7 +105,7 @@ class NnUNet(Outside):
         variables = {"nnUNet_extTrainer": "", "nnUNet_n_proc_DA": str(task.threads)}
         history = run_program(command, task, out, folders | variables)
         facts = read_json(out / "facts.json")
-        versions, values = facts.pop("versions"), label_values(task.dataset)
+        versions, values = facts.pop("versions"), label_values(task.dataset.labels.names)
 
         def prediction(number: int, case: CaseImage) -> Prediction:
             labels = values[np.load(out / f"{number}.npy").reshape(case.image.shape[:-1])]
