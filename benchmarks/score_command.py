@@ -182,11 +182,11 @@ def time_abdomen(root: Path) -> None:
         "surface-distance": run(__file__, "deepmind", *pair),
         "MONAI": run(__file__, "monai", *pair, out=theirs),
     }
+    show("20 structures in 512 x 512 x 300: Dice, HD95 and NSD", costs)
     values = [float(row["value"]) for row in csv.DictReader(ours.read_text().splitlines())]
     for own, other in zip(values, map(float, theirs.read_text().split()), strict=True):
         if abs(own - other) > 1e-4 * own:  # MONAI's definitions are ours
             raise SystemExit(f"MONAI gives {other} for our {own}")
-    show("20 structures in 512 x 512 x 300: Dice, HD95 and NSD", costs)
 
     os.environ["WORKBENCH_CACHE"] = str(cache)
     costs = {

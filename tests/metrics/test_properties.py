@@ -109,7 +109,8 @@ def test_every_distance_is_exact(seed, kind, monkeypatch):
     if kind == "extreme":
         spacing = np.random.default_rng(seed).permutation([0.01, 30.0, 1.0][: target.ndim]).tolist()
     everywhere = Bits.pack(np.ones_like(target)).points()
-    found = nearest.Targets(Bits.pack(target).points(), tuple(spacing)).distances(everywhere)
+    targets = nearest.Targets(Bits.pack(target).points(), tuple(spacing), everywhere)
+    found = targets.distances(everywhere)
     expected = ndimage.distance_transform_edt(~target, spacing).ravel()
     np.testing.assert_allclose(found, expected, rtol=1e-9)
 
@@ -179,3 +180,17 @@ def test_a_thick_shape_has_the_same_skeleton_by_either_way():
     mask[0] = mask[30:60, 100:104] = False
     packed = Bits.pack(mask)
     assert (skeleton(packed).unpack() == skeleton(packed, 999).unpack()).all()
+
+
+@pytest.mark.parametrize("gap", [3, 12, 13, 60])
+def test_a_false_island_at_any_distance_is_measured_exactly(monkeypatch, gap):
+    monkeypatch.setattr(nearest, "PAIRS", 50)
+    reference = np.zeros((20, 20, 90), bool)
+    reference[3:15, 3:15, 2:12] = True
+    island = np.zeros_like(reference)
+    island[4:12, 4:12, 11 + gap : 14 + gap] = True
+    for prediction in island, island | np.roll(reference, 1, 0):
+        ways = (reference, prediction), (prediction, reference)
+        means = [ndimage.distance_transform_edt(~other)[own].mean() for own, other in ways]
+        (found,) = score_structures(reference, prediction, parse_metrics("avg_hausdorff"))
+        assert found.scores[0].value == pytest.approx(np.mean(means))

@@ -7,6 +7,7 @@ import pytest
 from mask_files import save, score
 from support import cli
 
+from workbench import measure
 from workbench.data.dataset import load_dataset
 from workbench.data.spec import DataSpec
 from workbench.messages import UserError
@@ -131,3 +132,9 @@ def test_probabilities_are_not_asked_for_unless_a_metric_needs_them(tmp_path, da
 )
 def test_a_collapse_after_the_kept_weights(val_dice, collapsed):
     assert ended_collapsed(val_dice) == collapsed
+
+
+def test_one_spacing_serves_every_axis():
+    assert measure(np.eye(4), np.eye(4)[::-1], "hd", spacing=0.5)["value"].tolist() == [
+        pytest.approx(0.5 * 5**0.5)
+    ]

@@ -22,7 +22,7 @@ def read_image(path: Path, dims: int | None = None) -> Scan:
     `dims` is 2 or 3, and tells slices from channels in a TIFF that does not name its axes.
     """
     if extension(path) in (*NIFTI, *ITK):
-        values, geometry = volumes.read_volume(path)
+        values, geometry = Scan(*volumes.read_volume(path))
     elif path.is_dir() or is_dicom(path):
         from workbench.formats.dicom import read_dicom_image
 

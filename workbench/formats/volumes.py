@@ -25,6 +25,7 @@ from workbench.messages import UserError
 
 CHUNK = 1 << 20  # voxels
 NIFTI_UNITS = {1: 1000.0, 3: 0.001}  # in millimetres, by their codes; any other means 1
+GZIP_ERROR: Any = isal_zlib.error  # its stubs call it an instance
 NO_UNITS = ("pixel", "pixels", "px", "voxel", "voxels")  # as ImageJ saves an uncalibrated stack
 
 
@@ -34,7 +35,7 @@ def read_volume(path: Path) -> tuple[np.ndarray, Geometry]:
         raise UserError(f"{path} does not exist. Check the path.")
     try:
         values, geometry = _read_nifti(path) if extension(path) in NIFTI else read_itk(path)
-    except (OSError, ValueError, EOFError, RuntimeError, isal_zlib.error) as error:
+    except (OSError, ValueError, EOFError, RuntimeError, GZIP_ERROR) as error:
         cause = str(error).strip().rpartition("\n")[2]
         raise UserError(
             f"{path} is damaged or is not a volume ({cause}). Copy or export it again."

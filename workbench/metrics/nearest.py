@@ -27,6 +27,7 @@ class Targets:
 
     points: np.ndarray
     spacing: tuple[float, ...]
+    around: np.ndarray  # points whose bounding box holds every query
 
     def distances(self, queries: np.ndarray) -> np.ndarray:
         squared = np.full(queries.shape[1], np.inf)
@@ -41,7 +42,7 @@ class Targets:
 
     @cached_property
     def _columns(self) -> "Columns":
-        return Columns(self.points, self.spacing)
+        return Columns(self.points, self.spacing, self.around)
 
 
 @dataclass(frozen=True)
@@ -68,11 +69,15 @@ def _rings(spacing: tuple[float, ...], axis: int) -> tuple[Ring, ...]:
 class Columns:
     """For each voxel near the targets, the steps along one axis to the nearest of them."""
 
-    def __init__(self, points: np.ndarray, spacing: tuple[float, ...]) -> None:
+    def __init__(self, points: np.ndarray, spacing: tuple[float, ...], around: np.ndarray) -> None:
         axis = int(np.argmin(spacing[:-1]))  # a scan along the last axis would not be vectorised
         self.rings = _rings(spacing, axis)
         self.squares = np.square(np.arange(UNSEEN + 1) * spacing[axis])
         reach = (np.sqrt(self.rings[-1].squared) / spacing + 1e-9).astype(int)
+        # A target beyond every query's reach, such as a false island, would only stretch the box.
+        low, high = around.min(axis=1) - reach, around.max(axis=1) + reach
+        near = ((points >= low[:, None]) & (points <= high[:, None])).all(axis=0)
+        points = points.compress(near, axis=1) if near.any() else points[:, :1]
         self.low, self.high = points.min(axis=1) - reach, points.max(axis=1) + reach
         # Looks from the box's rim land in this margin, of their own row or of the one before.
         self.margin = np.where(np.arange(len(spacing)) == axis, 0, reach)

@@ -53,7 +53,10 @@ class Distances:
     @cached_property
     def _targets(self) -> tuple[Targets, Targets]:
         reference, prediction = (m.surface().points() for m in (self.reference, self.prediction))
-        return Targets(reference, self.spacing), Targets(prediction, self.spacing)
+        return (
+            Targets(reference, self.spacing, around=prediction),
+            Targets(prediction, self.spacing, around=reference),
+        )
 
 
 @dataclass(frozen=True, eq=False)

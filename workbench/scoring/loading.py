@@ -111,8 +111,8 @@ def load(
     read: Callable[[Path, Path | None], tuple[Raster, Raster | None]] | None = None,
 ) -> Loaded:
     how = options.colours, options.resize, options.same_grid
-    paths = files.reference, files.prediction
-    rasters = read(*paths) if read else read_pair(*paths, *how)
+    reference, prediction = files.reference, files.prediction
+    rasters = read(reference, prediction) if read else read_pair(reference, prediction, *how)
     loaded = Loaded.of(files, options, *rasters)
     wanted = options.needs_probabilities or options.threshold is not None
     if not (wanted and files.prediction and (path := saved_beside(files))):

@@ -25,7 +25,7 @@ def measure(
     reference: ArrayLike,
     prediction: ArrayLike,
     metrics: str | Iterable[str] = ("dice", "cldice"),
-    spacing: Sequence[float] | None = None,
+    spacing: float | Sequence[float] | None = None,
     *,
     labels: Mapping[Any, Any] | str | None = None,
     threshold: float | None = None,
@@ -34,9 +34,9 @@ def measure(
 ) -> pd.DataFrame:
     """Score a 2-D or 3-D prediction: a row for each structure and metric, with its value.
 
-    `spacing` is in millimetres, one value for each axis of the arrays. `labels` names the
-    structures or regions. Probabilities are cut at `threshold`, or at one half. Pixels do not count
-    where the reference is `ignore`, or `within` is 0. A score without a value is NaN.
+    `spacing` is in millimetres, one value for all axes of the arrays or one for each. `labels`
+    names the structures or regions. Probabilities are cut at `threshold`, or at one half. Pixels do
+    not count where the reference is `ignore`, or `within` is 0. A score without a value is NaN.
     """
     truth, predicted = _raster("The reference", reference), _raster("The prediction", prediction)
     if truth.values.shape != predicted.values.shape:
@@ -49,6 +49,7 @@ def measure(
     )
     mask = as_mask(truth, options.known)
     found = infer_labels([mask.present], options.labels)
+    spacing = [spacing] * truth.values.ndim if isinstance(spacing, int | float) else spacing
     sizes = None if spacing is None else tuple(map(float, spacing))
     files = FilePair("the array", None, Path("the array"), Path("The prediction"))
     outside = None if within is None else np.asarray(within) == 0
