@@ -68,32 +68,44 @@ def rank_arms(
     size, shares = units.max() + 1, weights or [np.ones_like(arm) for arm in arms]
     always = np.min([share.min(axis=0) for share in shares], axis=0) > 0
 
-    def table(seeds: Sequence[np.ndarray | slice]) -> tuple[np.ndarray, np.ndarray]:
-        means, counts = (
-            np.stack([arm[own].mean(axis=0) for arm, own in zip(each, seeds, strict=True)])
-            for each in (arms, shares)
-        )
-        return places(means * direction, shared=0.5) if rank_first else means, counts
-
-    def overall(items: np.ndarray, counts: np.ndarray, uses: np.ndarray) -> np.ndarray:
-        # A cell that a sample misses keeps all its units, so that no cell drops out.
-        counts = counts * np.where(np.bincount(cells, uses[units] * always)[cells], uses[units], 1)
-        sums, totals = (
-            [np.bincount(cells, row) for row in rows] for rows in (items * counts, counts)
-        )
-        return np.divide(sums, totals).mean(axis=1)
-
     def drawn(number: int) -> np.ndarray:
         return np.bincount(random.integers(number, size=number), minlength=number)
 
-    def sample() -> np.ndarray:
+    def sample() -> list[np.ndarray]:
         uses = drawn(size) * (1 if folds is None else drawn(folds.max() + 1)[folds])
-        if all(len(arm) == 1 for arm in arms):
-            return overall(*observed, uses)
-        return overall(*table([random.choice(len(arm), len(arm)) for arm in arms]), uses)
+        return [uses, *(drawn(len(arm)) / len(arm) for arm in arms)]
 
-    observed = table([slice(None)] * len(arms))
-    scores = np.column_stack([overall(*observed, np.ones(size)), *(sample() for _ in range(draws))])
+    def by_unit(rows: np.ndarray) -> np.ndarray:
+        """Rows of items as rows by cells by units."""
+        sums = [np.bincount(cells * size + units, row, (cells.max() + 1) * size) for row in rows]
+        return np.reshape(sums, (len(rows), -1, size))
+
+    def totals(rows: np.ndarray, at: slice) -> np.ndarray:
+        """Rows by cells by samples. A cell that a sample misses keeps all its units."""
+        table = by_unit(rows)
+        sums = np.einsum("rcu,du->rcd", table, uses[at])
+        return np.where(sampled[:, at], sums, table.sum(axis=2, keepdims=True))
+
+    def mean_ranks(at: int) -> np.ndarray:
+        means, counts = (
+            np.stack([own[at] @ arm for arm, own in zip(each, seeds, strict=True)])
+            for each in (arms, shares)
+        )
+        ranks, one = places(means * direction, shared=0.5), slice(at, at + 1)
+        return (totals(ranks * counts, one) / totals(counts, one)).mean(axis=1)
+
+    def mean_scores(arm: np.ndarray, share: np.ndarray, own: np.ndarray) -> np.ndarray:
+        sums, counts = (own.T[:, None] * totals(rows, slice(None)) for rows in (arm * share, share))
+        return (sums.sum(axis=0) / counts.sum(axis=0)).mean(axis=0)
+
+    observed = [np.ones(size), *(np.full(len(arm), 1 / len(arm)) for arm in arms)]
+    uses, *seeds = map(np.array, zip(observed, *(sample() for _ in range(draws)), strict=True))
+    sampled = np.einsum("cu,du->cd", by_unit(always[None])[0], uses) > 0
+    if rank_first and any(len(arm) > 1 for arm in arms):  # each draw of seeds has its own ranks
+        scores = np.hstack([mean_ranks(at) for at in range(len(uses))])
+    else:
+        items = places(np.stack(arms) * direction, shared=0.5) if rank_first else arms
+        scores = np.stack(list(map(mean_scores, items, shares, seeds)))
     ranks = places(scores * (-1 if rank_first else direction))
     if last and any(last):
         ranks = places(-ranks - len(arms) * np.array(last)[:, None])
