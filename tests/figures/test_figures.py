@@ -41,7 +41,7 @@ def test_the_forest_shows_the_numbers_of_the_table(study):
     assert np.array(ends) == pytest.approx(table[["low", "high"]][1:].to_numpy())
     hollow = [line.get_markerfacecolor() == "white" for line in marks(axes, "D")]
     assert hollow == list(table["verdict"][1:] == "unresolved") == [False, True, False, False]
-    band = axes.collections[0].get_paths()[0].vertices[:, 0]
+    band = axes.patches[0].get_corners()[:, 0]
     assert (-band.min(), band.max()) == pytest.approx((table["floor"][0],) * 2)
 
     seeds = Store(study).scores().groupby(["arm", "seed"])["value"].mean()

@@ -109,7 +109,7 @@ def provenance_table(panel: Panel) -> Table:
     return Table(frame.loc[:, (frame != "").any()], "Where each arm came from")
 
 
-def provenance_facts(store: Store, panel: Panel) -> dict[str, str]:
+def provenance_facts(panel: Panel, definition: str) -> dict[str, str]:
     """How the scores were made, by heading."""
     runs = [run for arm in panel.arms for run in arm.runs]
     versions: dict[str, set[str]] = {}
@@ -117,16 +117,14 @@ def provenance_facts(store: Store, panel: Panel) -> dict[str, str]:
         for library, version in run.info.versions.items():
             versions.setdefault(library, set()).add(version)
     facts = {
-        "Scored as": re.sub(
-            r", v(\d+)\b", r", version \1 of its formula", definition(store, panel)
-        ),
+        "Scored as": re.sub(r", v(\d+)\b", r", version \1 of its formula", definition),
         "Structures": some(panel.rows["structure"].unique(), 40),
         "Libraries": ", ".join(f"{name} {' and '.join(sorted(v))}" for name, v in versions.items()),
     }
     return {heading: text for heading, text in facts.items() if text}
 
 
-def definition(store: Store, panel: Panel) -> str:
+def definition_of(store: Store, panel: Panel) -> str:
     return _distinct(split_scores(store, panel.arms, panel.metric, panel.split)["definition"])
 
 

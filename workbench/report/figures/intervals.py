@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import isnan
 
 from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import AutoMinorLocator, MaxNLocator
 from matplotlib.transforms import blended_transform_factory
 
@@ -139,7 +140,8 @@ def _numbers(comparison: Comparison, each: Difference, width: float) -> str:
 
 def _add_floor(axes: Axes, top: float, bottom: float, each: Difference) -> None:
     if (floor := each.row["floor"]) > 0:
-        axes.fill_betweenx([top, bottom], -floor, floor, color=style.BAND, lw=0.2, zorder=0)
+        look: style.Look = {"color": style.BAND, "lw": 0.2, "zorder": 0}
+        axes.add_patch(Rectangle((-floor, top), 2 * floor, bottom - top, **look))
 
 
 def _add_estimate(axes: Axes, y: float, each: Difference) -> None:

@@ -68,6 +68,7 @@ def report_page(
     subsets = asked or ["structure"] * (1 < panel.rows["structure"].nunique() <= MOST_STRUCTURES)
     breakdowns = [_breakdown(shared, overall, name, margin) for name in subsets]
     shown = [name for name in asked if name != "structure"]
+    definition = overview.definition_of(shared, panel)
     return render(
         "report.html",
         command="report",
@@ -75,7 +76,7 @@ def report_page(
         tab=title or _summary(overall, asked),
         panel=panel,
         columns={column.key: column for column in overall.table.columns},
-        meaning=metric_meaning(panel.metric, panel.direction, overview.definition(shared, panel)),
+        meaning=metric_meaning(panel.metric, panel.direction, definition),
         verdicts=_verdict_tables(overall),
         notes=overall.table.notes,
         tally=_tally(overall),
@@ -93,7 +94,7 @@ def report_page(
         links=_links(pictures),
         cost=overview.cost_table(panel),
         origins=overview.provenance_table(panel),
-        facts=overview.provenance_facts(shared, panel),
+        facts=overview.provenance_facts(panel, definition),
     )
 
 
