@@ -15,35 +15,36 @@ defaults:
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
 
-seed: null       # default: 1,2,3, or 1 with folds
-folds: null      # a number, a file such as splits_final.json, or an attribute such as site
-records: null    # the store; default records/<data.name>
-baseline: null   # default: the first arm, or the store's own for a sweep of one arm
-arms: null       # stored arms to continue, by id, each with its stored settings
-metrics: null    # scored beside the usual ones, as in metrics=hd95,nsd
-threshold: null  # where one structure's probabilities are cut: a number, or val; default 0.5
-reuse: code      # `settings` also accepts runs that other code or other defaults made
-budget: auto     # quick, standard or full; default: the store's, else quick on a CPU, full on a card
-device: auto     # cpu, cuda or mps; default: a CUDA card where there is one
-logger: null     # tensorboard, csv, mlflow or wandb: also send each run's curves there
-retry: false     # also try the runs again that raised an error
-dry_run: false
-workers: null    # local runs at once; default: as many as the cores or cards hold
-threads: null    # a run's threads; default: by the size of its batch
+seed: null       # The seeds, such as 1,2,3 or 'range(1,11)', or auto to add them where needed. Default: 1,2,3, or 1 with folds.
+max_seeds: null  # The most seeds that seed=auto gives an arm. Default: the arms' earlier limit, else 10, or 3 with folds.
+folds: null      # Cross-validate: a number, a file such as splits_final.json, or an attribute such as site.
+records: null    # The store's folder. Default: records/NAME, after the data set.
+baseline: null   # The arm to compare with. Default: the first, or the store's own for a sweep of one arm.
+arms: null       # Ids of stored arms to continue, each with its stored settings.
+metrics: null    # Metrics to score beside the usual five, such as hd95,nsd.
+threshold: null  # Where a single structure's probabilities are cut: a number, or val. Default: 0.5.
+reuse: code      # `settings` also keeps stored runs that older code or older defaults made.
+budget: auto     # A run's work: quick, standard or full. auto: the store's, else quick on a CPU and full on a GPU.
+device: auto     # cpu, cuda or mps. auto: a CUDA GPU if there is one.
+logger: null     # Also send each run's curves to tensorboard, csv, mlflow or wandb.
+retry: false     # Train the runs that raised an error again.
+dry_run: false   # Check the data and the arms, and list the runs without training them.
+workers: null    # Runs at once on this machine. Default: one for each GPU, or as many as the cores hold.
+threads: null    # CPU threads for each run. Default: by the size of its batch, up to 8.
 
 # What every data set starts from.
 data:
-  name: null
-  root: null
-  manifest: null
-  structures: null
-  colours: null
-  train_cases: null
-  val_cases: null
-  balance: null
-  ignore: null
-  subject: null
-  spacing: null
+  name: null         # Names the store. Default: after the folder or the manifest.
+  root: null         # The folder that holds the data.
+  manifest: null     # The table of cases, for data=csv.
+  structures: null   # Names by label, such as {1:disc,2:cup}, or regions, or a dataset.json.
+  colours: null      # The label of each colour in the masks, such as {ff0000:1,0000ff:2}.
+  train_cases: null  # How many cases to train on. Default: all.
+  val_cases: null    # How many to validate on. Default: the validation split, or a fifth of train (a tenth with folds).
+  balance: null      # An attribute, such as site, that each drawn split and fold gets its share of.
+  ignore: null       # A label, or a list of labels, whose pixels count in no loss and no score.
+  subject: null      # The column that names the patient or specimen, or none. Default: found by its heading.
+  spacing: null      # Millimetres along x, y and z, for files that give none.
 
 hydra:
   output_subdir: null

@@ -1,12 +1,14 @@
 # @package hydra.launcher
 ray:
   init:
-    address: auto  # join the cluster that RAY_ADDRESS or `ray start` names; never start one
-    object_store_memory: null  # the launcher's default is refused on joining
+    address: auto  # The cluster to join. auto: the one that RAY_ADDRESS names, or that `ray start` began.
+    # The launcher's default is refused on joining.
+    object_store_memory: null
     log_to_driver: false
     logging_level: error
   remote:
-    num_cpus: null  # default: the run's threads
-    num_gpus: null  # default: 1 where the cluster has cards
-    max_calls: 1    # a process a run
-    max_retries: 100  # pre-emptions; a run that dies without progress gives up by itself
+    num_cpus: null  # CPUs for each run. Default: its threads, or as many as a GPU node has if that is fewer.
+    num_gpus: null  # GPUs for each run. Default: 1 if any node has one, else 0.
+    # A process for each run.
+    max_calls: 1
+    max_retries: 100  # How often a pre-empted run starts again.

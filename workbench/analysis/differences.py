@@ -8,6 +8,7 @@ import numpy as np
 from workbench.analysis.cautions import threshold_cautions
 from workbench.analysis.columns import spelt
 from workbench.analysis.compare import baseline_first, paired_table
+from workbench.analysis.looks import contrasted
 from workbench.analysis.panel import ALL, Panel, load_panel
 from workbench.stats.noise import Scores
 from workbench.store.arms import Arm
@@ -23,9 +24,7 @@ class Difference:
 
     arm: Arm
     row: Row  # of the paired table
-    by_run: (
-        np.ndarray
-    )  # each run's mean less the baseline's on the same cases; none for a deterministic arm
+    by_run: np.ndarray  # each run's mean less the baseline's; empty for a deterministic arm
     by_case: np.ndarray
 
     @property
@@ -83,16 +82,18 @@ def comparison_of(store: Store, panel: Panel, by: str | None, margin: float | No
     rows = {(row["subset"], row["arm"]): row for row in own}
     subsets: dict[str, list[Difference]] = {}
     for subset in panel.subsets(by):
-        baseline = panel.scores(panel.arms[0], subset).by_unit
+        base, scores = panel.arms[0], {arm: panel.scores(arm, subset) for arm in panel.arms}
         subsets[subset.name] = []
         for arm in [*panel.arms, *panel.failed]:
             by_run = by_case = np.empty(0)
             if arm in panel.arms:
-                scores = panel.scores(arm, subset)
-                by_run, by_case = _run_gaps(scores, baseline), scores.by_unit - baseline
+                read, _ = contrasted(panel, scores, {arm: 1.0, base: -1.0})
+                baseline = read[base].by_unit
+                by_run, by_case = _run_gaps(read[arm], baseline), read[arm].by_unit - baseline
             row = rows[subset.name, panel.names[arm.id]]
             subsets[subset.name].append(Difference(arm, row, by_run, by_case))
-    return Comparison(panel, table, subsets, threshold_cautions(store, panel.arms))
+    remarks = ["Intervals allow for seed=auto"] * bool(table.frame["max_seeds"].notna().any())
+    return Comparison(panel, table, subsets, remarks + threshold_cautions(store, panel.arms))
 
 
 def _run_gaps(scores: Scores, baseline: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from workbench.analysis.looks import Weights, contrasted
 from workbench.analysis.panel import FALSE_ALARMS, FALSE_PIXELS, Panel, Subset
 from workbench.analysis.runs import failed_runs
 from workbench.stats.noise import Scores, pairing
@@ -26,15 +27,14 @@ from workbench.store.arms import Arm
 KEYS = [
     *("arm", "subset", "seeds", "cases", "mean", "difference", "low", "high", "p", "q", "floor"),
     *("multiple", "verdict", "subjects", "own_pair", "metric", "split", "reason", "sd", "unit"),
-    *("folds", "paired_by", "remark"),
+    *("folds", "paired_by", "remark", "max_seeds"),
 ]
-TYPES = dict.fromkeys(["subjects", "folds"], "Int64")
+TYPES = dict.fromkeys(["subjects", "folds", "max_seeds"], "Int64")
 TYPES |= dict.fromkeys(["reason", "unit", "paired_by", "remark"], "object")
 UNSTABLE_RIVAL = "against an unstable arm"
 TOO_FEW = "too few "
 SPLIT_SUBJECTS = "folds split subjects"
 Pair = tuple[Arm, Arm]  # an arm, and the one that it is set against
-Weights = Mapping[Arm, float]  # they sum to 0
 Row = dict[str, Any]
 
 
@@ -78,11 +78,15 @@ def _tested(
 ) -> list[Row]:
     """The rows by these scores alone."""
     scores = {arm: panel.scores(arm, subset) for arm in panel.arms}
-    results = {
-        n: _difference(panel, scores, arm, against, own)
-        for n, ((arm, against), own) in enumerate(zip(pairs, weights or repeat({}), strict=False))
-        if arm is not against and {arm, against, *own} <= scores.keys()
-    }
+    results: dict[int, Paired] = {}
+    designs: dict[int, Row] = {}
+    for n, ((arm, against), own) in enumerate(zip(pairs, weights or repeat({}), strict=False)):
+        if arm is not against and {arm, against, *own} <= scores.keys():
+            read, look = contrasted(panel, scores, own or {arm: 1.0, against: -1.0})
+            result = _difference(panel, read, arm, against, own)
+            results[n] = look.widen(result, panel.span) if look else result
+            paired_by = _paired_by(read[arm], read[against])
+            designs[n] = {"paired_by": paired_by, "max_seeds": look and look.last}
     family = adjust([result.p for result in results.values()] + [1.0] * untested)
     strict = adjust([result.strict_p for result in results.values()] + [1.0] * untested)
     q, strict_q = (dict(zip(results, each, strict=False)) for each in (family, strict))
@@ -103,8 +107,7 @@ def _tested(
             facts["remark"] = TOO_FEW + result.too_few if q[n] < LEVEL else tests
         if result.reason == SPLIT_SUBJECTS:
             facts["remark"] = SPLIT_SUBJECTS
-        facts["paired_by"] = _paired_by(scores[arm], scores[against])
-        return facts | vars(result) | {"q": q[n], "verdict": called}
+        return facts | designs[n] | vars(result) | {"q": q[n], "verdict": called}
 
     return [row(n, *pair) for n, pair in enumerate(pairs)]
 

@@ -6,6 +6,7 @@ import pandas as pd
 
 from workbench.analysis.columns import plain_subset, spelt
 from workbench.analysis.judging import TOO_FEW, UNSTABLE_RIVAL
+from workbench.analysis.looks import look_notes
 from workbench.analysis.panel import FALSE_PIXELS, Panel
 from workbench.messages import some
 
@@ -32,6 +33,7 @@ def legend(
     first, notes = panels[0], []
     if shown("verdict") or shown("q"):
         notes += _test(panels, frame, shown("q"))
+    notes += look_notes(first)
     if shown("verdict"):
         notes += _verdicts(frame, margin)
     if first.alarms:

@@ -16,19 +16,24 @@ from workbench.analysis.compare import (
     view_cautions,
 )
 from workbench.analysis.factors import level
+from workbench.analysis.looks import stopping_rule
 from workbench.analysis.panel import SPLIT_NAMES, Panel
 from workbench.analysis.recipes import Recipe
 from workbench.analysis.runs import instability
 from workbench.analysis.view import Renames, View, open_views
 from workbench.analysis.wording import listed, name_test
 from workbench.messages import count
-from workbench.store.arms import Arm
+from workbench.store.arms import Arm, key_of
 from workbench.store.record import UNDECLARED
 from workbench.store.store import Store
 from workbench.tables.escaping import latex_text, markdown_text, one_line
 
 LIBRARIES = {"workbench": "workbench", "torch": "PyTorch", "monai": "MONAI", "nnunetv2": "nnU-Net"}
 LAYOUTS = ("folder", "csv", "nnunet")  # values of `data` that name no data set
+INFERRED_SUBJECTS = (
+    "The data set names no subjects, so ours are model-inferred: we took cases 2k-1 and 2k for "
+    "one person, since their volumes agree."
+)
 ESCAPES = {"text": one_line, "markdown": markdown_text, "latex": latex_text}
 
 
@@ -88,6 +93,9 @@ def _data(view: View, panel: Panel, scores: pd.DataFrame) -> list[str]:
         whole = subjects and rows["subject"].notna().all()
         return count(len(rows), "case") + f" of {count(subjects, 'subject')}" * bool(whole)
 
+    own_subjects = "data.subject" in map(key_of, arm.arguments)
+    if data == "hippocampus" and "subject" in own and not own_subjects:
+        sentences.append(INFERRED_SUBJECTS)
     if (cv := splits.get("cv")) is not None:
         folds = cv["fold"].nunique()
         sentences.append(f"We cross-validated on {size(cv)}, with {count(folds, 'held-out fold')}.")
@@ -153,6 +161,11 @@ def _runs(panel: Panel) -> list[str]:
         else f"Each method was {how}."
         for how, names in holders.items()
     ]
+    if rule := stopping_rule(panel.arms):
+        sentences.append(
+            f"Seeds were added one at a time, {rule}. Methods were compared on the seeds that "
+            "they shared."
+        )
     return sentences + [f"For {panel.names[a.id]}, {instability(a)}." for a in panel.unstable]
 
 

@@ -9,7 +9,8 @@ from typing import Any
 
 from workbench.messages import UserError, note, some
 from workbench.store.attempts import Attempt
-from workbench.store.manifests import BUILT_IN, ArmInfo, RunInfo
+from workbench.store.layout import SEED_RULE_FILE
+from workbench.store.manifests import BUILT_IN, ArmInfo, RunInfo, SeedRule, read_manifest
 from workbench.store.record import Run
 
 GROUPS = ("trainer", "loss", "model", "grid", "data")
@@ -67,6 +68,13 @@ class Arm:
         """The seeds that have a record in every fold."""
         held, needed = Counter(run.seed for run in self.runs), len(self.folds)
         return sorted(seed for seed, runs in held.items() if runs >= needed)
+
+    @cached_property
+    def seed_rule(self) -> SeedRule | None:
+        """How `seed=auto` chose its number of seeds. The file lies beside its runs."""
+        paths = {run.folder.parent / SEED_RULE_FILE for run in self.runs}
+        rules = [read_manifest(path, SeedRule) for path in sorted(paths) if path.exists()]
+        return max(rules, key=lambda rule: rule.max_seeds, default=None)
 
     @property
     def has_history(self) -> bool:

@@ -12,7 +12,7 @@ from workbench.files import file_digest
 from workbench.formats.tables import find_name
 from workbench.messages import UserError, some
 from workbench.store.attributes import join_attributes
-from workbench.store.layout import STORE_FILE, arm_folder, record_folder
+from workbench.store.layout import SEED_RULE_FILE, STORE_FILE, arm_folder, record_folder
 from workbench.store.manifests import RunInfo, write_manifest
 from workbench.store.pseudonyms import Pseudonyms, Redaction
 from workbench.store.record import (
@@ -58,6 +58,8 @@ def export_store(
         for arm in arms:
             for run in arm.runs:
                 _export_run(store, run, copy, dropped, redaction)
+            if arm.seed_rule:
+                write_manifest(arm_folder(copy, arm.info) / SEED_RULE_FILE, arm.seed_rule)
             for attempt in arm.unfinished:
                 redaction.attempt(attempt).save(copy)
         for study in store.studies:

@@ -9,6 +9,7 @@ from workbench.store.manifests import ArmInfo, StudyInfo
 LOCAL = ".local"  # claims, drafts and launchers' logs: nothing that a reader needs
 STORE_FILE = "store.json"
 PENDING_FILE = "pending.txt"
+SEED_RULE_FILE = "seeds.json"  # in the folder of an arm
 STUDY_FILES = "study-*.json"
 ID_LENGTH = 12
 

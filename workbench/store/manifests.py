@@ -114,6 +114,17 @@ class StudyInfo:
     format: int = FORMAT
 
 
+@dataclass(frozen=True)
+class SeedRule:
+    """The contents of an arm's seeds.json: `seed=auto` chose how many seeds it has."""
+
+    first_seeds: int  # at the first look at its scores
+    max_seeds: int
+    metric: str  # what was looked at
+    split: str
+    format: int = FORMAT
+
+
 class NewerFormatError(UserError):
     """A file that a later release wrote."""
 

@@ -11,7 +11,14 @@ from pathlib import Path
 
 from workbench.store.arms import Arm
 from workbench.store.attempts import is_locked, lock
-from workbench.store.layout import ID_LENGTH, LOCAL, PENDING_FILE, key_of_folder, pending_folders
+from workbench.store.layout import (
+    ID_LENGTH,
+    LOCAL,
+    PENDING_FILE,
+    SEED_RULE_FILE,
+    key_of_folder,
+    pending_folders,
+)
 from workbench.store.record import ARTIFACTS
 
 ABANDONED_AFTER = 24 * 3600  # seconds: a draft without a claim may still have a writer
@@ -104,4 +111,6 @@ def discard(store: Path, folder: Path) -> None:
             shutil.rmtree(hidden)
     if folder.parent.parent == store:
         with suppress(OSError):  # an arm's folder goes with its last run
+            if not any(each.is_dir() for each in folder.parent.iterdir()):
+                (folder.parent / SEED_RULE_FILE).unlink(missing_ok=True)
             folder.parent.rmdir()

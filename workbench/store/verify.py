@@ -12,6 +12,7 @@ from workbench.store.manifests import (
     Addition,
     NewerFormatError,
     RunInfo,
+    SeedRule,
     StoreInfo,
     StudyInfo,
     read_manifest,
@@ -32,6 +33,7 @@ def store_faults(store: Path) -> Iterator[Fault]:
         yield from record_faults(record)
     kinds = {
         f"[!.]*/unfinished-*/{ATTEMPT_FILE}": Attempt,
+        f"[!.]*/{layout.SEED_RULE_FILE}": SeedRule,
         layout.STORE_FILE: StoreInfo,
         layout.STUDY_FILES: StudyInfo,
     }

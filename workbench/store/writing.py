@@ -14,9 +14,17 @@ import pyarrow.parquet as pq
 
 from workbench.files import file_digest, flush_to_disk, replacing
 from workbench.messages import UserError, some
+from workbench.store.arms import Arm
 from workbench.store.attempts import lock
-from workbench.store.layout import LOCAL, PENDING_FILE, arm_folder, record_folder, study_file
-from workbench.store.manifests import Addition, RunInfo, StudyInfo, write_manifest
+from workbench.store.layout import (
+    LOCAL,
+    PENDING_FILE,
+    SEED_RULE_FILE,
+    arm_folder,
+    record_folder,
+    study_file,
+)
+from workbench.store.manifests import Addition, RunInfo, SeedRule, StudyInfo, write_manifest
 from workbench.store.prune import IMPORT, withdraw_pending
 from workbench.store.record import (
     ADDITION_FILE,
@@ -134,6 +142,11 @@ def publish_addition(run: Run, draft: Path, addition: Addition) -> None:
 
 def publish_study(store: Path, study: StudyInfo) -> None:
     write_manifest(study_file(store, study), study)
+
+
+def publish_seed_rule(arm: Arm, rule: SeedRule) -> None:
+    write_manifest(arm.runs[0].folder.parent / SEED_RULE_FILE, rule)
+    arm.seed_rule = rule
 
 
 def _seal(draft: Path, info: RunInfo | Addition, manifest: str) -> None:

@@ -62,6 +62,18 @@ def choose_baseline(
     return known if is_ready and today.info.id == known.id else today
 
 
+def continued_baseline(known: Arm, first: SweptArm, builder: ArmBuilder) -> SweptArm:
+    """A stored baseline as an arm that can be given more seeds."""
+    today = builder.rebuild(known, like=first.composed)
+    if today.info.id != known.id:
+        raise UserError(
+            f"seed=auto adds seeds to the baseline too, and the code or data of {known.info.label}"
+            f"@{known.id[:4]} has changed since it was trained. Add reuse=settings to continue "
+            "it, or name it without its version to train it again."
+        )
+    return today
+
+
 def _has_earlier_recipe(known: Arm, today: Composed) -> bool:
     """Though neither chose one, so that the table would credit a setting with the recipe's gain."""
     is_chosen = "recipe" in (*today.chosen, *known.info.overrides) or "recipe" not in today.settings

@@ -117,6 +117,9 @@ class Job(RunSpec):
         return reason
 
 
+Failure = tuple[Job, str]  # and its reason
+
+
 class CannotStartError(UserError):
     """No fault of the arm's."""
 

@@ -14,7 +14,7 @@ from workbench.sweep import ray_queue
 from workbench.sweep.checking import find_cards
 from workbench.sweep.cluster import launch_on_cluster
 from workbench.sweep.composing import Composer, quoted
-from workbench.sweep.job import Job
+from workbench.sweep.job import Failure, Job
 from workbench.sweep.local import launch_locally, placement
 from workbench.sweep.options import Options
 from workbench.sweep.progress import Progress
@@ -74,8 +74,9 @@ class Launcher:
             return f"Runs go to hydra/launcher={self.name}."
         return placement(jobs, self.cards, self.options.workers)
 
-    def launch(self, jobs: Sequence[Job]) -> list[tuple[Job, str]]:
-        """Returns each job that failed, and why."""
+    def launch(self, jobs: Sequence[Job]) -> list[Failure]:
+        if not jobs:
+            return []
         with Progress(jobs) as progress:
             if self.is_local:
                 launch_locally(jobs, self.cards, self.options.workers, progress)

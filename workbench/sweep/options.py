@@ -14,12 +14,13 @@ from workbench.validation import Count, Settings
 
 AUTO = "auto"
 BUDGETS = "quick", "standard", "full"
-SEEDS = [1, 2, 3]
+MOST_SEEDS = 50  # of seed=auto, whose rule is fitted that far
 
 
 class Options(Settings):
     records: Path
-    seed: list[int]
+    seed: list[int] | Literal["auto"]
+    max_seeds: Count | None
     folds: Any  # the data checks it
     baseline: str | None
     arms: list[str]
@@ -32,6 +33,11 @@ class Options(Settings):
     dry_run: StrictBool
     workers: Count | None
     threads: Count | None
+
+    @property
+    def first_seeds(self) -> int:
+        """The fewest that give a verdict."""
+        return _first_seeds(self.folds)
 
     @field_validator("records", mode="before")
     @classmethod
@@ -57,10 +63,12 @@ class Options(Settings):
 
     @field_validator("seed", mode="before")
     @classmethod
-    def _each_once(cls, given: object) -> list[int]:
+    def _each_once(cls, given: object) -> object:
         seeds: list[Any] = given if isinstance(given, list) else [given]
+        if seeds == [AUTO]:
+            return AUTO
         if not seeds or not all(type(seed) is int and 0 <= seed < 2**32 for seed in seeds):
-            raise ValueError("whole numbers from 0, as in seed=1,2,3")
+            raise ValueError("whole numbers from 0, as in seed=1,2,3, or auto")
         return list(dict.fromkeys(seeds))
 
 
@@ -71,10 +79,25 @@ def shared_options(composed: Sequence[Composed]) -> Options:
             what = "data set" if "records" in varied else f"value of {varied[0]}"
             raise UserError(f"A sweep takes one {what}. Run one sweep for each.")
     _refuse_idle_budget(composed)
+    _check_max_seeds(first)
     own = [key for each in composed for key in each.changed if key.partition(".")[0] != "data"]
     if first.arms and (own or len(composed) > 1):
         raise UserError("arms= sweeps stored arms as they are. Name only the data beside it.")
     return first
+
+
+def _first_seeds(folds: object) -> int:
+    return 3 if folds is None else 1
+
+
+def _check_max_seeds(options: Options) -> None:
+    if (most := options.max_seeds) and options.seed != AUTO:
+        raise UserError("max_seeds is the limit of seed=auto. Add seed=auto, or leave it out.")
+    if most and not options.first_seeds < most <= MOST_SEEDS:
+        raise UserError(
+            f"max_seeds is {most}. It must be from {options.first_seeds + 1} to {MOST_SEEDS}, "
+            f"since seed=auto starts every arm with {options.first_seeds}."
+        )
 
 
 def _refuse_idle_budget(composed: Sequence[Composed]) -> None:
@@ -98,7 +121,7 @@ def _options(config: dict[str, Any]) -> Options:
     if values["records"] is None:
         values["records"] = Path("records", safe_name(_data_name(config["data"])))
     if values["seed"] is None:
-        values["seed"] = SEEDS if config["folds"] is None else SEEDS[:1]
+        values["seed"] = list(range(1, _first_seeds(config["folds"]) + 1))
     return Options.checked(values)
 
 

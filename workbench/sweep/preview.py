@@ -50,7 +50,7 @@ def preview(plan: SweepPlan, launcher: Launcher) -> Table:
     jobs, rows = {job.key: job for job in plan.jobs}, []
     failed = {job.key for job, _ in plan.failed}
     for arm in plan.arms:
-        wanted = [(seed, fold) for seed in plan.options.seed for fold in arm.folds]
+        wanted = [(seed, fold) for seed in plan.seeds[arm.info.id] for fold in arm.folds]
         due = [(seed, fold) for id, seed, fold in jobs if id == arm.info.id]
         wholes = {fold: _estimate(plan, arm, fold) for fold in arm.folds}
         for seed, fold in sorted(dict.fromkeys(wanted + due), key=lambda run: run[0]):
@@ -67,6 +67,12 @@ def preview(plan: SweepPlan, launcher: Launcher) -> Table:
         + ".",
         *describe_plans(plan),
     ]
+    if plan.max_seeds:
+        more = sum(max(plan.max_seeds - len(own), 0) for own in plan.seeds.values())
+        notes.append(
+            f"seed=auto may then add up to {count(more * len(plan.arms[0].folds), 'run')}, "
+            f"for at most {plan.max_seeds} seeds an arm."
+        )
     if jobs:
         notes.append(launcher.describe(plan.jobs))
     estimates = frame.loc[frame["state"].isin(["to train", "to resume"]), "seconds"]

@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from workbench.messages import count, duration
-from workbench.sweep.job import Job
+from workbench.sweep.job import Failure, Job
 
 POLL_SECONDS = 1
 LOG_SECONDS = 30  # between reports where there is no terminal to redraw
@@ -44,7 +44,7 @@ class Progress:
         self.live.stop()
 
     @property
-    def failures(self) -> list[tuple[Job, str]]:
+    def failures(self) -> list[Failure]:
         return [(j, why) for j in self.jobs if (why := self.outcomes.get(j.key))]
 
     def has_finished(self, job: Job) -> bool:

@@ -11,9 +11,10 @@ from workbench.scoring.rescoring import rescore
 from workbench.store.attempts import TRACEBACK_FILE, clear_leftovers, require_flock
 from workbench.store.store import Store
 from workbench.store.writing import create_store, publish_study
+from workbench.sweep.auto import add_seeds
 from workbench.sweep.checking import check_arms
 from workbench.sweep.composing import Composed, Composer, SweptStudy
-from workbench.sweep.job import DIVERGED, Job
+from workbench.sweep.job import DIVERGED, Failure
 from workbench.sweep.launcher import Launcher
 from workbench.sweep.options import Options
 from workbench.sweep.planning import SweepPlan, plan_sweep
@@ -49,6 +50,8 @@ def sweep(
         if options.logger:
             note(f"The logger's own files go to {log_folder(options.records, options.logger)}.")
         failures += launcher.launch(plan.jobs)
+    if plan.max_seeds:
+        failures = add_seeds(plan, launcher, failures)
     complete = _add_metrics(plan) if options.metrics else True
     try:
         show(_summary(plan, failures))
@@ -66,7 +69,7 @@ def sweep(
 
 
 def _open_store(plan: SweepPlan) -> None:
-    path, seeds, first = plan.options.records, plan.options.seed, plan.arms[0]
+    path, first = plan.options.records, plan.arms[0]
     create_store(path)
     require_flock(path)
     clear_leftovers(path)
@@ -78,10 +81,14 @@ def _open_store(plan: SweepPlan) -> None:
         publish_study(path, study)
     to_predict = sum(job.trained for job in plan.jobs)
     to_train = len(plan.jobs) - to_predict
-    recorded = len(plan.arms) * len(seeds) * len(first.folds) - to_train - len(plan.failed)
+    held = list(map(len, plan.seeds.values()))
+    recorded = sum(held) * len(first.folds) - to_train - len(plan.failed)
+    seeds = count(held[0], "seed")
+    if plan.max_seeds:
+        seeds = f"{plan.options.first_seeds} to {plan.max_seeds} seeds"
     resumed = sum(job.has_checkpoint for job in plan.jobs)
     note(
-        f"{count(len(plan.arms), 'arm')} x {count(len(seeds), 'seed')}"
+        f"{count(len(plan.arms), 'arm')} x {seeds}"
         + f" x {count(len(first.folds), 'fold')}" * bool(first.info.folds)
         + f" in {path}: {recorded} recorded, "
         + f"{len(plan.failed)} failed, " * bool(plan.failed)
@@ -95,10 +102,9 @@ def _open_store(plan: SweepPlan) -> None:
 def _add_metrics(plan: SweepPlan) -> bool:
     """Score earlier runs from their kept masks. Returns whether that could be done for all."""
     store, data = Store(plan.options.records), plan.arms[0].dataset
-    swept = {plan.baseline, *(arm.info.id for arm in plan.arms)}
     metrics = parse_metrics(plan.options.metrics)
     added, complete = 0, True
-    for arm in (arm for arm in store.versions if arm.id in swept and arm.runs):
+    for arm in (arm for arm in store.versions if arm.id in plan.ids and arm.runs):
         try:
             added += len(
                 rescore(store, metrics, [arm.id], data if arm.trainer else None, model_of=predictor)
@@ -111,11 +117,10 @@ def _add_metrics(plan: SweepPlan) -> bool:
     return complete
 
 
-def _summary(plan: SweepPlan, failures: Sequence[tuple[Job, str]]) -> Table:
+def _summary(plan: SweepPlan, failures: Sequence[Failure]) -> Table:
     store = Store(plan.options.records)
     stored = {arm.id: arm for arm in store.versions}
-    ids = dict.fromkeys([plan.baseline, *(arm.info.id for arm in plan.arms)])
-    arms = [stored[id] for id in ids if id in stored]
+    arms = [stored[id] for id in plan.ids if id in stored]
     baseline = next((arm for arm in arms if arm.seeds), None)
     if baseline is None:
         raise UserError(
