@@ -1,7 +1,8 @@
 """One run of any trainer, in this process."""
 
 from workbench.store.manifests import ArmInfo
-from workbench.sweep.composing import composing, split_overrides
+from workbench.sweep.composing import composing
+from workbench.sweep.overrides import split_overrides
 from workbench.trainers.catalogue import trainer_name
 from workbench.trainers.running import RunSpec, train_and_record
 

@@ -146,6 +146,18 @@ def test_stopping_the_sweep_cancels_what_it_queued(slurm):
     assert slurm.read("cancelled") == "1_0 1_1\n"
 
 
+def test_ctrl_c_before_sbatch_has_answered_cancels_its_array(slurm):
+    interrupted = "os.kill(os.getppid(), 2); os.kill(os.getpid(), 2); time.sleep(0.3)"
+    program = f"import os, time; {interrupted}; print('Submitted batch job 1')"
+    (slurm.folder / "sbatch").write_text(f"#!{sys.executable}\n{program}\n")
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        sweep(slurm.store, ON_SLURM, "seed=1,2", status=130)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert slurm.read("cancelled") == "1_0 1_1\n"
+
+
 def test_no_task_waits_for_a_run_that_another_sweep_holds(slurm, store):
     def act():
         job, _ = pickle.loads(slurm.submitted("1_0").read_bytes()).args

@@ -11,7 +11,9 @@ from workbench.files import value_digest
 from workbench.messages import UserError, note, some
 from workbench.store.arms import OF_THE_MACHINE, Arm, key_of, term
 from workbench.store.manifests import ArmInfo
-from workbench.sweep.composing import NOT_SETTINGS, Composed, Composer, is_built_in
+from workbench.sweep.composing import Composer
+from workbench.sweep.overrides import is_built_in
+from workbench.sweep.settings import NOT_SETTINGS, Composed
 from workbench.trainers import builtin
 from workbench.trainers.catalogue import TRAINERS, identifying_settings, trainer_name, trainer_of
 from workbench.trainers.contract import Cost

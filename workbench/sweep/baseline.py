@@ -8,15 +8,9 @@ from workbench.store.arms import Arm, find_arm, key_of
 from workbench.store.manifests import BUILT_IN
 from workbench.store.store import Store
 from workbench.sweep.arms import ArmBuilder, SweptArm
-from workbench.sweep.composing import (
-    ARM_GROUPS,
-    NOT_SETTINGS,
-    Composed,
-    is_built_in,
-    refuse_idle,
-    split_overrides,
-)
 from workbench.sweep.job import is_scored
+from workbench.sweep.overrides import ARM_GROUPS, is_built_in, refuse_idle, split_overrides
+from workbench.sweep.settings import NOT_SETTINGS, Composed
 from workbench.trainers.running import evaluation_of
 
 

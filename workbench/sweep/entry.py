@@ -15,8 +15,9 @@ from hydra.core.global_hydra import GlobalHydra
 
 from workbench.files import shipped
 from workbench.messages import UserError, note
-from workbench.sweep.composing import composing, quote_text
+from workbench.sweep.composing import composing
 from workbench.sweep.options import shared_options
+from workbench.sweep.overrides import quote_text
 
 if TYPE_CHECKING:
     from workbench.tables.table import Table

@@ -13,10 +13,11 @@ from workbench.store.layout import LOCAL
 from workbench.sweep import ray_queue
 from workbench.sweep.checking import find_cards
 from workbench.sweep.cluster import launch_on_cluster
-from workbench.sweep.composing import Composer, quoted
+from workbench.sweep.composing import Composer
 from workbench.sweep.job import Failure, Job
 from workbench.sweep.local import launch_locally, placement
 from workbench.sweep.options import Options
+from workbench.sweep.overrides import quoted
 from workbench.sweep.progress import Progress
 
 

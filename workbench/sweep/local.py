@@ -40,8 +40,7 @@ def launch_locally(
 ) -> None:
     waiting = list(jobs)
     running: dict[Worker, tuple[Job, str]] = {}
-
-    spare = _spare_runs(jobs)
+    spare, torch = _spare_runs(jobs), any(needs_torch(job.arm) for job in jobs)
 
     def has_room(job: Job) -> bool:
         if workers or cards:
@@ -60,7 +59,7 @@ def launch_locally(
                     break
                 busy = [card for _, card in running.values()]
                 card = min(cards, key=busy.count, default="")
-                running[Worker(run_job, job, card=card, torch=needs_torch(job.arm))] = job, card
+                running[Worker(run_job, job, card=card, torch=torch)] = job, card
                 waiting.remove(job)
             answered = wait([worker.answer for worker in running])
             for worker in [each for each in running if each.answer in answered]:

@@ -9,7 +9,7 @@ from pydantic import StrictBool, field_validator
 
 from workbench.messages import UserError
 from workbench.store.layout import safe_name
-from workbench.sweep.composing import Composed
+from workbench.sweep.settings import Composed
 from workbench.validation import Count, Settings
 
 AUTO = "auto"

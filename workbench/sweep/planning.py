@@ -18,10 +18,12 @@ from workbench.store.manifests import StudyInfo
 from workbench.store.store import Store
 from workbench.sweep.arms import ArmBuilder, SweptArm
 from workbench.sweep.baseline import choose_baseline, continued_baseline
-from workbench.sweep.composing import MOST_RUNS, Composed, Composer, SweptStudy, refuse_huge
+from workbench.sweep.composing import Composer, SweptStudy
 from workbench.sweep.job import Failure, Job, is_scored
 from workbench.sweep.options import AUTO, Options
+from workbench.sweep.overrides import MOST_RUNS, refuse_huge
 from workbench.sweep.seeds import Seeds, first_seeds
+from workbench.sweep.settings import Composed
 from workbench.trainers.recorded_data import scored_cases
 from workbench.trainers.running import evaluation_of
 

@@ -13,12 +13,13 @@ from workbench.store.store import Store
 from workbench.store.writing import create_store, publish_study
 from workbench.sweep.auto import add_seeds
 from workbench.sweep.checking import check_arms
-from workbench.sweep.composing import Composed, Composer, SweptStudy
+from workbench.sweep.composing import Composer, SweptStudy
 from workbench.sweep.job import DIVERGED, Failure
 from workbench.sweep.launcher import Launcher
 from workbench.sweep.options import Options
 from workbench.sweep.planning import SweepPlan, plan_sweep
 from workbench.sweep.preview import describe_plans, preview
+from workbench.sweep.settings import Composed
 from workbench.tables.table import Table
 from workbench.trainers.loggers import log_folder, require_logger
 from workbench.trainers.running import evaluation_of, predictor

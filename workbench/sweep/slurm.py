@@ -5,6 +5,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,13 @@ class SubmititQueue:
         self.submitted_at = self.asked_at = 0.0
 
     def submit(self, jobs: Sequence[Job]) -> None:
+        """Ctrl-C waits for sbatch's answer, since only that names the array to cancel."""
+        with ThreadPoolExecutor(1) as apart:
+            apart.submit(self._submit, jobs).result()
+
+    def _submit(self, jobs: Sequence[Job]) -> None:
+        if self.on_slurm:  # sbatch inherits this, and so outlasts a signal to the whole group
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
         kind = "slurm" if self.on_slurm else "local"
         given = {k if k in GENERAL else f"{kind}_{k}": v for k, v in self.settings.items()}
         first = {key: given.pop(key) for key in ["slurm_max_num_timeout"] if key in given}

@@ -1,4 +1,4 @@
-"""Processes of our own, which start with torch imported and never outlive their sweep."""
+"""Processes of our own, which start with their imports done and never outlive their sweep."""
 
 import multiprocessing
 import os
@@ -15,7 +15,10 @@ from typing import Any, Literal
 from workbench.messages import UserError
 
 METHOD = "forkserver" if sys.platform == "linux" else "spawn"  # Apple's GPU survives no fork
+WITH_TORCH, WITHOUT_TORCH = "workbench.sweep.preload", "workbench.sweep.job"
 SERVER_LOST = 255  # the status of a process whose fork server was killed
+
+_preloaded: list[str] = []  # by the fork server that is running
 
 
 class Died(Exception):
@@ -30,7 +33,7 @@ class Died(Exception):
 class Worker:
     """Calls one function in a new process, with only the given card in sight.
 
-    Without `torch`, the process does not wait for the fork server to import it.
+    `torch` has the fork server import that too, which takes seconds.
     """
 
     def __init__(
@@ -40,15 +43,14 @@ class Worker:
         card: str | None = None,
         torch: bool = True,
     ) -> None:
-        method = METHOD if torch else "spawn"
-        if method == "forkserver":
-            _start_fork_server()
+        if METHOD == "forkserver":
+            _start_fork_server(torch)
         # The fork server's environment is that of the first sweep in this process.
         variables = {**os.environ, **({} if card is None else {"CUDA_VISIBLE_DEVICES": card})}
-        context: Any = multiprocessing.get_context(method)
+        context: Any = multiprocessing.get_context(METHOD)
         self.answer, sender = context.Pipe(duplex=False)
         self.process = context.Process(target=_work, args=(sender, variables, function, arguments))
-        with _without_main(), _interrupts_held() if method == "spawn" else nullcontext():
+        with _without_main(), _interrupts_held() if METHOD == "spawn" else nullcontext():
             self.process.start()
         sender.close()
 
@@ -70,9 +72,14 @@ class Worker:
         self.answer.close()
 
 
-def _start_fork_server() -> None:
-
-    forkserver.set_forkserver_preload(["workbench.sweep.preload"])
+def _start_fork_server(torch: bool) -> None:
+    # An earlier sweep's server would import torch for every run. It can end once it is idle.
+    if torch and _preloaded == [WITHOUT_TORCH] and not multiprocessing.active_children():
+        forkserver._forkserver._stop()  # type: ignore[attr-defined]
+        _preloaded.clear()
+    if not _preloaded:
+        _preloaded.append(WITH_TORCH if torch else WITHOUT_TORCH)
+    forkserver.set_forkserver_preload(_preloaded)
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # the other check does not survive a fork
     with _interrupts_held():
         forkserver.ensure_running()
@@ -118,7 +125,7 @@ def _work(
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the sweep's to handle
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     os.dup2(2, 1)  # what a user's model prints must not land in the table
-    os.environ.pop("CUDA_VISIBLE_DEVICES", None)
+    os.environ.clear()
     os.environ.update(variables)
     try:
         answer.send(function(*arguments))
