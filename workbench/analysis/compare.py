@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import pandas as pd
 
 from workbench.analysis.across import name_alike, stacked
 from workbench.analysis.cautions import difference_cautions, run_cautions
-from workbench.analysis.columns import DEFAULT, paired_columns, spelt, with_columns
+from workbench.analysis.columns import DEFAULT, metric_column, paired_columns, spelt, with_columns
 from workbench.analysis.judging import paired_frame
 from workbench.analysis.legend import legend
 from workbench.analysis.panel import SPLIT_NAMES, Panel, canonical, load_panel
@@ -20,7 +21,7 @@ from workbench.messages import UserError, some
 from workbench.stats.verdicts import check_margin
 from workbench.store.arms import Arm
 from workbench.store.store import Store
-from workbench.tables.table import Column, Row, Table
+from workbench.tables.table import Column, Table
 
 COLUMNS = paired_columns({})
 
@@ -114,7 +115,9 @@ def _same_question(
 def view_cautions(store: Store, view: Sequence[Arm], named: bool, split: str = "val") -> list[str]:
     """How the runs of `baseline_first` went and, unless they were named, what it left out."""
     notes = run_cautions(store, view, with_versions=not named)
-    if not named and (unscored := [arm.info.label for arm in store.arms if arm not in view]):
+    if not named and (left_out := [arm for arm in store.arms if arm not in view]):
+        names = store.names(store.arms)
+        unscored = (names[arm.id] for arm in left_out)
         notes.insert(0, f"Not in the table, with no {SPLIT_NAMES[split]} scores: {some(unscored)}.")
     return notes
 
@@ -174,11 +177,8 @@ def paired_table(
     named = (p.metric + (f" ({p.measured_in})" if p.measured_in else "") for p in panels)
     title = f"{', '.join(named)} on {first.split_name} cases, paired against {first.names[base.id]}"
 
-    def label(row: Row) -> str:
-        return labels[row["metric"]]
-
     known = paired_columns({p.metric: p.matrix(base).mean() for p in panels} | _largest(alarms))
-    known["metric"] = Column("metric", "metric", label, group=label if several else None, text=True)
+    known["metric"] = metric_column() if several else replace(metric_column(), group=None)
     unused = {"subset": not by, "folds": frame["folds"].isna().all()}
     keys = ["metric"] * several + [key for key in DEFAULT if not unused.get(key)]
     tuned = tunings[base].keys if tunings else []

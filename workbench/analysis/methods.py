@@ -15,18 +15,17 @@ from workbench.analysis.compare import (
     paired_table,
     view_cautions,
 )
-from workbench.analysis.factors import level
 from workbench.analysis.looks import stopping_rule
 from workbench.analysis.panel import SPLIT_NAMES, Panel
 from workbench.analysis.recipes import Recipe
 from workbench.analysis.runs import instability
 from workbench.analysis.view import Renames, View, open_views
-from workbench.analysis.wording import listed, name_test
+from workbench.analysis.wording import listed, name_test, span
 from workbench.messages import count
 from workbench.store.arms import Arm, key_of
 from workbench.store.record import UNDECLARED
 from workbench.store.store import Store
-from workbench.tables.escaping import latex_text, markdown_text, one_line
+from workbench.tables.escaping import latex_text, markdown_paragraph, one_line
 
 LIBRARIES = {"workbench": "workbench", "torch": "PyTorch", "monai": "MONAI", "nnunetv2": "nnU-Net"}
 LAYOUTS = ("folder", "csv", "nnunet")  # values of `data` that name no data set
@@ -34,7 +33,7 @@ INFERRED_SUBJECTS = (
     "The data set names no subjects, so ours are model-inferred: we took cases 2k-1 and 2k for "
     "one person, since their volumes agree."
 )
-ESCAPES = {"text": one_line, "markdown": markdown_text, "latex": latex_text}
+ESCAPES = {"text": one_line, "markdown": markdown_paragraph, "latex": latex_text}
 
 
 @dataclass
@@ -103,8 +102,7 @@ def _data(view: View, panel: Panel, scores: pd.DataFrame) -> list[str]:
             sentences.append("No subject was divided between folds.")
     if (val := splits.get("val")) is not None:
         sizes = sorted(val.groupby("fold").size())
-        span = " to ".join(dict.fromkeys(map(str, sizes[:1] + sizes[-1:])))
-        each = f"Each fold validated on {span} of the cases that it did not hold out."
+        each = f"Each fold validated on {span(sizes)} of the cases that it did not hold out."
         sentences.append(each if len(sizes) > 1 else f"The validation set held {size(val)}.")
     if (test := splits.get("test")) is not None:
         sentences.append(f"The test set held {size(test)}.")
@@ -137,10 +135,9 @@ def _tuning(view: View, panel: Panel) -> list[str]:
     sentences = []
     for arm in panel.arms:
         if (tuning := view.tunings.get(arm)) and len(tuning.tried) > 1:
-            tried = (" with ".join(level(a, key) for key in tuning.keys) for a in tuning.tried)
             sentences.append(
                 f"For {panel.names[arm.id]}, {listed(tuning.keys)} was chosen from "
-                f"{listed(sorted(tried))} by validation {spelt(tuning.metric)}"
+                f"{listed(tuning.values(tuning.tried))} by validation {spelt(tuning.metric)}"
                 + ", within each fold" * (len(tuning.chosen) > 1)
                 + f", which gave {' with '.join(map(tuning.value, tuning.keys))}."
             )

@@ -1,6 +1,7 @@
 """A store as one table sees it: with tuned arms, and under the user's own names."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
@@ -80,7 +81,7 @@ class View(Store):
         """Whether it has an arm or a structure of that name, or is called so itself."""
         if arm := self._recorded(old):
             self.own_names[arm.id] = new
-        elif old in (held := self._held_structures()):
+        elif old in (held := self._held_structures):
             self.structures[old] = new
             if len({self.structures.get(name, name) for name in held}) < len(held):
                 raise UserError(f"Two structures would be called '{new}'. Choose another name.")
@@ -90,6 +91,7 @@ class View(Store):
             return False
         return True
 
+    @cached_property
     def _held_structures(self) -> set[str]:
         runs = [Arm(arm.info, arm.runs[:1]) for arm in self.arms]
         return set(self.source.scores(runs)["structure"].unique())

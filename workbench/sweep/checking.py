@@ -24,7 +24,7 @@ def find_cards(device: str, torch: bool = True) -> list[str]:
         number = Worker(card_count, device).result() if torch else _cards_by_driver(device)
     except Died as death:
         raise UserError(
-            f"Looking for a card crashed: {death}. To train on the CPU, add device=cpu."
+            f"Looking for a GPU crashed: {death}. To train on the CPU, add device=cpu."
         ) from death
     if device == APPLE:
         return [APPLE]
@@ -40,7 +40,7 @@ def _cards_by_driver(device: str) -> int:
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         number = 0
     if device == "cuda" and not number:
-        raise UserError("device=cuda, but nvidia-smi finds no card here. Leave device= out.")
+        raise UserError("device=cuda, but nvidia-smi finds no GPU here. Leave device= out.")
     return number
 
 

@@ -66,7 +66,7 @@ class Launcher:
         if "submitit_folder" not in settings and "remote" not in settings.get("ray", ()):
             raise UserError(
                 f"A sweep cannot use hydra/launcher={self.name}. Choose submitit_slurm or ray, or "
-                "leave it out to run here, as many at once as the cores or cards hold."
+                "leave it out to run here, as many at once as the cores or GPUs hold."
             )
         return settings
 

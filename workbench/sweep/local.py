@@ -17,12 +17,10 @@ def runs_at_once(jobs: Sequence[Job], cards: Sequence[str], workers: int | None)
 
 
 def placement(jobs: Sequence[Job], cards: Sequence[str], workers: int | None) -> str:
-    device = "Apple's GPU" if APPLE in cards else count(len(cards), "CUDA card")
+    device = "Apple's GPU" if APPLE in cards else count(len(cards), "GPU")
     if not cards:
-        device = "the CPU" + " (no CUDA card was found)" * (jobs[0].device == "auto")
-    return (
-        f"Here, runs use {device}, {min(runs_at_once(jobs, cards, workers), len(jobs))} at a time."
-    )
+        device = "the CPU" + " (no CUDA GPU was found)" * (jobs[0].device == "auto")
+    return f"Training on {device}, {count(min(runs_at_once(jobs, cards, workers), len(jobs)), 'run')} at a time."
 
 
 def _spare_runs(jobs: Sequence[Job]) -> int:
