@@ -86,7 +86,8 @@ def auto_plan(design, arms, give_up=True):
     first, resolved = design.looks[0], False
 
     def at(seeds, last):
-        looks = [Look(each, seeds, first, last) for each in contrasts(design, arms, seeds)]
+        raised = 0 < design.raised_from < last
+        looks = [Look(k, seeds, first, last, raised) for k in contrasts(design, arms, seeds)]
         p = [
             p_values(each.noise, difference(each.contrast)).strict * each.penalty for each in looks
         ]

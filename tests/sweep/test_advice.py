@@ -44,6 +44,6 @@ def test_a_dashed_option_is_told_the_spelling():
 def test_marking_everything_is_a_collapse_and_suggestions_keep_the_config_dir(store, own):
     add_loss(own, "greedy")
     result = sweep(store, own.flag, "loss=greedy", "train.lr=0.3")
-    assert "Collapsed" in result.out and "Here, runs use" in result.err
+    assert "Collapsed" in result.out and "Training on" in result.err
     assert Store(store).scores(metric="recall")["value"].min() > 0.9
     assert own.flag in shlex.split(sweep_command(Store(store), None, "loss=greedy"))

@@ -127,6 +127,7 @@ def test_a_killed_sweep_goes_on_and_a_larger_limit_leaves_the_verdicts_that_stan
     sweep(arms, "max_seeds=12")
     after = rows()
     assert after.loc["slow", "verdict"] == "better" and list(after["max_seeds"][1:]) == [5, 12]
+    assert [arm.seed_rule.raised for arm in Store("store").arms] == [0, 0, 1]
     assert after.loc["large", "p"] == before.loc["large", "p"]
     assert len(runs.made) == sum(seeds().values()) + 1
 

@@ -44,7 +44,7 @@ def test_the_command_is_quiet_and_minds_neither_slurm_variables_nor_odd_paths(tm
     assert process.returncode == 0, err
     assert len(records(store)) == 2
     said = [line for line in err.replace("a user's own chatter", "").splitlines() if line]
-    ours = "Checking 2 arms", "2 arms x 1 seed", "Plan: ", "Here, runs use", "["
+    ours = "Checking 2 arms", "2 arms x 1 seed", "Plan: ", "Training on", "["
     assert all(line.startswith(ours) for line in said), err
     assert "chatter" not in out
     assert all(len(line) <= 100 for line in out.splitlines() if "résultats" not in line)

@@ -45,7 +45,8 @@ def contrasted(
             )
         if was_fixed:
             return read, None
-    return read, Look([(weights[arm], read[arm]) for arm in read], number, first, last)
+    raised = max(rule.raised for rule in rules.values())
+    return read, Look([(weights[arm], read[arm]) for arm in read], number, first, last, raised)
 
 
 def stopping_rule(arms: Sequence[Arm]) -> str:

@@ -15,6 +15,7 @@ from workbench.stats.paired import Paired
 from workbench.stats.significance import LEVEL, threshold
 
 HOPELESS = 0.1  # the chance of a verdict under which an arm gets no more seeds
+RAISE_PENALTY = 8  # on p, for each raise of the limit: the earlier looks have used up the 5%
 
 
 def penalty(seeds: int, first: int, last: int, share: np.ndarray | float = 1.0) -> np.ndarray:
@@ -36,6 +37,7 @@ class Look:
     seeds: int
     first: int
     last: int
+    raised: int = 0  # how often `last` was raised after some looks
 
     @cached_property
     def noise(self) -> Noise:
@@ -76,7 +78,8 @@ class Look:
 
     def _penalty(self, seeds: int, noise: Noise) -> np.ndarray:
         share = 1 - self._of_cases(noise) / noise.total.variance
-        return penalty(seeds, self.first, self.last, np.maximum(share, 0))
+        factor = penalty(seeds, self.first, self.last, np.maximum(share, 0))
+        return factor * RAISE_PENALTY**self.raised
 
     def _final_noise(self) -> Noise:
         left, lasting = min(self.seeds / self.last, 1), self._of_cases(self.noise)

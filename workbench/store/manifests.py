@@ -122,6 +122,7 @@ class SeedRule:
     max_seeds: int
     metric: str  # what was looked at
     split: str
+    raised: int = 0  # how often a later sweep raised max_seeds while the arm was unresolved
     format: int = FORMAT
 
 

@@ -1,6 +1,7 @@
 """`seed=auto`: after each round of runs, one more seed for the arms that may still resolve."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from workbench.analysis.judging import UNSTABLE_RIVAL, paired_frame
 from workbench.analysis.looks import contrasted
@@ -47,17 +48,21 @@ def _look(plan: SweepPlan) -> dict[str, list[int]]:
         return {}
     base, short = arms[0], [arm for arm in arms[1:] if len(begun(arm)) < most]
     rule = SeedRule(plan.options.first_seeds, most, METRIC, _split(plan, arms))
-
-    def record(arms: Sequence[Arm]) -> None:
-        for arm in [base, *arms] if arms else ():
-            if arm.trainer and (not arm.seed_rule or arm.seed_rule.max_seeds < most):
-                publish_seed_rule(arm, rule)
-
-    record([arm for arm in short if not arm.seed_rule])  # before any score is read
+    _record(base, [arm for arm in short if not arm.seed_rule], rule)  # before any score is read
     panel = load_panel(store, arms, METRIC, rule.split)
     unresolved = [arm for arm in _unresolved(panel) if arm in short]
-    record(unresolved)  # a larger max_seeds leaves the verdicts that stand
+    if plan.options.max_seeds:  # a larger one leaves alone the verdicts that stand
+        _record(base, unresolved, rule)
     return {a.id: [next(next_seeds(a, base))] for a in unresolved if _may_resolve(panel, a)}
+
+
+def _record(base: Arm, arms: Sequence[Arm], rule: SeedRule) -> None:
+    """Give these arms the rule, and with them the baseline, unless they have a higher limit."""
+    for arm in [base, *arms] if arms else ():
+        if arm.trainer and not arm.seed_rule:
+            publish_seed_rule(arm, rule)
+        elif (earlier := arm.seed_rule) and earlier.max_seeds < rule.max_seeds:
+            publish_seed_rule(arm, replace(rule, raised=earlier.raised + (arm is not base)))
 
 
 def _split(plan: SweepPlan, arms: Sequence[Arm]) -> str:
@@ -78,4 +83,4 @@ def _unresolved(panel: Panel) -> list[Arm]:
 def _may_resolve(panel: Panel, arm: Arm) -> bool:
     weights = {arm: 1.0, panel.arms[0]: -1.0}
     _, look = contrasted(panel, {each: panel.scores(each) for each in weights}, weights)
-    return bool(look and look.chance >= HOPELESS)
+    return bool(look and look.seeds < look.last and look.chance >= HOPELESS)

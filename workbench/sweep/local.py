@@ -20,7 +20,8 @@ def placement(jobs: Sequence[Job], cards: Sequence[str], workers: int | None) ->
     device = "Apple's GPU" if APPLE in cards else count(len(cards), "GPU")
     if not cards:
         device = "the CPU" + " (no CUDA GPU was found)" * (jobs[0].device == "auto")
-    return f"Training on {device}, {count(min(runs_at_once(jobs, cards, workers), len(jobs)), 'run')} at a time."
+    at_once = min(runs_at_once(jobs, cards, workers), len(jobs))
+    return f"Training on {device}, {count(at_once, 'run')} at a time."
 
 
 def _spare_runs(jobs: Sequence[Job]) -> int:
