@@ -328,6 +328,8 @@ def _held_out(scores: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame()
     folded = scores[has_fold].drop_duplicates(["run", "case"])
     joined = folded[folded.groupby("run")["fold"].transform("nunique") > 1]
+    # By number, since pandas handles a frame of text one column at a time.
+    joined = joined.assign(fold=joined.groupby("fold").ngroup())
     return joined.pivot(index="run", columns="case", values="fold")
 
 
@@ -336,7 +338,7 @@ def _layout(runs: pd.DataFrame, held_out: pd.DataFrame, cases: pd.Series) -> Lay
     if len(runs) > len(seeds):
         return Layout(seeds, tuple(runs["fold"].unique()))
     if len(held_out) and runs["run"].isin(held_out.index).all():
-        folds = held_out.reindex(index=runs["run"], columns=cases).fillna("")
+        folds = held_out.reindex(index=runs["run"], columns=cases).fillna(-1)
         return Layout(seeds, held_out=folds.to_numpy())
     return Layout(seeds)
 
