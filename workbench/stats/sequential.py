@@ -15,7 +15,7 @@ from workbench.stats.paired import Paired
 from workbench.stats.significance import LEVEL, threshold
 
 HOPELESS = 0.1  # the chance of a verdict under which an arm gets no more seeds
-RAISE_PENALTY = 8  # on p, for each raise of the limit: the earlier looks have used up the 5%
+RAISE_PENALTY = 6  # on p, for each raise of the limit: the earlier looks have used up the 5%
 
 
 def penalty(seeds: int, first: int, last: int, share: np.ndarray | float = 1.0) -> np.ndarray:
@@ -26,7 +26,7 @@ def penalty(seeds: int, first: int, last: int, share: np.ndarray | float = 1.0) 
     """
     last = max(last, seeds)
     full = last / seeds * (1 + 1.7 * log(last / first) ** 0.7)
-    return 1 + (full - 1) * np.sqrt(share)
+    return 1 + (full - 1) * np.cbrt(share)
 
 
 @dataclass(frozen=True)
