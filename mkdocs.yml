@@ -38,6 +38,7 @@ nav:
       - howto-own-script.md
       - howto-lightning.md
       - howto-nnunet.md
+      - howto-seeds.md
       - howto-fives.md
   - "Guides: training":
       - sweeps.md
