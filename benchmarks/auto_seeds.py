@@ -119,6 +119,9 @@ DESIGNS = {
 }
 
 
+HARD = Noise(0.2, 0.05, -0.9), Noise(0.2, 0.05, 0.9, 10)  # where few seeds hide their own noise
+
+
 def false_verdicts(design, noise, trials, give_up=True, seed=0):
     """The share of tables with any verdict."""
     arms = draw_arms(design, noise, trials, seed=seed)
@@ -126,12 +129,13 @@ def false_verdicts(design, noise, trials, give_up=True, seed=0):
 
 
 def worst_mixes(design, trials):
-    """The likeliest to give false verdicts, by a few trials of each."""
+    """The likeliest to give false verdicts, by a few trials of each, and those known to."""
     correlations = (0,) if design.deterministic else (-0.9, 0, 0.9)
     sizes = [(0.02, 0.05), (0.1, 0.3), (0.2, 0.05), (0.4, 0.05), (0.4, 1), (1, 0.3), (5, 1)]
     rest = product(correlations, (1, 10), (False, True))
     mixes = [Noise(*size, *others) for size, others in product(sizes, rest)]
-    return sorted(mixes, key=lambda noise: false_verdicts(design, noise, trials, False))[-3:]
+    mixes.sort(key=lambda noise: false_verdicts(design, noise, trials, False))
+    return [*mixes[-3:], *HARD]
 
 
 def savings(design, arms, aim):

@@ -107,6 +107,7 @@ def test_seeds_go_to_the_unresolved_arms_and_every_table_allows_for_it(runs):
     effects = workbench.effects("store", "trainer.how").frame
     assert list(effects["p"]) == pytest.approx(list(table["p"][1:]))
     assert "up to 10 seeds" in cli("methods", "store").out
+    assert "after each added seed" in workbench.compare("store", layout="paper").title
     assert cli("report", "store", "--out", "page.html").status == 0
     assert "seed=auto added seeds" in Path("page.html").read_text()
 

@@ -24,7 +24,7 @@ from workbench.store.store import Store
 from workbench.tables.table import Column, Table
 
 KEYS = ["effect", "subset", "cases", "difference", "low", "high", "p", "q", "verdict", "kind"]
-KEYS += ["subjects", "metric", "split", "unit", "reason", "remark"]
+KEYS += ["subjects", "metric", "split", "unit", "reason", "remark", "max_seeds"]
 MAIN, INTERACTION = "main effect", "interaction"
 
 

@@ -42,6 +42,8 @@ def name_test(frame: pd.DataFrame) -> str:
     if len(runs := tested["paired_by"][tested["paired_by"] != "case"]):
         where = ", where methods share them," * (len(runs) < len(tested))
         text += f" and{where} by {listed(runs, 'or')}"
+    if "max_seeds" in tested and tested["max_seeds"].notna().any():
+        text += ", with p corrected for testing again after each added seed"
     family = [key for key in ("dataset", "metric", "subset") if key in tested]
     if tested.groupby(family).size().max() > 1:
         text += f", at a Benjamini-Hochberg false discovery rate of {LEVEL} over the methods"
