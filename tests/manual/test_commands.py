@@ -1,5 +1,6 @@
 import pickle
 import re
+from dataclasses import fields
 from pathlib import Path
 
 import h5py
@@ -10,6 +11,9 @@ from mask_files import TRUTH, save
 from support import cli
 
 from workbench.cli import COMMANDS
+from workbench.data.spec import DataSpec
+from workbench.sweep.options import Options
+from workbench.training.settings import AugmentSettings, GridSettings, TrainSettings
 
 ROOT = Path(__file__).resolve().parents[2]
 README = ROOT / "README.md"
@@ -90,3 +94,18 @@ def test_the_readmes_links_lead_somewhere():
 def test_the_overview_lists_every_page():
     linked = re.findall(r"]\(([\w-]+\.md)", (ROOT / "docs/index.md").read_text(encoding="utf-8"))
     assert {page.name for page in ROOT.glob("docs/*.md")} == {"index.md", *linked}
+
+
+def test_every_key_is_in_the_reference_with_a_meaning():
+    page = (ROOT / "docs/keys.md").read_text(encoding="utf-8")
+    groups = {
+        "": Options,
+        "grid.": GridSettings,
+        "train.": TrainSettings,
+        "augment.": AugmentSettings,
+    }
+    keys = {prefix + key for prefix, kind in groups.items() for key in kind.model_fields}
+    keys |= {f"data.{each.name}" for each in fields(DataSpec)}
+    set_by_others = {"grid.kind", "data.layout", "data.folds", "data.fold"}
+    assert keys - set(re.findall(r"^\| `(\S+)`", page, re.MULTILINE)) == set_by_others
+    assert not re.findall(r"^.*\| +\|$", page, re.MULTILINE)
