@@ -131,8 +131,8 @@ def shown(value: object) -> str:
 
 def key_rows(group: str, files: list[Path]) -> Iterator[tuple[str, str, str]]:
     """A row for each key and meaning, with the choices that have it and their defaults."""
-    anywhere = {}
-    for path in [*reversed(files), CONF / "config.yaml"]:
+    anywhere = meanings(CONF / "config.yaml")
+    for path in reversed(files):
         anywhere |= meanings(path, f"{group}.")
     rows = defaultdict(lambda: defaultdict(list))
     for path in files:
