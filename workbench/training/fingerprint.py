@@ -127,8 +127,10 @@ class Fingerprint:
                 axes |= set(np.flatnonzero(steady & (apart >= apart.max() / 2)).tolist())
         return axes
 
-    @property
-    def channels_with_air(self) -> list[bool]:
+    def ct_channels(self, dataset: Dataset) -> list[bool]:
+        """As the data set names its channels, or else those that hold air."""
+        if dataset.ct_channels is not None:
+            return dataset.ct_channels
         return (np.mean([case.has_air for case in self.cases], axis=0) > 0.5).tolist()
 
     def levels(self, channel: int) -> list[float]:

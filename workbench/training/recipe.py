@@ -176,9 +176,7 @@ class _Planner:
 
     @property
     def ct_channels(self) -> list[bool]:
-        if (named := self.dataset.ct_channels) is not None:
-            return named
-        return self.facts.channels_with_air
+        return self.facts.ct_channels(self.dataset)
 
     def rate(self) -> float:
         if (quick := RATES.get(self.flat["optimiser"])) is None:

@@ -146,7 +146,7 @@ def _write_dataset(dataset: Dataset, folder: Path) -> None:
 def _ct_channels(dataset: Dataset) -> list[bool]:
     from workbench.training.fingerprint import Fingerprint
 
-    return dataset.ct_channels or Fingerprint.of(dataset).channels_with_air
+    return Fingerprint.of(dataset).ct_channels(dataset)
 
 
 def _write_image(case: CaseImage, dataset: Dataset, stem: Path) -> list[str]:
