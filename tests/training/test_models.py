@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 
 from workbench.files import file_digest
 from workbench.messages import UserError
-from workbench.training import convolution
+from workbench.training import convolution, winograd
 from workbench.training.models import for_prediction
 from workbench.training.recipe import NetworkShape
 from workbench.training.targets import Network
@@ -65,6 +65,20 @@ def test_the_weight_gradient_is_torchs_at_any_size(samples, inputs, outputs, hei
     torch.testing.assert_close(found, expected)
 
 
+@pytest.mark.parametrize("depth", [1, 4, 10, 11, 14, 16, 27])
+def test_winograd_in_float32_stays_close_to_the_exact_convolution(depth, monkeypatch):
+    monkeypatch.setattr(winograd, "IN_CACHE", 1)
+    torch.manual_seed(depth)
+    shapes = (2, 8, depth, 6, 5), (4, 8, 3, 3, 3), (4,)
+    features, weight, bias = inputs = [torch.randn(shape).requires_grad_() for shape in shapes]
+    exact = torch.conv3d(*(each.double() for each in inputs), padding=1)
+    fast = winograd.convolve_by_planes(features.split([3, 5], 1), weight, bias)
+    upstream = torch.randn_like(fast)
+    found, expected = ([y, *torch.autograd.grad(y, inputs, upstream)] for y in (fast, exact))
+    for ours, theirs in zip(found, expected, strict=True):
+        assert (ours - theirs).norm() < 2e-5 * theirs.norm()
+
+
 SHAPES = {
     "2-D": NetworkShape(1, 3, (16, 24), (1, 1)),
     "3-D": NetworkShape(2, 3, (8, 12, 16), (1, 1, 1)),
@@ -76,8 +90,7 @@ SHAPES = {
 @pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
 @pytest.mark.parametrize("name", VARIANTS)
 def test_reordered_sums_give_torchs_own_values_and_gradients(name, shape, monkeypatch):
-    monkeypatch.setattr(convolution, "LARGE_VOLUME", 0)
-    monkeypatch.setattr(convolution, "WIDE", 0)
+    monkeypatch.setattr(convolution, "_winograd_pays", lambda *_: True)
 
     def outcome(reordered):
         torch.manual_seed(0)

@@ -7,12 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from workbench.training.winograd import Winograd
+from workbench.training.winograd import convolve_by_planes
 
 LARGE = 2**18  # values in one sample's features; below this, oneDNN's kernels stay in cache
 STRIP = 2**12  # pixels that one matrix product sums over
-# Winograd pays from these channels and values on, and its mixing of slices uses only one thread.
-WIDE, LARGE_VOLUME, MOST_THREADS = 16, 40_000, 2
 
 
 def is_plain_cpu(features: Tensor) -> bool:
@@ -21,21 +19,28 @@ def is_plain_cpu(features: Tensor) -> bool:
     )
 
 
+def _winograd_pays(features: Tensor, learning: bool) -> bool:
+    """Mixing planes has a cost, which oneDNN's slow 3-D gradients repay sooner."""
+    channels, values = features.shape[1], features[0].numel()
+    if learning:
+        return channels >= 8 and values >= 40_000
+    return channels >= 16 and values >= 150_000
+
+
 def convolve(conv: Any, parts: Sequence[Tensor], apart: bool) -> Tensor:
     """`conv` of the parts joined along their channels. `apart` spares joining even small ones."""
     first, dims = parts[0], parts[0].ndim - 2
     learning = conv.training and first.requires_grad
-    usual = learning and conv.kernel_size == (3,) * dims and conv.stride == (1,) * dims
-    large = usual and dims == 2 and first[0].numel() >= LARGE
+    usual = conv.kernel_size == (3,) * dims and conv.stride == (1,) * dims
+    large = learning and usual and dims == 2 and first[0].numel() >= LARGE
     if not (is_plain_cpu(first) and (large or apart)):
         return conv(torch.cat(list(parts), dim=1) if len(parts) > 1 else first)
+    if usual and dims == 3 and _winograd_pays(first, learning):
+        return convolve_by_planes(parts, conv.weight, conv.bias)
     # Part by part: joining costs a copy, and doubles what the slowest kernels must hold.
     weights = conv.weight.split([part.shape[1] for part in parts], dim=1)
-    wide = first.shape[1] >= WIDE and first[0].numel() >= LARGE_VOLUME
     if large:
         total, *rest = map(LargeConvolution.apply, parts, weights)
-    elif usual and dims == 3 and wide and torch.get_num_threads() <= MOST_THREADS:
-        total, *rest = map(Winograd.apply, parts, weights)
     else:
         biases = [conv.bias, *[None] * (len(parts) - 1)]
         total, *rest = map(partial(_by_onednn, conv), parts, weights, biases)
@@ -52,10 +57,22 @@ def _by_onednn(conv: Any, features: Tensor, weight: Tensor, bias: Tensor | None)
     return torch.mkldnn_convolution(features, weight, bias, *shape)
 
 
-def pointwise(conv: Any, features: Tensor) -> Tensor:
-    """A 1 x 1 convolution, as a matrix product."""
-    rows = features.movedim(1, -1)
-    return nn.functional.linear(rows, conv.weight.flatten(1), conv.bias).movedim(-1, 1)
+class Pointwise(torch.autograd.Function):
+    """A 1 x 1 convolution as a matrix product. Channels come out first, as losses want them."""
+
+    @staticmethod
+    def forward(context: Any, features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        rows = features.movedim(1, -1).flatten(1, -2)
+        matrices = weight.flatten(1).expand(len(rows), -1, -1)
+        context.save_for_backward(rows, matrices, weight)
+        return torch.baddbmm(bias[:, None], matrices, rows.mT).unflatten(2, features.shape[2:])
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        rows, matrices, weight = context.saved_tensors
+        lines = gradient.flatten(2)
+        of_features = (lines.mT @ matrices).unflatten(1, gradient.shape[2:]).movedim(-1, 1)
+        return of_features, (lines @ rows).sum(0).view_as(weight), lines.sum((0, 2))
 
 
 class LargeConvolution(torch.autograd.Function):

@@ -13,7 +13,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from workbench.messages import UserError
 from workbench.training.batch_norm import BatchNormReLU
-from workbench.training.convolution import convolve, is_plain_cpu, pointwise
+from workbench.training.convolution import Pointwise, convolve, is_plain_cpu
 from workbench.training.levels import Level, plan_levels
 from workbench.validation import Count
 
@@ -107,8 +107,9 @@ class Decoder(nn.Module):
             features = block(*pair) if self.concatenate else block(pair[0] + pair[1])
             rising += [features] * self.training
         if not (self.training and self.side_heads):
-            plain = self.up[0].reorders_sums and is_plain_cpu(features)
-            return pointwise(self.head, features) if plain else self.head(features)
+            if self.up[0].reorders_sums and is_plain_cpu(features):
+                return Pointwise.apply(features, self.head.weight, self.head.bias)
+            return self.head(features)
         heads = zip([self.head, *self.side_heads], reversed(rising), strict=True)
         return [head(each) for head, each in heads]
 

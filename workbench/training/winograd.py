@@ -1,87 +1,108 @@
-"""A 3 x 3 x 3 convolution as 2-D ones, with half the multiplications.
+"""A 3 x 3 x 3 convolution as 2-D ones, with up to 2.4 times fewer multiplications.
 
-This is Winograd's F(4, 3) along the first axis (Lavin and Gray 2016): six mixtures of slices, each
-convolved in its plane, mix again into four slices of the result.
+This is Winograd's F(n, 3) along the first axis (Lavin and Gray 2016). Each tile of n slices and its
+two neighbours are mixed into n + 2 planes, which are convolved in 2-D and mixed back into n slices.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-OF_INPUT = torch.tensor(
-    [
-        [4, 0, -5, 0, 1, 0],
-        [0, -4, -4, 1, 1, 0],
-        [0, 4, -4, -1, 1, 0],
-        [0, -2, -1, 2, 1, 0],
-        [0, 2, -1, -2, 1, 0],
-        [0, 4, 0, -5, 0, 1],
-    ]
-)
-OF_KERNEL = torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]])
-OF_OUTPUT = torch.tensor(
-    [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
-)
-IN_PLANE = [1, 1], [1, 1], [1, 1], False, [0, 0], 1  # stride, padding, dilation and the like
+# Where the polynomials are evaluated, besides infinity. These keep rounding errors small.
+POINTS = 0, 1, -1, 0.5, -2, 2, -0.5, 4, -0.25
+TILES = 4, 5, 6, 7, 8
+IN_CACHE = 2**18  # values
+_in_plane = partial(nn.functional.conv2d, padding=1)
 
 
-class Winograd(torch.autograd.Function):
-    """Padded to keep the size. Features are channels-last, and so is the result."""
+@cache
+def _matrices(tile: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """(plane, slice), for the input, the kernel and the output."""
+
+    def powers(count: int) -> np.ndarray:
+        finite = np.vander(POINTS[: tile + 1], count, increasing=True)
+        return np.vstack([finite, np.eye(count)[-1]])
+
+    return np.linalg.inv(powers(tile + 2)).T, powers(3), powers(tile)
+
+
+def convolve_by_planes(parts: Sequence[Tensor], weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Of the parts joined along their channels, and padded to keep their size. Channels-last."""
+    samples, _, depth = parts[0].shape[:3]
+    tile = min(TILES, key=lambda n: -(-depth // n) * (n + 2))
+    of_input, of_kernel, of_output = (weight.new_tensor(each) for each in _matrices(tile))
+    planes: list[Tensor] = []
+    for part, own in zip(parts, weight.split([p.shape[1] for p in parts], 1), strict=True):
+        kernels = torch.einsum("pz,oizyx->poyxi", of_kernel, own).contiguous().movedim(-1, 2)
+        more = list(map(_in_plane, _ToPlanes.apply(part, of_input, tile), kernels))
+        planes = [a.add_(b) for a, b in zip(planes, more, strict=True)] if planes else more
+    if bias is not None:  # the plane of the point 1 goes into every slice as it is
+        planes[POINTS.index(1)] += bias[:, None, None]
+    return _ToSlices.apply(of_output, samples, depth, *planes)
+
+
+def _few_at_a_time(tiles: Tensor) -> Iterator[slice]:
+    """One for each thread, so that what is mixed is still in the cache when it is copied."""
+    count = torch.get_num_threads() * max(1, IN_CACHE // tiles[0].numel())
+    return (slice(first, first + count) for first in range(0, len(tiles), count))
+
+
+def _to_planes(features: Tensor, matrix: Tensor, tile: int) -> tuple[Tensor, ...]:
+    """Each is (tile, channel, y, x). A square matrix also reads a tile's two neighbours."""
+    samples, channels, depth, *face = features.shape
+    rows = features.movedim(1, -1).flatten(2)
+    if depth % tile:
+        rows = nn.functional.pad(rows, (0, 0, 0, -depth % tile))
+    tiles, overlaps = rows.reshape(-1, tile, rows.shape[-1]), matrix.shape[1] > tile
+    planes = tiles.new_empty(len(matrix), len(tiles), tiles.shape[-1])
+    inner = matrix[:, 1:-1] if overlaps else matrix
+    for some in _few_at_a_time(tiles):
+        planes[:, some] = (inner @ tiles[some]).transpose(0, 1)
+    if overlaps:  # each neighbour goes into one plane alone
+        source, target = tiles.unflatten(0, (samples, -1)), planes.unflatten(1, (samples, -1))
+        target[0, :, 1:].addcmul_(source[:, :-1, -1], matrix[0, 0])
+        target[-1, :, :-1].addcmul_(source[:, 1:, 0], matrix[-1, -1])
+    return planes.view(len(matrix), -1, *face, channels).movedim(-1, 2).unbind()
+
+
+def _to_slices(planes: Sequence[Tensor], matrix: Tensor, samples: int, depth: int) -> Tensor:
+    """The transpose of `_to_planes`."""
+    _, channels, *face = planes[0].shape
+    rows = [each.movedim(1, -1).flatten(1) for each in planes]
+    overlaps = matrix.shape[1] == len(matrix)
+    inner = (matrix[:, 1:-1] if overlaps else matrix).T
+    tiles = rows[0].new_empty(len(rows[0]), len(inner), rows[0].shape[1])
+    for some in _few_at_a_time(tiles):
+        torch.matmul(inner, torch.stack([each[some] for each in rows], 1), out=tiles[some])
+    if overlaps:
+        target, first, last = (t.unflatten(0, (samples, -1)) for t in (tiles, rows[0], rows[-1]))
+        target[:, :-1, -1].addcmul_(first[:, 1:], matrix[0, 0])
+        target[:, 1:, 0].addcmul_(last[:, :-1], matrix[-1, -1])
+    return tiles.view(samples, -1, *face, channels)[:, :depth].contiguous().movedim(-1, 1)
+
+
+class _ToPlanes(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, features: Tensor, matrix: Tensor, tile: int) -> tuple[Tensor, ...]:
+        context.back = matrix, len(features), features.shape[2]
+        return _to_planes(features, matrix, tile)
 
     @staticmethod
-    def forward(context: Any, features: Tensor, weight: Tensor) -> Tensor:
-        mixed = _spread(features, OF_INPUT.to(weight), -1)
-        kernels = torch.einsum("pd,oidyx->poyxi", OF_KERNEL.to(weight) / 24, weight)
-        kernels = kernels.contiguous().movedim(-1, 2)
-        context.save_for_backward(mixed, kernels)
-        planes = [
-            nn.functional.conv2d(*pair, padding=1) for pair in zip(mixed, kernels, strict=True)
-        ]
-        return _gather(planes, OF_OUTPUT.to(weight), 0, features)
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        return _to_slices(gradients, *context.back), None, None
+
+
+class _ToSlices(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, matrix: Tensor, samples: int, depth: int, *planes: Tensor) -> Tensor:
+        context.matrix = matrix
+        return _to_slices(planes, matrix, samples, depth).detach()  # a view could not be changed
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        mixed, kernels = context.saved_tensors
-        of_planes = _spread(gradient, OF_OUTPUT.T.to(kernels), 0)
-        of_mixed, of_kernels, _ = zip(
-            *(
-                torch.ops.aten.convolution_backward(*each, None, *IN_PLANE, [True, True, False])
-                for each in zip(of_planes, mixed, kernels, strict=True)
-            ),
-            strict=True,
-        )
-        of_weight = torch.einsum(
-            "pd,poiyx->oidyx", OF_KERNEL.to(kernels) / 24, torch.stack(of_kernels)
-        )
-        return _gather(of_mixed, OF_INPUT.T.to(kernels), -1, gradient), of_weight
-
-
-def _groups(volumes: Tensor, span: int, first: int) -> Iterator[tuple[Tensor, slice]]:
-    """Each group's slices as rows, and which of its `span` they are: some lie in the padding."""
-    for volume in volumes.flatten(2):
-        for start in range(first, len(volume) + first, 4):
-            low, high = max(start, 0), min(start + span, len(volume))
-            yield volume[low:high], slice(low - start, high - start)
-
-
-def _spread(features: Tensor, matrix: Tensor, first: int) -> Tensor:
-    """(mixture, group, channel, y, x)."""
-    volumes = features.movedim(1, -1)
-    groups = list(_groups(volumes, matrix.shape[1], first))
-    mixed = volumes.new_empty(6, len(groups), *volumes.shape[2:])
-    for (rows, inside), into in zip(groups, mixed.flatten(2).unbind(1), strict=True):
-        torch.mm(matrix[:, inside], rows, out=into)
-    return mixed.movedim(-1, 2)
-
-
-def _gather(planes: Any, matrix: Tensor, first: int, like: Tensor) -> Tensor:
-    """The reverse of `_spread`. Where groups overlap, their slices add up."""
-    mixed, overlaps = torch.stack([each.movedim(1, -1) for each in planes]), len(matrix) > 4
-    shape = len(like), *like.shape[2:], mixed.shape[-1]
-    volumes = like.new_zeros(shape) if overlaps else like.new_empty(shape)
-    groups = _groups(volumes, len(matrix), first)
-    for (rows, inside), source in zip(groups, mixed.flatten(2).unbind(1), strict=True):
-        rows.addmm_(matrix[inside], source, beta=overlaps)
-    return volumes.movedim(-1, 1)
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        matrix = context.matrix
+        return None, None, None, *_to_planes(gradient, matrix, matrix.shape[1])
