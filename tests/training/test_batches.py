@@ -79,11 +79,15 @@ def test_blur_is_gaussian(make_arm):
     np.testing.assert_allclose(blurred, expected, atol=1e-5)
 
 
-def test_each_channel_of_a_scan_is_padded_on_its_own_scale(make_arm, write_volumes):
+@pytest.mark.parametrize("sampling", ["random", "tiles"])
+def test_each_channel_of_a_scan_is_padded_on_its_own_scale(make_arm, write_volumes, sampling):
     def with_pet(volume, _, kind):
         ct = np.asarray(volume.dataobj, np.float32)
         both = np.stack([ct - 1000, ct / 100], -1)
         return nibabel.Nifti1Image(both, volume.affine) if kind == "images" else volume
 
-    arm = make_arm("train.sampling=random", data=write_volumes(store=with_pet))
-    assert arm.batches.at(0).images.abs().max() < 10
+    arm = make_arm(f"train.sampling={sampling}", data=write_volumes(store=with_pet))
+    images = arm.batches.at(0).images
+    assert images.abs().max() < 10
+    # Most of each patch lies beyond its case.
+    assert (images.median() == 0) == (sampling == "random")

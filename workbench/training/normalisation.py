@@ -28,8 +28,11 @@ def normalisation(image: np.ndarray, train: TrainSettings) -> np.ndarray:
     return rows.astype(np.float32)
 
 
-def darkest(image: np.ndarray) -> np.ndarray:
-    """What pads each channel. Once a faint image is standardised, black lies many SDs away."""
+def padding(image: np.ndarray, factors: np.ndarray, train: TrainSettings) -> np.ndarray:
+    """What each channel holds beyond the case's edge."""
+    if train.sampling == "random":
+        # The network sees 0, as beyond every patch. A dark rim that it never met draws false marks.
+        return factors[0]
     if image.dtype.kind == "f":  # a scan's channels have no common scale
         return image.reshape(-1, image.shape[-1]).min(0)
-    return np.full(image.shape[-1], image.min())
+    return np.full(image.shape[-1], image.min())  # in a faint image, black lies many SDs away

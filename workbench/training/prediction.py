@@ -15,7 +15,7 @@ from workbench.training.batches import normalised
 from workbench.training.grids import WorkingGrid
 from workbench.training.machine import Machine
 from workbench.training.models import for_prediction
-from workbench.training.normalisation import darkest, normalisation
+from workbench.training.normalisation import normalisation, padding
 from workbench.training.prepared import PreparedCase
 from workbench.training.settings import ArmSettings
 from workbench.training.sliding_window import place_windows, through_windows
@@ -39,9 +39,8 @@ class ModelInput:
         grid = WorkingGrid.of(image.shape[:-1], geometry, settings.grid)
         seen = grid.image(image)
         factors = normalisation(seen, settings.train)
-        return cls(
-            machine.send(seen), machine.send(factors[None]), machine.send(darkest(seen)), grid
-        )
+        beyond = padding(seen, factors, settings.train)
+        return cls(machine.send(seen), machine.send(factors[None]), machine.send(beyond), grid)
 
 
 class Predictor:

@@ -11,7 +11,7 @@ from workbench.data.dataset import Case
 from workbench.files import value_digest
 from workbench.training.distance_maps import signed_distances, within_tiles
 from workbench.training.grids import WorkingGrid
-from workbench.training.normalisation import darkest, normalisation
+from workbench.training.normalisation import normalisation, padding
 from workbench.training.settings import BEHAVIOUR_VERSION, ArmSettings
 
 POINTS = 512  # of each structure, on which a patch may be centred
@@ -66,7 +66,7 @@ class PreparedCase:
 
     @cached_property
     def padding(self) -> np.ndarray:
-        return self._array("padding", lambda: darkest(self.image())).copy()
+        return padding(self.image(), self.normalisation, self.settings.train)
 
     def _array(self, name: str, make: Callable[[], np.ndarray], more: object = None) -> np.ndarray:
         if name not in self._paths:
