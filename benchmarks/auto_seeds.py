@@ -160,6 +160,37 @@ def simulated_savings(correlation, effects, trials):
     return savings(Design(), arms, effects.index(1))
 
 
+def real_arms(baseline, arm, trials, seeds=50):
+    """New seeds and subjects from two real arms, made equal. Both keep what they have in common."""
+    rng, shared = np.random.default_rng(0), min(len(baseline), len(arm))
+    both = np.stack([baseline[:shared], arm[:shared]])
+    of_subjects = both.mean(axis=1)
+    of_seeds = both.mean(axis=2) - of_subjects.mean(axis=1, keepdims=True)
+    residuals = both - of_subjects[:, None] - of_seeds[..., None]
+    subjects = rng.integers(both.shape[2], size=(trials, 1, both.shape[2]))
+    picks = rng.integers(shared, size=(2, trials, seeds, 1))
+    signs = rng.choice([-1, 1], picks.shape)
+    lasting = (of_subjects - of_subjects.mean(axis=1, keepdims=True))[:, subjects]
+    return lasting + signs[0] * of_seeds[:, picks[0]] + signs[1] * residuals[:, picks[1], subjects]
+
+
+def real_draws(trials):
+    from bank.draws import load
+
+    (_, baseline), *others = load().items()
+    for name, arm in others:
+        rate = auto_plan(Design(), real_arms(baseline, arm, trials, 10))[0].mean()
+        print(f"{name}, from {min(len(arm), len(baseline))} seeds: {rate:.1%} false verdicts")
+        equal = real_arms(baseline, arm, trials // 10)
+        for gain in 0.002, 0.003, 0.005:
+            show(f"  gain {gain}", *savings(Design(), [equal[0], equal[1] + gain], 0))
+
+
+def show(name, power, runs, *fixed):
+    shares = "".join(f"  {each:5.1f} ({runs / each:.2f})" for each in fixed)
+    print(f"{name:38}power {power:4.0%}  runs {runs:4.1f}{shares}", flush=True)
+
+
 def main(trials):
     print("False verdicts at worst: as the sweep stops, and if no arm is ever given up")
     for name, design in DESIGNS.items():
@@ -170,12 +201,10 @@ def main(trials):
         print(f"{name:34}{rate:7.1%}{most[noise]:7.1%}  {noise}", flush=True)
     print("\nRuns of seed=auto, and of fixed plans of its power with unrelated and shared seeds")
     for effects, correlation in product([(0, 0, 1, 3), (1,)], (0, 0.5, 0.8)):
-        power, runs, *fixed = simulated_savings(correlation, effects, trials // 10)
-        print(
-            f"gains {effects!s:13} correlation {correlation:3}  power {power:.0%}  runs {runs:4.1f}"
-            + "".join(f"  {each:5.1f} ({runs / each:.2f})" for each in fixed),
-            flush=True,
-        )
+        name = f"gains {effects}, correlation {correlation}"
+        show(name, *simulated_savings(correlation, effects, trials // 10))
+    print("\nThe same on draws from real runs")
+    real_draws(trials)
 
 
 if __name__ == "__main__":

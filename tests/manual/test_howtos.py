@@ -112,8 +112,8 @@ def test_the_fives_study(follow, tmp_path):
 @pytest.mark.parametrize(
     ("page", "baseline", "arms"),
     [
-        ("howto-own-script.md", "script trainer.idea=plain", ["script trainer.idea=wide"]),
-        ("howto-lightning.md", "builtin", ["net"]),
+        ("howto-own-script.md", "trainer.idea=plain", ["trainer.idea=wide"]),
+        ("howto-lightning.md", "trainer=builtin", ["trainer=net"]),
     ],
 )
 def test_a_trainer_of_ones_own(follow, tmp_path, page, baseline, arms):
@@ -121,9 +121,9 @@ def test_a_trainer_of_ones_own(follow, tmp_path, page, baseline, arms):
         folder = tmp_path / "my_data" / split
         write_retinas(range(number), folder / "images", folder / "masks", number)
     printed = follow(page, SEEDS="threads=1")
-    assert printed.count(f"paired against trainer={baseline}") == 2
+    assert printed.count(f"paired against {baseline}") == 2
     rows = compare(Store(tmp_path / "records/my_data")).frame.set_index("arm")
-    own = rows.loc[[f"trainer={arm}" for arm in arms]]
+    own = rows.loc[arms]
     assert (own["seeds"] == 3).all() and (own["mean"] > 0.1).all()
     assert set(own["verdict"]) <= {"better", "worse", "unresolved"}
     (yaml,) = tmp_path.glob("mine/trainer/*.yaml")

@@ -255,16 +255,16 @@ def swept(own, line, baseline=None):
         ("trainer=builtin,cut loss=cce,dice", None, "builtin loss=cce|builtin loss=dice|cut"),
         ("trainer=cut trainer.share=5", "builtin", "builtin|cut"),
         ("trainer=cut trainer.share=5", "loss=dice", "builtin|cut"),
-        (
-            "trainer=cut trainer.share=5",
-            "trainer.share=10",
-            "cut trainer.share=10.0|cut trainer.share=5.0",
-        ),
         ("loss=dice", "trainer=cut", "cut|builtin"),
     ],
 )
 def test_each_key_goes_to_its_trainer(own, line, baseline, names):
     assert list(swept(own, line, baseline).values()) == [f"trainer={n}" for n in names.split("|")]
+
+
+def test_arms_of_one_trainer_are_named_by_their_keys_alone(own):
+    names = swept(own, "trainer=cut trainer.share=5", "trainer.share=10").values()
+    assert list(names) == ["trainer.share=10.0", "trainer.share=5.0"]
 
 
 def test_ids_hold_only_what_their_trainer_reads(own):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from workbench.analysis.across import RESOLVED
 from workbench.analysis.cautions import threshold_cautions
 from workbench.analysis.columns import spelt
 from workbench.analysis.compare import baseline_first, paired_table
@@ -33,7 +34,7 @@ class Difference:
 
     @property
     def resolved(self) -> bool:
-        return self.row["verdict"] in ("better", "worse", "higher", "lower", "equivalent")
+        return self.row["verdict"] in RESOLVED
 
 
 @dataclass(frozen=True)

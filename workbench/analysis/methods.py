@@ -22,13 +22,12 @@ from workbench.analysis.runs import instability
 from workbench.analysis.view import Renames, View, open_views
 from workbench.analysis.wording import listed, name_test, span
 from workbench.messages import count
-from workbench.store.arms import Arm, key_of
+from workbench.store.arms import OWN_LAYOUTS, Arm, key_of
 from workbench.store.record import UNDECLARED
 from workbench.store.store import Store
 from workbench.tables.escaping import latex_text, markdown_paragraph, one_line
 
 LIBRARIES = {"workbench": "workbench", "torch": "PyTorch", "monai": "MONAI", "nnunetv2": "nnU-Net"}
-LAYOUTS = ("folder", "csv", "nnunet")  # values of `data` that name no data set
 INFERRED_SUBJECTS = (
     "The data set names no subjects, so ours are model-inferred: we took cases 2k-1 and 2k for "
     "one person, since their volumes agree."
@@ -81,7 +80,7 @@ def _data(view: View, panel: Panel, scores: pd.DataFrame) -> list[str]:
     # The arm with most to say: an outside one may have been scored on test cases alone.
     arm = max(panel.arms, key=lambda arm: (bool(arm.trainer), len(arm.folds)))
     data = arm.settings.get("data")
-    is_named = data not in (None, *LAYOUTS) and view.title == view.path.resolve().name
+    is_named = data not in (None, *OWN_LAYOUTS) and view.title == view.path.resolve().name
     sentences = [f"We used the {data if is_named else view.title} data set, with {held}."]
     own = scores[(scores["arm"] == panel.names[arm.id]) & (scores["seed"] == arm.seeds[0])]
     splits = dict(list(own.drop_duplicates(["split", "fold", "case"]).groupby("split")))

@@ -17,6 +17,7 @@ GROUPS = ("trainer", "loss", "model", "grid", "data")
 # The groups whose default follows the recipe, with the value of an arm that does not name them.
 RECIPE_GROUPS = {"recipe": "epochs", "budget": None, "optimiser": "adam", "augment": "flips"}
 OF_THE_MACHINE = ("trainer.python",)  # settings that a run needs, but that do not make an arm
+OWN_LAYOUTS = ("folder", "csv", "nnunet")  # the values of `data` that name no known data set
 FROM_FILE = "file"  # data.folds, where a file lists them: the data's digest covers its contents
 
 
@@ -243,8 +244,8 @@ def _by_settings(arms: Sequence[Arm], keys: Sequence[str]) -> dict[str, str]:
 
     def telling(arm: Arm, key: str) -> bool:
         value = arm.setting(key)
-        if key == "trainer":  # `trainer.lr=0.1` alone would not say whose
-            return len(common) > 1 or key in arm.settings
+        if key == "trainer":  # where it varies, `trainer.lr=0.1` would not say whose
+            return len(common) > 1
         if key in arm.info.overrides:
             shared = of_all if key.startswith("data") else common[arm.setting("trainer")]
             return term(key, value) not in shared

@@ -13,7 +13,7 @@ from workbench.messages import UserError, some
 from workbench.metrics.catalogue import DEFAULT_METRICS, parse_metrics
 from workbench.scoring.thresholds import check_threshold
 from workbench.scoring.workers import cores
-from workbench.store.arms import Arm, key_of, name_arms
+from workbench.store.arms import OWN_LAYOUTS, Arm, key_of, name_arms
 from workbench.store.manifests import StudyInfo
 from workbench.store.store import Store
 from workbench.sweep.arms import ArmBuilder, SweptArm
@@ -26,8 +26,6 @@ from workbench.sweep.seeds import Seeds, first_seeds
 from workbench.sweep.settings import Composed
 from workbench.trainers.recorded_data import scored_cases
 from workbench.trainers.running import evaluation_of
-
-OWN_LAYOUTS = ("folder", "csv", "nnunet")
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,9 @@ Seeds = dict[str, list[int]]  # by arm id
 
 def begun(arm: Arm | None) -> list[int]:
     """The seeds with a record or an attempt in any fold."""
-    return sorted({run.seed for run in (*arm.runs, *arm.unfinished)}) if arm else []
+    if arm is None:
+        return []
+    return sorted({run.seed for run in arm.runs} | {each.seed for each in arm.unfinished})
 
 
 def next_seeds(arm: Arm | None, baseline: Arm | None) -> Iterator[int]:
