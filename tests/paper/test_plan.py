@@ -12,7 +12,9 @@ from workbench.analysis.readers import published_store
 from workbench.stats.noise import Scores, noise_of
 from workbench.stats.power import Design, Side, detectable, power
 from workbench.stats.significance import p_values
+from workbench.store.manifests import SeedRule
 from workbench.store.store import Store
+from workbench.store.writing import publish_seed_rule
 
 
 def noise(rng, side, cases):
@@ -122,6 +124,14 @@ def test_arms_that_will_share_their_seeds_are_planned_as_paired(tmp_path):
     result = cli("plan", tmp_path, "--detect", 0.005, "--format", "csv")
     assert result.frame["seeds_needed"][1] == 5 and "seed=1,2,3,4,5" in result.err
     assert result.frame["power"][1] > 0.99 and np.isnan(result.frame["power_now"][1])
+
+
+def test_no_fixed_seeds_are_added_to_arms_of_seed_auto(tmp_path):
+    store = Store(pilot(tmp_path, REGIMES["seeds dominate"]))
+    assert "workbench sweep" in cli("plan", tmp_path, "--detect", 0.02).out
+    publish_seed_rule(store.arms[1], SeedRule(3, 10, "dice", "test"))
+    printed = cli("plan", tmp_path, "--detect", 0.02).out
+    assert "max_seeds" in printed and "workbench sweep" not in printed
 
 
 def test_no_plan_asks_for_more_than_fifty_seeds(tmp_path):

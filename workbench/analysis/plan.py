@@ -86,7 +86,12 @@ class SampleSize:
 
     @property
     def commands(self) -> list[str]:
-        return _commands(self.store, self.panel.arms, self.seeds)
+        return [] if self.follows_auto else _commands(self.store, self.panel.arms, self.seeds)
+
+    @property
+    def follows_auto(self) -> bool:
+        """Tables go on paying for the looks of `seed=auto`, which the plan leaves out."""
+        return any(arm.seed_rule for arm in self.panel.arms)
 
     @property
     def is_lower_bound(self) -> bool:

@@ -33,7 +33,9 @@ def plan_table(plan: SampleSize) -> Table:
     if frame["cases_needed"].notna().any():
         columns.append(Column("would_do", f"{plan.panel.unit}s needed", _would_do))
     notes = [_cost_note(plan, frame), _cases_note(plan, frame), _assumed(plan), _uncertainty(plan)]
-    return Table(frame, title, columns, [*filter(None, notes), MEANING])
+    return Table(
+        frame, title, columns, [*filter(None, notes), AFTER_AUTO if plan.follows_auto else MEANING]
+    )
 
 
 def _cost_note(plan: SampleSize, frame: pd.DataFrame) -> str:
@@ -117,7 +119,11 @@ def _would_do(row: Row) -> str:
 
 MEANING = (
     "Power is the chance of the right verdict on an arm that differs by this much when no other "
-    "does. Fix the seeds now: adding more until a row resolves inflates false verdicts."
+    "does. Keep to this number of seeds: adding more until a row resolves gives false verdicts."
+)
+AFTER_AUTO = (
+    "This plan is for a new study with a fixed number of seeds. The stored arms used seed=auto, so "
+    "their verdicts ask for more: to go on with them, raise max_seeds."
 )
 COLUMNS = [
     Column("arm", "arm"),
