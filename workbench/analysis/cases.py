@@ -9,14 +9,8 @@ import pandas as pd
 
 from workbench.analysis import comparable
 from workbench.analysis.cautions import run_cautions
-from workbench.analysis.panel import (
-    SPLIT_NAMES,
-    attribute_columns,
-    attribute_names,
-    canonical,
-    direction_of,
-    group_rows,
-)
+from workbench.analysis.loading import canonical, direction_of
+from workbench.analysis.panel import SPLIT_NAMES, attribute_columns, attribute_names, group_rows
 from workbench.analysis.runs import default_split, split_scores, whole_seeds
 from workbench.analysis.view import Renames, open_views
 from workbench.messages import UserError, some

@@ -12,7 +12,8 @@ from workbench.analysis.cautions import difference_cautions, run_cautions
 from workbench.analysis.columns import DEFAULT, metric_column, paired_columns, spelt, with_columns
 from workbench.analysis.judging import paired_frame
 from workbench.analysis.legend import legend
-from workbench.analysis.panel import SPLIT_NAMES, Panel, canonical, load_panel
+from workbench.analysis.loading import canonical, load_panel
+from workbench.analysis.panel import SPLIT_NAMES, Panel
 from workbench.analysis.paper_layout import paper_layout
 from workbench.analysis.runs import default_split, split_scores
 from workbench.analysis.tuning import LUCK, LUCKY, tuning_notes, with_tuning

@@ -9,8 +9,9 @@ from workbench.analysis.across import RESOLVED
 from workbench.analysis.cautions import threshold_cautions
 from workbench.analysis.columns import spelt
 from workbench.analysis.compare import baseline_first, paired_table
+from workbench.analysis.loading import load_panel
 from workbench.analysis.looks import contrasted
-from workbench.analysis.panel import ALL, Panel, load_panel
+from workbench.analysis.panel import ALL, Panel
 from workbench.stats.noise import Scores
 from workbench.store.arms import Arm
 from workbench.store.store import Store

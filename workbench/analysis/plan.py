@@ -11,7 +11,8 @@ import numpy as np
 
 from workbench.analysis.commands import seed_commands
 from workbench.analysis.compare import baseline_first
-from workbench.analysis.panel import ALL, Panel, Subset, load_panel
+from workbench.analysis.loading import load_panel
+from workbench.analysis.panel import ALL, Panel, Subset
 from workbench.analysis.runs import streams
 from workbench.formats.tables import find_name
 from workbench.messages import UserError, count, some

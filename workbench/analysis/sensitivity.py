@@ -7,7 +7,8 @@ import pandas as pd
 
 from workbench.analysis.columns import spelt
 from workbench.analysis.comparable import RUN
-from workbench.analysis.panel import OWN_GRID, Panel, load_panel, on_common_rows
+from workbench.analysis.loading import OWN_GRID, load_panel
+from workbench.analysis.panel import Panel, on_common_rows
 from workbench.analysis.runs import instability
 from workbench.messages import UserError
 from workbench.store.arms import Arm

@@ -14,14 +14,8 @@ from workbench.analysis.cautions import run_cautions
 from workbench.analysis.commands import sweep_command
 from workbench.analysis.comparable import RUN
 from workbench.analysis.compare import baseline_first
-from workbench.analysis.panel import (
-    ALL,
-    Panel,
-    attribute_columns,
-    canonical,
-    group_rows,
-    load_panel,
-)
+from workbench.analysis.loading import canonical, load_panel
+from workbench.analysis.panel import ALL, Panel, attribute_columns, group_rows
 from workbench.analysis.runs import read_scores, split_scores
 from workbench.analysis.study_arms import (
     baseline_of,

@@ -11,7 +11,8 @@ import pandas as pd
 from workbench.analysis.columns import spelt
 from workbench.analysis.comparable import RUN
 from workbench.analysis.factors import alike_but_for, value_of, varied_keys
-from workbench.analysis.panel import Panel, load_panel
+from workbench.analysis.loading import load_panel
+from workbench.analysis.panel import Panel
 from workbench.analysis.runs import instability
 from workbench.messages import UserError, count, some
 from workbench.stats.tuning import best_values, lucky_lead

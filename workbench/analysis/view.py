@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from workbench.analysis.factors import alike_but_for, read_keys
-from workbench.analysis.panel import canonical
+from workbench.analysis.loading import canonical
 from workbench.analysis.tuning import Tuning
 from workbench.messages import UserError, some
 from workbench.store.arms import Arm, find_arm

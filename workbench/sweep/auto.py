@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from workbench.analysis.judging import UNSTABLE_RIVAL, paired_frame
+from workbench.analysis.loading import load_panel
 from workbench.analysis.looks import contrasted
-from workbench.analysis.panel import Panel, load_panel
+from workbench.analysis.panel import Panel
 from workbench.analysis.tuning import tunable_setting
 from workbench.messages import note, some
 from workbench.stats.sequential import HOPELESS

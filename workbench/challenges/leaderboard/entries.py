@@ -8,14 +8,8 @@ import numpy as np
 import pandas as pd
 
 from workbench.analysis import comparable
-from workbench.analysis.panel import (
-    Panel,
-    Subset,
-    attribute_names,
-    canonical,
-    fold_notes,
-    line_up,
-)
+from workbench.analysis.loading import canonical, fold_notes, line_up
+from workbench.analysis.panel import Panel, Subset, attribute_names
 from workbench.analysis.runs import default_split, read_scores
 from workbench.challenges.leaderboard.cell_scores import CellScores, missed_value
 from workbench.challenges.leaderboard.means import GROUP, cell_name

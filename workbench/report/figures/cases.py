@@ -14,7 +14,7 @@ from workbench.analysis.columns import spelt
 from workbench.analysis.compare import baseline_first
 from workbench.analysis.differences import Arms
 from workbench.analysis.examples import across_arms, best_and_worst, gains_and_losses
-from workbench.analysis.panel import load_panel
+from workbench.analysis.loading import load_panel
 from workbench.analysis.view import View
 from workbench.messages import UserError
 from workbench.report.figures import style

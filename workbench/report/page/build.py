@@ -9,7 +9,8 @@ from workbench.analysis import overview
 from workbench.analysis.columns import spelt
 from workbench.analysis.compare import baseline_first, view_cautions
 from workbench.analysis.differences import Arms, Comparison, comparison_of
-from workbench.analysis.panel import attribute_names, load_panel
+from workbench.analysis.loading import load_panel
+from workbench.analysis.panel import attribute_names
 from workbench.analysis.view import Renames, open_views
 from workbench.messages import count, some
 from workbench.report.page import charts
