@@ -1,6 +1,6 @@
 """The false verdicts of `seed=auto`, and the runs that it saves: `python benchmarks/auto_seeds.py`.
 
-It takes a few minutes. A number after it sets the trials for each figure.
+It takes a few minutes. Given a store without folds, it draws from that store's runs instead.
 """
 
 import sys
@@ -10,9 +10,14 @@ from itertools import product
 import numpy as np
 from scipy.stats import false_discovery_control
 
+from workbench import Store
+from workbench.analysis.compare import baseline_first
+from workbench.analysis.loading import load_panel
 from workbench.stats.noise import Scores, noise_of
 from workbench.stats.sequential import HOPELESS, Look
 from workbench.stats.significance import LEVEL, p_values
+
+TRIALS = 10_000
 
 
 @dataclass(frozen=True)
@@ -174,11 +179,11 @@ def real_arms(baseline, arm, trials, seeds=50):
     return lasting + signs[0] * of_seeds[:, picks[0]] + signs[1] * residuals[:, picks[1], subjects]
 
 
-def real_draws(trials):
-    from bank.draws import load
-
-    (_, baseline), *others = load().items()
-    for name, arm in others:
+def real_draws(store, trials):
+    panel = load_panel(store, baseline_first(store, None, None))
+    baseline = panel.matrix(panel.arms[0])
+    for each in panel.arms[1:]:
+        name, arm = panel.names[each.id], panel.matrix(each)
         rate = auto_plan(Design(), real_arms(baseline, arm, trials, 10))[0].mean()
         print(f"{name}, from {min(len(arm), len(baseline))} seeds: {rate:.1%} false verdicts")
         equal = real_arms(baseline, arm, trials // 10)
@@ -203,9 +208,10 @@ def main(trials):
     for effects, correlation in product([(0, 0, 1, 3), (1,)], (0, 0.5, 0.8)):
         name = f"gains {effects}, correlation {correlation}"
         show(name, *simulated_savings(correlation, effects, trials // 10))
-    print("\nThe same on draws from real runs")
-    real_draws(trials)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 10_000)
+    if sys.argv[1:]:
+        real_draws(Store(sys.argv[1]), TRIALS)
+    else:
+        main(TRIALS)
