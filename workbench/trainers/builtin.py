@@ -98,6 +98,9 @@ def resolve(
     """
     if settings.get("train.epoch_steps") != "tiled":
         return dict(settings)
+    if settings.get("train.max_epochs") is None and settings.get("train.validate_every"):
+        # Nothing is counted in epochs, so this is the plain arm, and must not train twice.
+        return {**settings, "train.epoch_steps": None}
     # A resized arm's `grid.size` is no tile's, unless the sweep's tiled arm has it too.
     of_tiled = {each for own, arm in swept if arm.get("grid.kind") == "tiled" for each in own}
     kept = (o for o in overrides if key_of(o) not in ("grid", "grid.size") or o in of_tiled)
