@@ -33,7 +33,7 @@ bench: .venv/.dev .venv-peer/.installed .venv-nnunet/.installed
 	$(BIN)/python benchmarks/training.py .venv-peer/bin/python $(FIVES)
 	$(if $(HIPPOCAMPUS),$(BIN)/python benchmarks/volumes.py .venv-nnunet/bin/python $(HIPPOCAMPUS))
 	$(BIN)/python benchmarks/sweeps.py $(FIVES)
-	for name in skeleton distances score_command compare_command xpress sandbox breadth; do \
+	for name in own_trainer skeleton distances score_command compare_command xpress sandbox breadth; do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; done
 
 constraints:

@@ -107,14 +107,14 @@ def _choose(device: str) -> torch.device:
 
 
 def _unusable(cause: str) -> str:
-    remedy = "Free the card, or choose another with CUDA_VISIBLE_DEVICES"
+    remedy = "Free the GPU, or choose another with CUDA_VISIBLE_DEVICES"
     if "no kernel image" in cause:
         remedy = (
             "Install a build of torch that supports it: for a V100, P100 or GTX 10xx, "
             "that is the CUDA 12.6 build from pytorch.org"
         )
     return (
-        f"torch {torch.__version__} cannot compute on this machine's card ({cause}). "
+        f"torch {torch.__version__} cannot compute on this machine's GPU ({cause}). "
         f"{remedy}. To train on the CPU instead, add device=cpu."
     )
 
