@@ -120,3 +120,7 @@ def test_a_new_arm_does_not_meet_a_released_one_across_recipes(tmp_path, no_tria
     for losses in "loss=focal", "loss=cce_dice,focal":
         assert "(recipe=epochs), and the new arm" in cli(*command, losses, "reuse=settings").err
         assert "1 run to do" in cli(*command, losses, "reuse=settings", "recipe=epochs").out
+
+
+def test_two_lines_of_a_study_that_are_one_arm_take_the_first_ones_name(data):
+    assert [arm.label for arm in planned(*data, "study=tiling")] == ["grid=tiled", "grid=resized"]

@@ -126,7 +126,8 @@ def plan_sweep(
         named = named or (store.baseline.id if store.baseline else None)
     else:
         built = list(map(builder.build, composed))
-    arms = list({arm.info.id: arm for arm in built}.values())
+    first = {arm.info.id: arm for arm in reversed(built)}  # an arm may be spelt in two ways
+    arms = [arm for arm in built if arm is first[arm.info.id]]
     check_threshold(options.threshold, arms[0].dataset.labels)
     baseline = choose_baseline(named, arms, store, builder, options.threshold)
     if options.seed == AUTO and isinstance(baseline, Arm) and baseline.trainer:
