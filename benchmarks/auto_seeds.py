@@ -4,7 +4,7 @@ It takes a few minutes. Given a store without folds, it draws from that store's 
 """
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -86,21 +86,26 @@ def fixed_plan(design, arms, seeds):
     return false_discovery_control([p.strict if design.shared else p.total for p in tests]) < LEVEL
 
 
-def auto_plan(design, arms, give_up=True):
-    """Arms x trials: whether each has a verdict, and its seeds."""
-    first, resolved = design.looks[0], False
+def every_look(design, arms, last, give_up):
+    """Looks x 2 x arms x trials: p, and the chance of a verdict."""
+    first, raised = design.looks[0], 0 < design.raised_from < last
 
-    def at(seeds, last):
-        raised = 0 < design.raised_from < last
+    def at(seeds):
         looks = [Look(k, seeds, first, last, raised) for k in contrasts(design, arms, seeds)]
         p = [
             p_values(each.noise, difference(each.contrast)).strict * each.penalty for each in looks
         ]
         return np.minimum(p, 1), [each.chance for each in looks] if give_up else np.ones_like(p)
 
+    return np.array([at(seeds) for seeds in range(first, last + 1)])
+
+
+def auto_plan(design, arms, give_up=True):
+    """Arms x trials: whether each has a verdict, and its seeds."""
+    first, resolved = design.looks[0], False
     seeds = np.full((len(arms) - 1, len(arms[0])), first)
     for last in filter(None, [design.raised_from, design.max_seeds]):
-        table, earlier = np.array([at(n, last) for n in range(first, last + 1)]), resolved
+        table, earlier = every_look(design, arms, last, give_up), resolved
         while True:
             p, chance = np.take_along_axis(table, seeds[None, None] - first, axis=0)[0]
             resolved = earlier | (false_discovery_control(p) < LEVEL)
@@ -143,9 +148,18 @@ def worst_mixes(design, trials):
     return [*mixes[-3:], *HARD]
 
 
-def savings(design, arms, aim):
-    """The power on arm `aim`, the mean runs, and those of two fixed plans with that power."""
-    resolved, seeds = auto_plan(design, arms)
+def savings(design, arms, aim, halved=False):
+    """The power on arm `aim`, the mean runs, and those of two fixed plans with that power.
+
+    If `halved`, one half of the cases decides on the seeds, and the other half on the verdict.
+    """
+    if halved:
+        looked, arms = zip(*(np.split(arm, 2, axis=-1) for arm in arms), strict=True)
+        seeds, table = auto_plan(design, looked)[1], every_look(design, arms, design.max_seeds, 0)
+        p = np.take_along_axis(table[:, 0], seeds[None] - design.looks[0], axis=0)[0]
+        resolved = false_discovery_control(p) < LEVEL
+    else:
+        resolved, seeds = auto_plan(design, arms)
     power, runs = resolved[aim].mean(), (seeds.sum(axis=0) + seeds.max(axis=0)).mean()
     fixed = []
     for shared in False, True:
@@ -157,12 +171,15 @@ def savings(design, arms, aim):
     return power, runs, *fixed
 
 
-def simulated_savings(correlation, effects, trials):
+def simulated_savings(correlation, effects, trials, halved=False):
     """`effects` count in a gain that ten shared seeds find about three times in four."""
     noise = Noise(0.1, correlation=correlation)
     unit = 3.9 * (noise.cases**2 + (1 - correlation + noise.residual**2) / 10) ** 0.5
-    arms = draw_arms(Design(50), noise, trials, [unit * each for each in effects])
-    return savings(Design(), arms, effects.index(1))
+    parts = 1 + halved
+    noise = replace(noise, cases=noise.cases / parts**0.5, residual=noise.residual / parts**0.5)
+    design = Design(50, cases=30 * parts)
+    arms = draw_arms(design, noise, trials, [unit * each for each in effects])
+    return savings(Design(), arms, effects.index(1), halved)
 
 
 def real_arms(baseline, arm, trials, seeds=50):
@@ -208,6 +225,7 @@ def main(trials):
     for effects, correlation in product([(0, 0, 1, 3), (1,)], (0, 0.5, 0.8)):
         name = f"gains {effects}, correlation {correlation}"
         show(name, *simulated_savings(correlation, effects, trials // 10))
+        show("  on other cases", *simulated_savings(correlation, effects, trials // 10, True))
 
 
 if __name__ == "__main__":

@@ -132,6 +132,7 @@ def test_no_fixed_seeds_are_added_to_arms_of_seed_auto(tmp_path):
     publish_seed_rule(store.arms[1], SeedRule(3, 10, "dice", "test"))
     printed = cli("plan", tmp_path, "--detect", 0.02).out
     assert "max_seeds" in printed and "workbench sweep" not in printed
+    assert "power now" not in printed and "not paired" in printed
 
 
 def test_no_plan_asks_for_more_than_fifty_seeds(tmp_path):

@@ -3,6 +3,7 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -73,6 +74,18 @@ def test_shared_seeds_find_a_gain_that_common_noise_hides():
         "unresolved",
         "better",
     ]
+
+
+def test_frames_are_matched_by_their_labels():
+    rng = np.random.default_rng(0)
+    base = pd.DataFrame(rng.normal(0.8, 0.05, (3, 6)), [1, 2, 3], list("abcdef"))
+    new = base + rng.normal(0.01, 0.001, (3, 6))
+    assert paired(new.iloc[::-1, ::-1], base, True) == paired(new.values, base.values, True)
+    assert paired(new.mean()[::-1], base).p == pytest.approx(paired(new.mean().values, base).p)
+    with pytest.raises(UserError, match="Only one side has the case"):
+        paired(new.rename(columns={"a": "z"}), base)
+    with pytest.raises(UserError, match="Only one side has the seed 4, 1"):
+        paired(new.rename({1: 4}), base, shared_seeds=True)
 
 
 @pytest.mark.parametrize(

@@ -115,11 +115,12 @@ def test_seeds_are_paired_only_where_runs_share_them(tmp_path, other, shared):
     assert row["paired_by"] == ("seed" if shared else "case")
 
 
-def test_an_interval_keeps_within_the_metrics_range(tmp_path):
+@pytest.mark.parametrize("scale", [1, 100])
+def test_an_interval_keeps_within_the_metrics_range(tmp_path, scale):
     for name, levels in (BASE, [0.0, 0.0, 0.0]), (FOCAL, [0.1, 0.9, 0.95]):
         for seed, level in enumerate(levels, 1):
-            write_run(tmp_path, arm_info(name), seed, rows(level + EASE / 100))
-    assert compare(tmp_path).frame["high"][1] == 1
+            write_run(tmp_path, arm_info(name), seed, rows(scale * (level + EASE / 100)))
+    assert compare(tmp_path).frame["high"][1] == scale
 
 
 def test_an_unresolved_row_whose_interval_excludes_zero_says_why(tmp_path):

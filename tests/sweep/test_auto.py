@@ -2,6 +2,7 @@
 
 import json
 import runpy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,12 @@ from support import cli
 from sweep.tiny import DATA
 
 import workbench
+from workbench.analysis.examples import gains_and_losses
+from workbench.analysis.loading import load_panel
+from workbench.analysis.overview import case_table
 from workbench.store.manifests import RunInfo, Training
 from workbench.store.store import Store
-from workbench.store.writing import drafting, publish, write_scores
+from workbench.store.writing import drafting, publish, publish_seed_rule, write_scores
 from workbench.sweep import launcher
 
 BENCHMARK = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/auto_seeds.py"))
@@ -89,7 +93,9 @@ def test_seeds_go_to_the_unresolved_arms_and_every_table_allows_for_it(runs):
     result = sweep(ARMS)
     assert seeds() == {"base": 6, "large": 3, "none": 3, "small": 6}
     assert "4 arms x 3 to 10 seeds" in result.err and "adds seed 4 for" in result.err
-    assert "on validation cases" in result.out and "until test Dice had a verdict" in result.out
+    assert (
+        "on validation cases" in result.out and "until validation Dice had a verdict" in result.out
+    )
     table = rows()
     assert list(table["verdict"]) == ["baseline", "better", "unresolved", "better"]
     assert list(table["paired_by"][1:]) == ["seed"] * 3 and table["max_seeds"].max() == 10
@@ -107,7 +113,18 @@ def test_seeds_go_to_the_unresolved_arms_and_every_table_allows_for_it(runs):
     effects = workbench.effects("store", "trainer.how").frame
     assert list(effects["p"]) == pytest.approx(list(table["p"][1:]))
     assert "up to 10 seeds" in cli("methods", "store").out
-    assert "after each added seed" in workbench.compare("store", layout="paper").title
+    caption = workbench.compare("store", layout="paper").title
+    assert "after each added seed" in caption and "those that it shares" in caption
+    assert "seed=auto added seeds" in cli("leaderboard", "store").out
+    assert table["floor"].nunique() == 1
+    store = Store("store")
+    panel = load_panel(store, store.arms)
+    by_case = case_table(panel, [], differences=True).frame
+    assert [by_case[arm.id].mean() for arm in store.arms[1:]] == pytest.approx(
+        list(table["difference"][1:])
+    )
+    (example,) = gains_and_losses(store, panel, store.arms[1], 1)
+    assert f"{by_case[store.arms[1].id].max():+.4f}" in example.reason
     assert cli("report", "store", "--out", "page.html").status == 0
     assert "seed=auto added seeds" in Path("page.html").read_text()
 
@@ -117,13 +134,27 @@ def test_seeds_go_to_the_unresolved_arms_and_every_table_allows_for_it(runs):
     assert len(list(Path("store").glob("*/seeds.json"))) == 3
 
 
+def test_test_cases_choose_no_seeds_unless_a_study_has_fixed_its_analysis(runs):
+    runs.on_test = dict.fromkeys(GAINS, GAINS["none"]) | {"base": GAINS["base"]}
+    sweep("trainer.how=base,small", "max_seeds=4")
+    assert seeds() == {"base": 4, "small": 4}
+    assert rows()["max_seeds"].count() == 1  # a seed's luck shows in every split
+    assert "may need more seeds" in " ".join(workbench.compare("store").notes)
+
+    Path("own/study").mkdir()
+    lines = "reader: losses\narms: {base: trainer.how=base, small: trainer.how=small}\n"
+    Path("own/study/fixed.yaml").write_text(lines)
+    assert "until test Dice" in sweep("study=fixed", "records=fixed", "max_seeds=4").out
+    assert [len(arm.seeds) for arm in Store("fixed").arms] == [3, 3]
+
+
 def test_a_killed_sweep_goes_on_and_a_larger_limit_leaves_the_verdicts_that_stand(runs):
     arms = "trainer.how=base,large,slow"
     runs.faults["slow", 4] = KeyboardInterrupt()
     sweep(arms, "max_seeds=5", status=130)
     runs.faults.clear()
     sweep(arms)  # the store knows the limit
-    before = rows()
+    before, against_slow = rows(), rows(baseline="trainer.how=slow").loc["large", "p"]
     assert seeds()["slow"] == 5 and before.loc["slow", "verdict"] == "unresolved"
     sweep(arms, "max_seeds=12")
     after = rows()
@@ -131,6 +162,35 @@ def test_a_killed_sweep_goes_on_and_a_larger_limit_leaves_the_verdicts_that_stan
     assert [arm.seed_rule.raised for arm in Store("store").arms] == [0, 0, 1]
     assert after.loc["large", "p"] == before.loc["large", "p"]
     assert len(runs.made) == sum(seeds().values()) + 1
+    assert rows(baseline="trainer.how=slow").loc["large", "p"] == against_slow
+
+
+def test_a_round_that_was_cut_short_is_finished_before_the_next(runs):
+    runs.faults["small", 4] = KeyboardInterrupt()
+    sweep("trainer.how=base,slow,small", status=130)
+    runs.made.clear()
+    sweep("trainer.how=base,slow,small", status=130)
+    assert runs.made == [("small", 4)]
+
+
+def test_seeds_by_hand_past_the_limit_pay_as_a_raise_does(runs):
+    arms = "trainer.how=base,slow"
+    sweep(arms, "max_seeds=4")
+    sweep(arms, "seed=4,5")
+    by_hand = rows().loc["slow", "p"]
+    assert "with further ones set by hand" in cli("methods", "store").out
+    for arm in Store("store").arms:
+        publish_seed_rule(arm, replace(arm.seed_rule, max_seeds=5, raised=1))
+    assert rows().loc["slow", "p"] == pytest.approx(by_hand)
+
+
+def test_tuning_chooses_on_the_seeds_that_every_value_has(runs, monkeypatch):
+    monkeypatch.setitem(GAINS, "small", [0.03, 0.01, 0.02, -0.2])  # a seed that is bad for all
+    monkeypatch.setitem(GAINS, "base", [0, 0, 0, -0.22])
+    sweep("trainer.how=base,none,small", "max_seeds=4")
+    sweep("trainer.how=base,small", "seed=4")
+    assert seeds() == {"base": 4, "none": 3, "small": 4}
+    assert list(workbench.compare("store", tune="trainer.how").frame["trainer.how"]) == ["small"]
 
 
 def test_stored_seeds_count_and_an_arm_with_fixed_seeds_keeps_its_test(runs):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from workbench.analysis.looks import case_gaps
 from workbench.analysis.panel import Panel
 from workbench.analysis.runs import read_scores
 from workbench.messages import UserError
@@ -73,7 +74,7 @@ def gains_and_losses(store: Store, panel: Panel, arm: Arm, count: int) -> list[E
     """The largest differences from the baseline, losses first, each in the case's middle runs."""
     base = panel.arms[0]
     own, theirs = (_run_scores(store, panel, each) for each in (arm, base))
-    gaps = panel.case_scores(arm).mean(axis=1) - panel.case_scores(base).mean(axis=1)
+    gaps = case_gaps(panel, arm)
     gains = gaps * (panel.direction or 1)
     up, down = ("gain", "loss") if panel.direction else ("rise", "fall")
     chosen = [

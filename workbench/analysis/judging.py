@@ -83,7 +83,7 @@ def _tested(
     for n, ((arm, against), own) in enumerate(zip(pairs, weights or repeat({}), strict=False)):
         if arm is not against and {arm, against, *own} <= scores.keys():
             read, look = contrasted(panel, scores, own or {arm: 1.0, against: -1.0})
-            result = _difference(panel, read, arm, against, own)
+            result = _difference(panel, read, arm, against, own, scores[against])
             results[n] = look.widen(result, panel.span) if look else result
             paired_by = _paired_by(read[arm], read[against])
             designs[n] = {"paired_by": paired_by, "max_seeds": look and look.last}
@@ -113,12 +113,17 @@ def _tested(
 
 
 def _difference(
-    panel: Panel, scores: Mapping[Arm, Scores], arm: Arm, against: Arm, weights: Weights
+    panel: Panel,
+    scores: Mapping[Arm, Scores],
+    arm: Arm,
+    against: Arm,
+    weights: Weights,
+    floor_from: Scores,
 ) -> Paired:
     if weights:
         result = estimate([(weight, scores[each]) for each, weight in weights.items()], panel.span)
     else:
-        result = difference(scores[arm], scores[against], panel.span)
+        result = difference(scores[arm], scores[against], panel.span, floor_from)
     if panel.leaky & {arm, against, *weights}:
         # Memorising a person pays there, and a subject's mean hides the luck of the runs.
         return Paired(result.difference, result.floor, result.multiple, reason=SPLIT_SUBJECTS)

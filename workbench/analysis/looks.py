@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import pandas as pd
+
 from workbench.analysis.columns import spelt
-from workbench.analysis.panel import SPLIT_NAMES, Panel
+from workbench.analysis.panel import ALL, SPLIT_NAMES, Panel, Subset
 from workbench.analysis.runs import streams
 from workbench.analysis.wording import listed
 from workbench.stats.noise import Scores
@@ -45,8 +47,21 @@ def contrasted(
             )
         if was_fixed:
             return read, None
-    raised = max(rule.raised for rule in rules.values())
+    # One arm's higher limit adds no look, and seeds past the limit raise it, whoever adds them.
+    raised = max(rule.raised for rule in rules.values() if rule.max_seeds == last) + (number > last)
     return read, Look([(weights[arm], read[arm]) for arm in read], number, first, last, raised)
+
+
+def unit_gaps(panel: Panel, arm: Arm, subset: Subset | None = None) -> pd.Series:
+    """The arm less the baseline on each unit, from the seeds that their row of a table reads."""
+    base, subset = panel.arms[0], subset or panel.everything
+    scores = {each: panel.scores(each, subset) for each in (arm, base)}
+    read, _ = contrasted(panel, scores, {arm: 1.0, base: -1.0})
+    return pd.Series(read[arm].by_unit - read[base].by_unit, subset.units)
+
+
+def case_gaps(panel: Panel, arm: Arm) -> pd.Series:
+    return unit_gaps(panel, arm, panel.subset(ALL, panel.rows[["case"]])).sort_index()
 
 
 def stopping_rule(arms: Sequence[Arm]) -> str:
@@ -55,7 +70,9 @@ def stopping_rule(arms: Sequence[Arm]) -> str:
         return ""
     scores = listed((f"{SPLIT_NAMES[rule.split]} {spelt(rule.metric)}" for rule in rules), "or")
     most = listed(sorted(rule.max_seeds for rule in rules), "or")
-    return f"until {scores} had a verdict or little chance of one, up to {most} seeds"
+    beyond = any(len(arm.seeds) > arm.seed_rule.max_seeds for arm in arms if arm.seed_rule)
+    by_hand = ", with further ones set by hand" * beyond
+    return f"until {scores} had a verdict or little chance of one, up to {most} seeds{by_hand}"
 
 
 def look_notes(panel: Panel) -> list[str]:
@@ -67,4 +84,6 @@ def look_notes(panel: Panel) -> list[str]:
             " A difference uses only the seeds that its arms share, so it need not be the gap "
             "between their means."
         )
+    if any(arm.seed_rule and arm.seed_rule.split != panel.split for arm in panel.arms):
+        text += " These cases may need more seeds, and you can add any up to that limit."
     return [text]

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from workbench.analysis.factors import value_of
+from workbench.analysis.looks import case_gaps
 from workbench.analysis.panel import Panel
 from workbench.analysis.runs import split_scores
 from workbench.analysis.wording import span
@@ -28,7 +29,7 @@ def case_table(panel: Panel, attributes: Sequence[str], differences: bool) -> Ta
     for arm in panel.arms:
         subtract = differences and arm is not base
         if subtract:
-            means[arm.id] -= means[base.id]
+            means[arm.id] = case_gaps(panel, arm)
         columns.append(Column(arm.id, panel.names[arm.id], "+.4f" if subtract else ".4f"))
     title = f"Each arm's {panel.metric}"
     if differences:

@@ -24,6 +24,7 @@ SHARES = {  # the metrics that lie between 0 and 1
     *("accuracy", "balanced_accuracy", "volume_similarity", "nsd", "rand_index", "roc_auc"),
     *("average_precision", "calibration_error", FALSE_ALARMS),
 }
+CORRELATIONS = {"kappa", "adjusted_rand_index", "intraclass_correlation"}  # from -1 to 1
 
 
 @dataclass(frozen=True)
@@ -109,8 +110,9 @@ class Panel:
     @cached_property
     def span(self) -> float:
         """The width of the metric's range. An import may hold percentages."""
-        is_share = self.metric.partition("(")[0] in SHARES
-        return 1.0 if is_share and max(each.max() for each in self.values.values()) <= 1 else inf
+        name, top = self.metric.partition("(")[0], max(own.max() for own in self.values.values())
+        width = 1.0 if name in SHARES else 2.0 if name in CORRELATIONS else inf
+        return width * (1 if top <= 1 else 100 if top <= 100 else inf)
 
     def case_scores(self, arm: Arm) -> pd.DataFrame:
         """A row per case and a column per run: the mean over the case's structures."""

@@ -115,6 +115,11 @@ def _caption(frame: pd.DataFrame, facts: Mapping[str, Any], has_best: bool) -> s
     # Rows that were chosen for print keep the q that they have among all.
     if test := frame["p"].notna().any() and name_test(facts.get("family", frame)):
         sentences.append(f"Each method was compared with {facts['baseline']} by {test}.")
+    if _reads_some_seeds(scored):
+        sentences.append(
+            "Means are over all of a method's seeds, and tests over those that it shares with "
+            "the baseline."
+        )
     called = {*frame["verdict"], *["unstable"] * bool(_unstable(frame).any())}
     meanings = MEANINGS | {"equivalent": f"equivalent within {PLUS_MINUS}{facts['margin']}"}
     marks = [f"{mark} {meanings.get(word, word)}" for word, mark in MARKS.items() if word in called]
@@ -123,6 +128,13 @@ def _caption(frame: pd.DataFrame, facts: Mapping[str, Any], has_best: bool) -> s
     if marks:
         sentences.append(f"Marks: {'; '.join(marks)}.")
     return " ".join(sentences)
+
+
+def _reads_some_seeds(scored: pd.DataFrame) -> bool:
+    """As after `seed=auto`, where a mark can go against the gap between two means."""
+    by_seed = (scored["paired_by"] == "seed") | (scored["verdict"] == "baseline")
+    by_seed |= (scored["paired_by"] == "fold") & scored["max_seeds"].notna()
+    return bool((scored[by_seed].groupby("dataset")["seeds"].nunique() > 1).any())
 
 
 def _sizes(scored: pd.DataFrame) -> str:

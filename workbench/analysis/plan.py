@@ -101,7 +101,9 @@ class SampleSize:
 
     @cached_property
     def lacking_seeds(self) -> list[str]:
-        """The arms whose design counts runs that are not stored, so that it has no `power now`."""
+        """The arms whose design is not that of their stored runs, and so has no `power now`."""
+        if self.follows_auto:
+            return list(self.designs)
         panel, paired = self.panel, _to_be_paired(self.panel)
         seeds = {seed for arm in paired for seed in panel.layouts[arm.id].seeds}
         uneven = any(len(panel.layouts[arm.id].seeds) < len(seeds) for arm in paired)

@@ -33,9 +33,12 @@ def plan_table(plan: SampleSize) -> Table:
     if frame["cases_needed"].notna().any():
         columns.append(Column("would_do", f"{plan.panel.unit}s needed", _would_do))
     notes = [_cost_note(plan, frame), _cases_note(plan, frame), _assumed(plan), _uncertainty(plan)]
-    return Table(
-        frame, title, columns, [*filter(None, notes), AFTER_AUTO if plan.follows_auto else MEANING]
-    )
+    if plan.follows_auto:
+        columns = [column for column in columns if not column.key.endswith("_now")]
+        notes += [AFTER_AUTO, *[UNPAIRED] * (not any(d.paired for d in plan.designs.values()))]
+    else:
+        notes.append(MEANING)
+    return Table(frame, title, columns, list(filter(None, notes)))
 
 
 def _cost_note(plan: SampleSize, frame: pd.DataFrame) -> str:
@@ -123,8 +126,9 @@ MEANING = (
 )
 AFTER_AUTO = (
     "This plan is for a new study with a fixed number of seeds. The stored arms used seed=auto, so "
-    "their verdicts ask for more: to go on with them, raise max_seeds."
+    "their verdicts ask for more: to go on with them, add seeds up to their max_seeds."
 )
+UNPAIRED = "With a fixed list, these arms' seeds are not paired, so seed=auto may need far fewer."
 COLUMNS = [
     Column("arm", "arm"),
     Column("seeds", "seeds", "d"),

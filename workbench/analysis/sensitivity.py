@@ -8,6 +8,7 @@ import pandas as pd
 from workbench.analysis.columns import spelt
 from workbench.analysis.comparable import RUN
 from workbench.analysis.loading import OWN_GRID, load_panel
+from workbench.analysis.looks import unit_gaps
 from workbench.analysis.panel import Panel, on_common_rows
 from workbench.analysis.runs import instability
 from workbench.messages import UserError
@@ -92,10 +93,7 @@ def own_grid_bias(
         baseline = source.arms[0]
         for arm in source.arms[1:]:
             if arm.is_resized or baseline.is_resized:
-                on_source, on_own = (
-                    (panel.matrix(arm).mean() - panel.matrix(baseline).mean())
-                    for panel in (source, own)
-                )
+                on_source, on_own = (unit_gaps(panel, arm).mean() for panel in (source, own))
                 names = source.names[arm.id], labels[arm.id], source.metric
                 rows.append((*names, own.matrix(arm).mean(), on_own, on_source, on_own - on_source))
     cases = f": {panels[0].split_name} cases" if panels else ""

@@ -124,6 +124,10 @@ class Tuning:
         panel = load_panel(self.store, arms, metric, "val", self.trust_imports)
         if not panel.direction and metric == self.metric:
             raise UserError(f"{metric} has no better end to tune for. Put another metric first.")
+        shared = set.intersection(*(set(arm.seeds) for arm in arms))
+        if any(arm.seed_rule and len(shared) >= arm.seed_rule.first_seeds for arm in arms):
+            # The luck of a seed moves all values, so the seeds that only some have would choose.
+            scores = scores[scores["seed"].isin(shared)]
         case = [*RUN, *scores.columns.intersection(["case", "subject"])]
         by_case = scores[scores["status"] != "absent"].groupby(case, as_index=False, dropna=False)
         means = unit_means(by_case.agg({"value": "mean"}), RUN)

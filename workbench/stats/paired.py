@@ -3,11 +3,13 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from math import inf, nan, sqrt
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
-from workbench.messages import UserError
+from workbench.messages import UserError, some
 from workbench.stats.noise import Contrast, Scores, noise_of
 from workbench.stats.significance import half_width, p_values, threshold
 
@@ -82,9 +84,12 @@ def estimate(contrast: Contrast, span: float = inf) -> Paired:
     )
 
 
-def difference(arm: Scores, baseline: Scores, span: float = inf) -> Paired:
+def difference(
+    arm: Scores, baseline: Scores, span: float = inf, floor_from: Scores | None = None
+) -> Paired:
+    """`floor_from` has all the baseline's seeds, where the difference reads only some."""
     contrast = [(1.0, arm), (-1.0, baseline)]
-    result, floor = estimate(contrast, span), seed_floor(baseline.by_seed)
+    result, floor = estimate(contrast, span), seed_floor((floor_from or baseline).by_seed)
     multiple = abs(result.difference) / floor if floor > _resolution(contrast) else nan
     return replace(result, floor=floor, multiple=multiple)
 
@@ -101,6 +106,7 @@ def paired(
     metric's range, such as (0, 1), which the interval then keeps to.
     """
     streams = "shared" if shared_seeds else None
+    arm = _in_order_of(baseline, arm, shared_seeds)
     ours, theirs = (
         _checked(arm, "arm", streams, bounds),
         _checked(baseline, "baseline", streams, bounds),
@@ -120,6 +126,23 @@ def paired(
             "both the same ones, one a row, in the same order."
         )
     return difference(ours, theirs, bounds[1] - bounds[0])
+
+
+def _in_order_of(baseline: Any, arm: Any, shared_seeds: bool) -> ArrayLike:
+    """Frames and series name their cases and seeds, so those are matched by name."""
+    if not all(isinstance(each, pd.DataFrame | pd.Series) for each in (arm, baseline)):
+        return arm
+    axes = {"case": -1} | ({"seed": 0} if shared_seeds and arm.ndim == baseline.ndim == 2 else {})
+    for kind, axis in axes.items():
+        own, theirs = arm.axes[axis], baseline.axes[axis]
+        if own.equals(theirs) or own.intersection(theirs).empty:  # such as 0, 1, 2 and 3, 4, 5
+            continue
+        if len(odd := own.symmetric_difference(theirs, sort=False)):
+            raise UserError(f"Only one side has the {kind} {some(odd)}. Give both the same ones.")
+        if own.has_duplicates or theirs.has_duplicates:
+            raise UserError(f"A {kind}'s name occurs twice. Give each a name of its own.")
+        arm = arm.take(own.get_indexer(theirs), axis=axis % arm.ndim)
+    return arm
 
 
 def _resolution(contrast: Contrast) -> float:

@@ -7,7 +7,6 @@ from workbench.analysis.judging import UNSTABLE_RIVAL, paired_frame
 from workbench.analysis.loading import load_panel
 from workbench.analysis.looks import contrasted
 from workbench.analysis.panel import Panel
-from workbench.analysis.tuning import tunable_setting
 from workbench.messages import note, some
 from workbench.stats.sequential import HOPELESS
 from workbench.store.arms import Arm
@@ -48,13 +47,15 @@ def _look(plan: SweepPlan) -> dict[str, list[int]]:
     if not (most and plan.baseline in stored and len(arms) > 1):
         return {}
     base, short = arms[0], [arm for arm in arms[1:] if len(begun(arm)) < most]
-    rule = SeedRule(plan.options.first_seeds, most, METRIC, _split(plan, arms))
+    rule = SeedRule(plan.options.first_seeds, most, METRIC, plan.split)
     _record(base, [arm for arm in short if not arm.seed_rule], rule)  # before any score is read
     panel = load_panel(store, arms, METRIC, rule.split)
     unresolved = [arm for arm in _unresolved(panel) if arm in short]
     if plan.options.max_seeds:  # a larger one leaves alone the verdicts that stand
         _record(base, unresolved, rule)
-    return {a.id: [next(next_seeds(a, base))] for a in unresolved if _may_resolve(panel, a)}
+    due = {arm: len(begun(arm)) for arm in unresolved if _may_resolve(panel, arm)}
+    # Those that are behind go first, as after a kill: their result may settle the others' q.
+    return {a.id: [next(next_seeds(a, base))] for a in due if due[a] == min(due.values())}
 
 
 def _record(base: Arm, arms: Sequence[Arm], rule: SeedRule) -> None:
@@ -64,14 +65,6 @@ def _record(base: Arm, arms: Sequence[Arm], rule: SeedRule) -> None:
             publish_seed_rule(arm, rule)
         elif (earlier := arm.seed_rule) and earlier.max_seeds < rule.max_seeds:
             publish_seed_rule(arm, replace(rule, raised=earlier.raised + (arm is not base)))
-
-
-def _split(plan: SweepPlan, arms: Sequence[Arm]) -> str:
-    """That of the verdict. Another split's scores stop too early for it as often as too late."""
-    data = plan.arms[0].dataset
-    if data.folds:
-        return "cv"
-    return "test" if data.split("test") and not tunable_setting(arms) else "val"
 
 
 def _unresolved(panel: Panel) -> list[Arm]:

@@ -48,6 +48,18 @@ class SweepPlan:
         return list(dict.fromkeys([self.baseline, *(arm.info.id for arm in self.arms)]))
 
     @property
+    def readers(self) -> list[str]:
+        return list(dict.fromkeys(study.reader for study in self.studies if study.reader))
+
+    @property
+    def split(self) -> str:
+        """The cases that its closing table and seed=auto read.
+
+        Only a study with a reader has its analysis fixed beforehand, and so may read test cases.
+        """
+        return "cv" if self.arms[0].dataset.folds else "test" if self.readers else "val"
+
+    @property
     def due(self) -> list[SweptArm]:
         """The arms that have a job."""
         ids = {job.arm.id for job in self.jobs}

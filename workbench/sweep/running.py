@@ -127,11 +127,8 @@ def _summary(plan: SweepPlan, failures: Sequence[Failure]) -> Table:
         raise UserError(
             "no arm finished every fold." if plan.arms[0].info.folds else "no run finished."
         )
-    data = plan.arms[0].dataset
-    readers = dict.fromkeys(study.reader for study in plan.studies if study.reader)
-    # Only a study with a reader has its analysis fixed beforehand, and so chooses nothing.
-    split = "cv" if data.folds else "test" if readers else "val"
-    table = compare(store, baseline, arms, split=split)
+    data, readers = plan.arms[0].dataset, plan.readers
+    table = compare(store, baseline, arms, split=plan.split)
     if baseline.id != plan.baseline:
         table.notes.insert(0, "The baseline has no finished seed, so the next arm stands in.")
     table.notes += [  # a full disk keeps even the failure out of the store

@@ -9,6 +9,7 @@ import pandas as pd
 from workbench.analysis.columns import spelt
 from workbench.analysis.compare import COLUMNS
 from workbench.analysis.judging import paired_frame
+from workbench.analysis.looks import look_notes
 from workbench.analysis.panel import FALSE_ALARMS
 from workbench.challenges.leaderboard.cell_scores import CellScores
 from workbench.challenges.leaderboard.means import Rules
@@ -48,6 +49,7 @@ def margin_table(scores: CellScores, rules: Rules) -> Table | None:
         "adjusted for all pairs of entries. A tie survives if the whole interval lies within "
         f"+-{rules.tie:g}. 'no' beside unresolved means that these cases cannot tell."
     ]
+    notes += look_notes(scores.panel)
     if several:
         notes.append(
             f"Here {scores.panel.metric} and false alarms are tested apart. Better on one and "
