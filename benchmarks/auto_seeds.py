@@ -1,18 +1,17 @@
 """The false verdicts of `seed=auto`, and the runs that it saves: `python benchmarks/auto_seeds.py`.
 
-It takes a few minutes. Given a store without folds, it draws from that store's runs instead.
+It takes a few minutes. With the word `bank`, it draws from the real runs in bank/ instead.
 """
 
+import runpy
 import sys
 from dataclasses import dataclass, replace
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 from scipy.stats import false_discovery_control
 
-from workbench import Store
-from workbench.analysis.compare import baseline_first
-from workbench.analysis.loading import load_panel
 from workbench.stats.noise import Scores, noise_of
 from workbench.stats.sequential import HOPELESS, Look
 from workbench.stats.significance import LEVEL, p_values
@@ -182,30 +181,30 @@ def simulated_savings(correlation, effects, trials, halved=False):
     return savings(Design(), arms, effects.index(1), halved)
 
 
-def real_arms(baseline, arm, trials, seeds=50):
+def real_arms(baseline, arm, trials, seeds=50, parts=1):
     """New seeds and subjects from two real arms, made equal. Both keep what they have in common."""
     rng, shared = np.random.default_rng(0), min(len(baseline), len(arm))
     both = np.stack([baseline[:shared], arm[:shared]])
     of_subjects = both.mean(axis=1)
     of_seeds = both.mean(axis=2) - of_subjects.mean(axis=1, keepdims=True)
     residuals = both - of_subjects[:, None] - of_seeds[..., None]
-    subjects = rng.integers(both.shape[2], size=(trials, 1, both.shape[2]))
+    subjects = rng.integers(both.shape[2], size=(trials, 1, parts * both.shape[2]))
     picks = rng.integers(shared, size=(2, trials, seeds, 1))
     signs = rng.choice([-1, 1], picks.shape)
     lasting = (of_subjects - of_subjects.mean(axis=1, keepdims=True))[:, subjects]
     return lasting + signs[0] * of_seeds[:, picks[0]] + signs[1] * residuals[:, picks[1], subjects]
 
 
-def real_draws(store, trials):
-    panel = load_panel(store, baseline_first(store, None, None))
-    baseline = panel.matrix(panel.arms[0])
-    for each in panel.arms[1:]:
-        name, arm = panel.names[each.id], panel.matrix(each)
+def real_draws(trials):
+    bank = runpy.run_path(str(Path(__file__).parent / "bank/draws.py"))["load"]()
+    baseline = bank.pop("default")
+    for name, arm in bank.items():
         rate = auto_plan(Design(), real_arms(baseline, arm, trials, 10))[0].mean()
         print(f"{name}, from {min(len(arm), len(baseline))} seeds: {rate:.1%} false verdicts")
-        equal = real_arms(baseline, arm, trials // 10)
-        for gain in 0.002, 0.003, 0.005:
-            show(f"  gain {gain}", *savings(Design(), [equal[0], equal[1] + gain], 0))
+        for halved, gain in product((False, True), (0.003, 0.005)):
+            theirs, ours = real_arms(baseline, arm, trials // 10, parts=1 + halved)
+            found = savings(Design(), [theirs, ours + gain], 0, halved)
+            show(f"  gain {gain}" + ", on other cases" * halved, *found)
 
 
 def show(name, power, runs, *fixed):
@@ -229,7 +228,7 @@ def main(trials):
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        real_draws(Store(sys.argv[1]), TRIALS)
+    if sys.argv[1:] == ["bank"]:
+        real_draws(TRIALS)
     else:
         main(TRIALS)
