@@ -183,3 +183,52 @@ def test_a_void_is_asked_about_beside_named_predictions(tmp_path):
     arguments = tmp_path / "r", tmp_path / "p", "--labels", "1=liver"
     assert "--ignore 255" in refusal(score(*arguments))
     assert values(score(*arguments, "--ignore", 255)) == {"liver": 1}
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        "{}/crossval_results_folds_0_1_2",
+        "{}/crossval_results_folds_0_1_2/postprocessed",
+        "ensembles/ensemble___{}___nnUNetTrainer__nnUNetPlans__3d_fullres___0_1_2/postprocessed",
+    ],
+)
+def test_merged_folds_are_still_folds(tmp_path, trainer, place):
+    merged = tmp_path / place.format(trainer.name)
+    for case in range(6):
+        save_volume(merged / f"c{case}.nii.gz", LIVER)
+    score(tmp_path / "labelsTr", merged, "--into", tmp_path / "s", "--arm", "a")
+    rows = Store(tmp_path / "s").scores()
+    assert rows[["fold", "split", "structure", "value"]].to_numpy().tolist() == [
+        [str(case // 2), "cv", "liver", 1] for case in range(6)
+    ]
+    shutil.rmtree(trainer / "fold_2")
+    assert "which fold held out c4" in refusal(score(tmp_path / "labelsTr", merged))
+
+
+def test_the_wrong_one_of_nnunets_folders_is_named(tmp_path, trainer):
+    labels = tmp_path / "labelsTr"
+    assert "references first" in refusal(score(trainer, labels))
+    assert f"references: {labels}" in refusal(score(tmp_path, trainer))
+    assert f"configuration: {trainer.name}" in refusal(score(labels, tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("name", "affine", "found"), [("c0_0000", None, True), ("c0", None, True), ("c0", LPS, False)]
+)
+def test_a_scored_case_has_the_scan_beside_its_reference(tmp_path, trainer, name, affine, found):
+    save_volume(tmp_path / f"imagesTr/{name}.nii.gz", 7 * SPLEEN, affine)
+    score(tmp_path / "labelsTr", trainer, "--into", tmp_path / "s", "--arm", "a")
+    store = Store(tmp_path / "s")
+    (case,) = Replay(store).arrays(store.arms[0].runs[0], "c0", "cv")
+    assert (case.image[..., 0] == 7 * SPLEEN).all() if found else case.image is None
+
+
+def test_many_recorded_cases_print_their_means_alone(tmp_path):
+    for case in range(11):
+        save(tmp_path / f"truth/c{case}.png", disc())
+        save(tmp_path / f"guess/c{case}.png", disc(30 + case))
+    command = "score", tmp_path / "truth", tmp_path / "guess"
+    every, kept = cli(*command).out, cli(*command, "--into", tmp_path / "s", "--arm", "a").out
+    assert "c10" in every and "c10" not in kept and "workbench cases" in kept
+    assert every.split("(mean)")[1].split()[:6] == kept.split("(mean)")[1].split()[:6]

@@ -1,6 +1,8 @@
 """Freshly scored cases as a table."""
 
+import shlex
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -13,9 +15,10 @@ from workbench.tables.table import Column, Table, plain_columns
 
 KEYS = ["case", "structure"]
 MOST_COLUMNS = 7  # more metrics than this get a row each
+MOST_CASES = 10  # of more cases than this, once recorded, only the means are shown
 
 
-def scored_table(scored: Scored, for_reading: bool = False) -> Table:
+def scored_table(scored: Scored, for_reading: bool = False, store: Path | None = None) -> Table:
     """A row for each case, structure and metric. For reading, metrics stand side by side."""
     everything = pd.DataFrame(scored.rows())
     frame = everything[[*KEYS, "metric", "value", "status", "definition"]]
@@ -27,7 +30,12 @@ def scored_table(scored: Scored, for_reading: bool = False) -> Table:
         frame["subject"] = frame["case"].map(subjects)
         splits = frame["case"].map({files.case: files.split for files, _ in scored.cases})
         names = "(" + splits + " mean)" if splits.nunique() > 1 else "(mean)"
-        frame = pd.concat([frame, _means(frame.assign(mean=names))])
+        means = _means(frame.assign(mean=names))
+        if store and frame["case"].nunique() > MOST_CASES:
+            notes.append(f"Each case's scores: workbench cases {shlex.quote(str(store))}")
+            frame = means
+        else:
+            frame = pd.concat([frame, means])
         if len(known := list(filter(None, subjects.values()))) > len(set(known)):
             notes.append("In the means, each subject counts once.")
     metrics = list(frame["metric"].unique())

@@ -141,7 +141,9 @@ def command(
     from workbench.scoring.cases import score_cases
     from workbench.scoring.pairs import ScoreOptions
 
-    folds = nnunet.fold_folders(predictions)
+    nnunet.check_reference(reference)
+    validations = nnunet.fold_folders(predictions)
+    folds = validations or nnunet.merged_folds(predictions)
     declared = declare_labels(labels or nnunet.declared_labels(folds.values()), _values(ignore))
     chosen = parse_metrics(metrics or DEFAULT_METRICS)
     palette = parse_colours(colours, "--colours") if colours else {}
@@ -149,7 +151,7 @@ def command(
         chosen, declared, palette, level, resize, _sizes(spacing), jobs, same_grid, within
     )
     pairing = Pairing(reference_pattern, prediction_pattern, annotator, partial, only_predicted)
-    cases = finding.cases_of(reference, list(folds.values()) or predictions, pairing, how)
+    cases = finding.cases_of(reference, list(validations.values()) or predictions, pairing, how)
     if folds and not deterministic and split in (None, "cv"):
         cases = nnunet.in_folds(cases, folds)
     if on_val:
@@ -175,7 +177,9 @@ def command(
 
     for line in scored.notes:
         note(line)
-    options.show(scored_table(scored, format not in (Format.csv, Format.json)), format)
+    for_reading = format not in (Format.csv, Format.json)
+    kept_in = into if format is Format.table else None
+    options.show(scored_table(scored, for_reading, kept_in), format)
 
 
 def _level(text: str | None) -> float | None:

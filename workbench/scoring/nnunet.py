@@ -10,6 +10,8 @@ from workbench.scoring.case_files import FilePair
 
 FOLD = re.compile(r"fold_(\d+|all)")
 VALIDATIONS = ("validation", "validation_raw")  # the second is version 1's
+MERGED = re.compile(r"crossval_results_folds_[\d_]+")  # every fold's predictions in one folder
+ENSEMBLE = re.compile(r"ensemble___(.+?)___.+___[\d_]+")  # the same, of two configurations
 ALL = "all"  # the fold that is scored on the cases that it trained on
 
 
@@ -36,6 +38,7 @@ def fold_folders(given: Sequence[Path]) -> dict[str, Path]:
     """Each fold's predictions, if these are a trainer's folder, its folds or their validations."""
     folds = [fold for path in given for fold in _folds_in(path)]
     if not folds:
+        _refuse_several_trainers(given)
         return {}
     if strange := [path for path in given if not _folds_in(path)]:
         raise UserError(f"{some(strange)} holds no fold_N/validation, unlike the other folders.")
@@ -54,6 +57,31 @@ def fold_folders(given: Sequence[Path]) -> dict[str, Path]:
     return {name: folder for name, folder in folds if name != ALL}
 
 
+def merged_folds(given: Sequence[Path]) -> dict[str, Path]:
+    """The folds behind a folder that nnUNetv2_find_best_configuration has made of them."""
+    folder = given[0].resolve()
+    folder = folder.parent if folder.name == "postprocessed" else folder
+    if ensemble := ENSEMBLE.fullmatch(folder.name):
+        trainer = folder.parents[1] / ensemble[1]
+    elif MERGED.fullmatch(folder.name):
+        trainer = folder.parent
+    else:
+        return {}
+    return {name: path for name, path in _folds_in(trainer) if name != ALL}
+
+
+def check_reference(reference: Path) -> None:
+    if _folds_in(reference):
+        raise UserError(
+            f"{reference} holds nnU-Net's predictions. Give the references first, as in "
+            "`workbench score labelsTr RESULTS`."
+        )
+    if (reference / "labelsTr").is_dir():
+        raise UserError(
+            f"{reference} is a whole data set. Give its references: {reference / 'labelsTr'}."
+        )
+
+
 def in_folds(cases: Sequence[FilePair], folds: Mapping[str, Path]) -> list[FilePair]:
     """Each case in the fold that predicted it."""
     if lacking := [files.case for files in cases if not files.prediction]:
@@ -61,12 +89,20 @@ def in_folds(cases: Sequence[FilePair], folds: Mapping[str, Path]) -> list[FileP
             f"No fold predicts {some(lacking, 3)}, so there is no fold to count them against. "
             "Pass --only-predicted in place of --partial."
         )
-    return [
-        replace(files, split="cv", fold=name)
-        for files in cases
-        for name, folder in folds.items()
-        if files.prediction and folder in files.prediction.parents
-    ]
+    placed = []
+    for files in cases:
+        name = files.prediction.name if files.prediction else ""
+        own = [
+            k for k, path in folds.items() if files.prediction and path in files.prediction.parents
+        ]
+        own = own or [k for k, path in folds.items() if (path / name).exists()]
+        if len(own) != 1:
+            raise UserError(
+                f"Cannot tell which fold held out {files.case}: {len(own)} of the folders "
+                f"fold_N/validation hold {name}. Restore them as nnU-Net left them."
+            )
+        placed.append(replace(files, split="cv", fold=own[0]))
+    return placed
 
 
 def declared_labels(folds: Iterable[Path]) -> Path | None:
@@ -77,3 +113,12 @@ def declared_labels(folds: Iterable[Path]) -> Path | None:
 
 def _folds_in(path: Path) -> list[tuple[str, Path]]:
     return [(fold, folder) for fold, folder in begun_folds(path) if folder.is_dir()]
+
+
+def _refuse_several_trainers(given: Sequence[Path]) -> None:
+    for path in given:
+        if trainers := [inner.name for inner in sorted(path.glob("*__*/")) if _folds_in(inner)]:
+            raise UserError(
+                f"{path} holds a folder for each configuration: {some(trainers)}. Score each on "
+                "its own, with its own --arm."
+            )

@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from workbench.data.labels import Labels
+from workbench.formats.extensions import stem
 from workbench.formats.geometry import Geometry
+from workbench.formats.images import read_image
 from workbench.messages import UserError
 from workbench.metrics.catalogue import Metric
 from workbench.metrics.structures import Probabilities, StructureScores
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class CaseArrays:
-    image: np.ndarray | None  # only trained runs know their images
+    image: np.ndarray | None  # a scored run has one only in nnU-Net's layout
     reference: np.ndarray
     prediction: np.ndarray
     labels: Labels
@@ -69,7 +71,8 @@ class Replay:
             masks = truth.values, kept.score(reference, truth, [])[0]
             if truth.ignored is not None:
                 masks = masks[0] * ~truth.ignored, masks[1] * ~truth.ignored
-            image = reference.of_dataset.read_image() if reference.of_dataset else None
+            own = reference.of_dataset
+            image = own.read_image() if own else _image_beside(reference.file, truth)
             facts = truth.labels, truth.spacing, truth.geometry, truth.ignored
             yield CaseArrays(image, masks[0], masks[1], *facts)
 
@@ -146,6 +149,20 @@ class KeptRun:
         if reference.structure is None and stored.keys() - names.values():
             raise _changed(self, split, case, "has other structures now")
         return predicted, [each for each in structures if names[each.label] in stored]
+
+
+def _image_beside(mask: Path | None, truth: Truth) -> np.ndarray | None:
+    """For a mask in labelsTr, the first channel in imagesTr, if it lies on the same grid."""
+    if not mask or mask.parent.name not in ("labelsTr", "labelsTs"):
+        return None
+    folder = mask.parent.with_name(mask.parent.name.replace("labels", "images"))
+    names = mask.name.replace(stem(mask), f"{stem(mask)}_0000", 1), mask.name
+    if not (path := next(filter(Path.is_file, (folder / name for name in names)), None)):
+        return None
+    values, geometry = read_image(path, truth.values.ndim)
+    own, wanted = (each.affine if each else np.eye(4) for each in (geometry, truth.geometry))
+    fits = values.shape[:-1] == truth.values.shape and np.allclose(own, wanted, atol=1e-3)
+    return values if fits else None
 
 
 def _changed(kept: KeptRun, split: str, case: str, what: str) -> UserError:

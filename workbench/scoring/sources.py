@@ -37,8 +37,9 @@ class Reference:
     structure: str | None  # named where each structure is scored as a mask of its own
     labels: Labels
     read: Callable[[Path], Truth]  # on the grid of this kept mask
-    of_dataset: "Case | None" = None  # only trained runs know their images
+    of_dataset: "Case | None" = None  # of a trained run
     read_maps: Callable[[], tuple[np.ndarray, Probabilities]] | None = None  # of a scored run
+    file: Path | None = None  # of a scored run
 
     @property
     def key(self) -> str:
@@ -149,7 +150,9 @@ class Sources(BaseModel, frozen=True, defer_build=True):
             labels = files.own_labels(shared) or shared
             read = partial(_read, files, options, labels, each.spacing)
             maps = partial(_read_maps, files, options, labels, each.scale) if each.maps else None
-            yield Reference(each.split, each.case, each.structure, labels, read, None, maps)
+            yield Reference(
+                each.split, each.case, each.structure, labels, read, None, maps, files.reference
+            )
 
     def _files(self, each: ReferenceFile, root: Path) -> FilePair:
         alone = root.is_file() or (root.name == each.file and is_series(root))
