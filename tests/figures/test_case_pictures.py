@@ -37,7 +37,7 @@ def words(figure):
 def test_the_middle_seeds_best_and_worst_cases_are_shown(scored):
     figure, guess = draw("cases", scored, count=1), disc(x=38)
     assert "net, seed 2" in words(figure)
-    assert f"case0 | best, dice 1.0000 | case4 | worst, dice {dice(TRUTH, guess):.4f}" in words(
+    assert f"case0 | best, Dice 1.0000 | case4 | worst, Dice {dice(TRUTH, guess):.4f}" in words(
         figure
     )
     truth, prediction, errors = pictures(figure)[3:]
@@ -50,7 +50,7 @@ def test_the_middle_seeds_best_and_worst_cases_are_shown(scored):
 
 def test_the_smallest_distance_is_best_and_no_case_shows_twice(scored):
     figure = draw("cases", scored, metric="hd95", seed=3, count=4)
-    assert "seed 3" in words(figure) and "case0 | best, hd95 0.0000" in words(figure)
+    assert "seed 3" in words(figure) and "case0 | best, HD95 0.0000" in words(figure)
     assert [words(figure).count(f"case{n}") for n in range(5)] == [1] * 5
 
 

@@ -190,3 +190,12 @@ def test_a_dose_has_the_verdict_that_compare_gives(tmp_path):
     assert row["p"] < 0.05 and row["verdict"] == "unresolved"
     (diamond,) = marks(draw("dose", tmp_path, setting="loss.alpha").axes[0], "D")
     assert diamond.get_markerfacecolor() == "white"
+
+
+def test_a_forest_heads_a_structure_with_its_name(tmp_path):
+    values = np.random.default_rng(0).uniform(0.5, 0.9, (2, 3, 8))
+    rows = {"case": [f"c{n // 2}" for n in range(8)], "structure": ["liver", "spleen"] * 4}
+    for name, own in zip("ab", values, strict=True):
+        write_arm(tmp_path, name, own, **rows)
+    figure = draw("forest", tmp_path, by="structure")
+    assert "liver (4 cases)" in [text.get_text() for text in figure.findobj(Text)]

@@ -148,7 +148,7 @@ def test_a_plain_comparison_has_no_cautions(tmp_path):
     two_arms(tmp_path, base=GROUPS)
     assert compare(tmp_path, by="flagged").notes == [
         "Verdicts allow for the noise of seeds and cases, and need q < 0.05. "
-        "With one test, q is its p value."
+        "Each metric and subset is tested on its own, so q is p."
     ]
 
 

@@ -109,3 +109,19 @@ def test_the_remedy_for_an_outside_arm_removes_the_odd_run(tmp_path):
     error = cli("compare", tmp_path).err
     assert "names them 1" in error and "sweep" not in error
     assert "--arms odd --seed 1 --remove" in error
+
+
+def test_a_paper_is_told_of_a_miss_once_and_of_uncorrected_tests(store):
+    asked = {"metric": "dice,hd95", "by": "structure"}
+    paper = compare(store, layout="paper", **asked)
+    assert " ".join(paper.notes).count("missed altogether") == 1
+    assert "for each metric and subset, with no correction" in paper.title
+    assert "is tested on its own" in compare(store, **asked).notes[0]
+    assert "no correction" not in compare(store, layout="paper").title
+    text = cli("methods", store, "--metric", "dice,hd95").out
+    assert "its distance was the image's diagonal" in text
+    assert "The predictions of 2d and 3d_fullres were made elsewhere." in text
+
+
+def test_latex_says_what_it_needs(store):
+    assert r"\begin{table}" in cli("compare", store, "--format", "latex").err

@@ -363,6 +363,21 @@ def test_methods_tell_every_difference_between_arms(tmp_path):
         assert change in text.partition("was the same as")[2]
 
 
+def test_methods_count_voxels_where_runs_plan_other_patches(tmp_path):
+    for seed in 1, 2:
+        settings = {"train.schedule": "cosine", "grid.size": [32, 40, 8 * seed]}
+        arm = replace(arm_info("loss=x"), trainer="builtin", settings=settings)
+        write_run(tmp_path, arm, seed, rows(scores()[seed], structure="vessel"))
+    assert "16 voxels" in methods(tmp_path).render()
+
+
+def test_methods_give_a_command_with_its_own_settings(tmp_path):
+    settings = {"trainer": "mine", "trainer.command": "fit {idea}", "trainer.idea": "wide"}
+    mine = replace(arm_info("loss=x"), trainer="command", settings=settings)
+    write_run(tmp_path, mine, 1, rows(scores()[0], structure="vessel"))
+    assert "trained by running fit {idea} (idea wide)." in methods(tmp_path).render()
+
+
 def test_methods_give_planned_values_and_other_trainers(tmp_path):
     write_arm(tmp_path, {"train.lr": "auto"}, scores(), training={"plan": {"train.lr": 0.04}})
     mine = replace(arm_info("loss=x"), trainer="command", settings={"trainer.width": 7})

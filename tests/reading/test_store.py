@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -154,3 +155,26 @@ def test_an_unreadable_file_is_refused_by_name(tmp_path, file, change, said):
 def test_a_missing_or_empty_store_gets_one_message(tmp_path, command):
     assert "is not a folder of records" in cli(command, tmp_path / "nothing").err
     assert "holds no records" in cli(command, tmp_path).err
+
+
+def test_a_value_alone_names_an_arm():
+    chosen = {}, {"loss": "focal"}, {"loss": "focal", "model.filters": 16}
+    arms = [arm(n, each) for n, each in enumerate(chosen)]
+    found = [find_arm(name, arms) for name in ("cce_dice", "focal", "tiled", "16")]
+    assert found == [arms[0], arms[1], None, None]
+
+
+def test_a_structure_is_renamed_before_an_arm_with_that_value(tmp_path):
+    write_arm(tmp_path, {"loss": "dice"}, scores(0), structure="liver")
+    write_arm(tmp_path, {"loss": "liver"}, scores(0.02), structure="liver")
+    frame = compare(tmp_path, by="structure", rename=["liver=Liver", "dice=Plain"]).frame
+    assert set(frame["arm"]) == {"Plain", "loss=liver"} and "structure=Liver" in set(
+        frame["subset"]
+    )
+
+
+def test_a_version_that_never_finished_goes_unmentioned(tmp_path):
+    write_arm(tmp_path, {"loss": "dice"}, scores(0))
+    store = Store(tmp_path)
+    store.versions.insert(0, Arm(replace(store.versions[0].info, id="0" * 12)))
+    assert len(store.versions) == 2 and "version" not in " ".join(compare(store).notes)

@@ -155,8 +155,8 @@ def test_a_full_disk_gives_a_clear_error_and_harms_no_record(swept, tmp_path):
     if process.returncode == 99:
         pytest.skip("no tmpfs can be mounted")
     assert process.returncode == 1 and "Traceback" not in err
-    assert err.count("seed 3: the disk is full") == 2, err
-    assert out.count("Not in the table") == 2
+    assert "seed 3 and 1 more run: the disk is full" in err, err
+    assert " ".join(out.split()).count("seed 3") == 2 and "Not in the table" in out
     after = tmp_path / "store-after"
     assert len(records(after)) == 4 and cli("verify", after).status == 0
     assert "2 recorded, 2 to train" in sweep(after, "loss=cce_dice,dice", "seed=1,3").err

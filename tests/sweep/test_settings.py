@@ -62,6 +62,8 @@ def test_each_card_takes_a_run(store, own, monkeypatch):
     ("overrides", "message"),
     [
         ("los=dice", "Did you mean loss?"),
+        ("steps=20", "train.max_steps"),
+        ("data.structures=vessel", "'data.structures={1:liver,2:spleen}'"),
         ("loss=dice,focl", "There is no loss=focl. Choose from boundary"),
         ("loss=focal,dice loss.gamma=1", "no setting loss.gamma with loss=dice"),
         ("+lr=0.1,0.2", "Nothing reads the setting lr"),

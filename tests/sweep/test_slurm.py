@@ -195,7 +195,7 @@ def test_a_kill_a_requeue_and_scancel_train_nothing_twice_and_leave_no_job(
     assert status == 1 and err.count("Submitting it again") == 1, err
     assert [tasks[task] for task in ("1_0", "1_1", "1_2")] == ["FAILED", "COMPLETED", "CANCELLED"]
     assert list(tasks.values()).count("COMPLETED") == 2 and "PENDING" not in tasks.values()
-    assert all(f"seed {seed}: its job was cancelled" in err for seed in (3, 4))
+    assert all(f"seed {seed}: FAILED" in err for seed in (3, 4)) and "was cancelled" in err
     assert_same_results(store, unbroken)
     sweep(store, *command)
     redone = 12 - 8  # the steps since the checkpoint

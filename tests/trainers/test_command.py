@@ -89,6 +89,11 @@ def test_probability_maps(tmp_path, suffix, values):
         assert np.allclose(each.class_probabilities(), [1 - CHANCES, CHANCES])
 
 
+def test_predictions_may_share_a_suffix(tmp_path):
+    files = {"c_pred.png": TRUTH, "d_pred.png": np.zeros_like(TRUTH)}
+    assert [each.labels.any() for each in predictions(tmp_path, files)] == [True, False]
+
+
 def test_a_faint_map_is_read_like_the_others(tmp_path):
     files = {"c.png": TRUTH.astype(np.uint8), "d.png": (255 * CHANCES).astype(np.uint8)}
     assert [each.labels.any() for each in predictions(tmp_path, files)] == [False, True]
@@ -98,6 +103,7 @@ def test_a_faint_map_is_read_like_the_others(tmp_path):
     ("files", "said"),
     [
         ({}, r"no prediction for 1 case: d\."),
+        ({"d_pred.png": TRUTH}, r"no prediction for 1 case: d\."),
         ({"d.png": TRUTH[:-1]}, r"the image of d has 48 x 64, and .*d.png has 47 x 64"),
         ({"d.png": TRUTH, "d.npy": TRUTH}, "d.npy, d.png"),
         ({"d.png": TRUTH * np.uint8(3)}, "d.png holds the labels 3"),
@@ -143,7 +149,7 @@ def test_a_crash_is_told_by_its_last_words(own, dataset, tmp_path):
 def test_an_ignored_seed_counts_once(own, dataset, tmp_path):
     arm = arm_of(own, "trainer=cut trainer.how=unseeded")
     assert scores(record(arm, dataset, tmp_path))["tp"].any()
-    with pytest.raises(UserError, match=r"ignores its seed.* as at seed 1"):
+    with pytest.raises(UserError, match=r"as at seed 1.* ignores its seed"):
         record(arm, dataset, tmp_path, seed=2)
     assert Store(tmp_path / "store").arms[0].seeds == [1]
 
@@ -280,6 +286,8 @@ def test_ids_hold_only_what_their_trainer_reads(own):
         ("trainer=cut budget=full", "budget=full is a setting of the built-in trainer"),
         ("trainer=cut trainer.shar=1", "Did you mean trainer.share"),
         ("trainer=builtin,cut trainer.lr=1", "no setting trainer.lr"),
+        ("trainer=cut share=1", "Did you mean trainer.share"),
+        ("trainer.share=1", "Choose yours too: trainer=NAME"),
         ("+trainer.lr=1", "built-in trainer has no setting trainer.lr"),
     ],
 )
@@ -320,3 +328,18 @@ def test_a_killed_sweep_leaves_no_process_and_goes_on_without_torch(own, tmp_pat
     subprocess.run(command, check=True, timeout=120, **place)  # it hangs unless {work} was kept
     assert Store(tmp_path / "store").arms[0].seeds == [1]
     assert not (tmp_path / "torch imported").exists()
+
+
+def test_a_dry_run_takes_trainers_with_and_without_steps(own, tmp_path):
+    command = "sweep", *DATA, f"records={tmp_path}", "dry_run=true", f"--config-dir={own}"
+    assert "most steps" in cli(*command, "trainer=builtin,cut").out
+    alone = cli(*command, "trainer=cut").out
+    assert "to train" in alone and "most steps" not in alone
+
+
+def test_one_failure_of_many_runs_is_told_once(own, tmp_path):
+    line = "trainer=cut", "trainer.how=silent", "seed=1,2", f"records={tmp_path}"
+    err = cli("sweep", *DATA, *line, f"--config-dir={own}").err
+    assert err.count("wrote no prediction") == 2  # as it happens, and at the end
+    assert "FAILED, like" in err and "and 1 more run:" in err
+    assert " ".join(cli("list", tmp_path).out.split()).count("wrote no prediction") == 1

@@ -39,7 +39,7 @@ def _undertrained(run: Run) -> str | None:
     # A decaying rate flattens every curve, so a small budget's low score is the only sign.
     is_short = steps < FEW_STEPS or run.info.arm.settings.get("budget") in ("quick", "standard")
     if is_short and best < LOW_DICE:
-        return f"it stopped after {count(steps, 'step')}, at a validation Dice of {best:.2f}"
+        return f"one run stopped after {count(steps, 'step')}, at a validation Dice of {best:.2f}"
     # By interpolation, since a short history may have no validation near that step.
     earlier = np.interp(0.75 * steps, at, np.maximum.accumulate(dice))
     if best - earlier > STEEP:
@@ -81,13 +81,13 @@ def run_cautions(store: Store, arms: Sequence[Arm], with_versions: bool = False)
     """Cautions about how the runs went."""
     names = store.names(arms)
 
-    notes = [
-        f"Not in the table: {names[arm.id]} {describe_run(attempt.seed, attempt.fold)}, "
-        + attempt.state(store.path)
-        + (f": {attempt.failure.rstrip('.')}." if attempt.failure else ".")
-        for arm in arms
-        for attempt in arm.unfinished
-    ]
+    unfinished = defaultdict(list)  # by what became of them, which is said once
+    for arm in arms:
+        for attempt in arm.unfinished:
+            why = f": {attempt.failure.rstrip('.')}." if attempt.failure else "."
+            run = f"{names[arm.id]} {describe_run(attempt.seed, attempt.fold)}"
+            unfinished[attempt.state(store.path) + why].append(run)
+    notes = [f"Not in the table: {'; '.join(runs)}, {why}" for why, runs in unfinished.items()]
     fallen = {run.folder for arm in arms for run in collapsed_runs(arm)}
     if collapsed := _listed(arms, names, lambda run: run.folder in fallen):
         notes.append(
@@ -167,7 +167,7 @@ def _version_cautions(store: Store, arms: Sequence[Arm], with_older: bool) -> li
             f"A newer version, on other code or data, has begun: {some(each)}. "
             "The table shows the earlier one until the new one has as many runs."
         )
-    if with_older and (older := [names[arm.id] for arm in others if arm not in newer]):
+    if with_older and (older := [names[a.id] for a in others if a.runs and a not in newer]):
         notes.append(f"Other versions, not shown: {some(older)}.")
     return notes
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from workbench.analysis.columns import spelt
 from workbench.analysis.looks import case_gaps
 from workbench.analysis.panel import Panel
 from workbench.analysis.runs import read_scores
@@ -65,7 +66,7 @@ def best_and_worst(
 ) -> list[Example]:
     scores = _one_seed(store, panel, arm, seed)
     return [
-        Example(case, f"{rank}, {panel.metric} {score:.4f}", scores["run"][case])
+        Example(case, f"{rank}, {spelt(panel.metric)} {score:.4f}", scores["run"][case])
         for rank, case, score in _both_ends(scores["value"].dropna(), panel, count)
     ] + _largest_false_alarm(scores)
 
@@ -78,7 +79,7 @@ def gains_and_losses(store: Store, panel: Panel, arm: Arm, count: int) -> list[E
     gains = gaps * (panel.direction or 1)
     up, down = ("gain", "loss") if panel.direction else ("rise", "fall")
     chosen = [
-        (case, f"{_ordinal(place)}largest {word}, {panel.metric} {gaps[case]:+.4f}")
+        (case, f"{_ordinal(place)}largest {word}, {spelt(panel.metric)} {gaps[case]:+.4f}")
         for word, sizes in ((down, -gains), (up, gains))
         for place, case in enumerate(sizes[sizes > 0].nlargest(count).index, 1)
     ]

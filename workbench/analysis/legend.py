@@ -65,6 +65,8 @@ def _test(panels: Sequence[Panel], frame: pd.DataFrame, with_q: bool) -> list[st
     text = f"Verdicts allow for the noise of {noise}, and need {'q' if with_q else 'p'} < 0.05"
     if tests > 1:
         text += ". q is the p value" * with_q + f" after adjusting for {tests} tests."
+    elif frame["p"].count() > 1:
+        text += ". Each metric and subset is tested on its own" + ", so q is p" * with_q + "."
     else:
         text += "." + " With one test, q is its p value." * with_q
     if lower := [spelt(panel.metric) for panel in panels if panel.direction < 0]:

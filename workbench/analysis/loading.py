@@ -15,6 +15,7 @@ from workbench.store.record import MODEL_GRID, SOURCE_GRID, UNDECLARED
 from workbench.store.store import Store
 
 OWN_GRID = "own"  # each arm on the grid that its model saw: biased, and only for pricing that bias
+DIAGONAL = "The distance for a missed structure is the image's diagonal."
 
 
 def canonical(metric: str) -> str:
@@ -172,7 +173,7 @@ def _empty_mask_notes(panel: Panel, scores: pd.DataFrame) -> list[str]:
         ours = not missed["definition"].str.startswith(UNDECLARED).any()
         diagonal = known and ours and known.formula.missed == "diagonal"
         notes.append(
-            f"Structures missed altogether, over all runs: {tally}. They count in the means"
-            + (", with the image's diagonal as their distance." if diagonal else ".")
+            f"Structures missed altogether, over all runs: {tally}. They count in the means."
         )
+        notes += [DIAGONAL] * bool(diagonal)
     return notes

@@ -15,6 +15,7 @@ from workbench.analysis.compare import (
     paired_table,
     view_cautions,
 )
+from workbench.analysis.loading import DIAGONAL
 from workbench.analysis.looks import stopping_rule
 from workbench.analysis.panel import SPLIT_NAMES, Panel
 from workbench.analysis.recipes import Recipe
@@ -112,7 +113,8 @@ def _recipes(panel: Panel) -> list[str]:
     """In full for a trainer's first arm, and then what each other arm changes."""
     sentences = []
     described: dict[str | None, tuple[str, Recipe]] = {}
-    for arm in panel.arms:
+    unknown = [arm for arm in panel.arms if not arm.trainer and not Recipe(arm).keys()]
+    for arm in (arm for arm in panel.arms if arm not in unknown):
         recipe, name = Recipe(arm), panel.names[arm.id]
         if arm.trainer and arm.trainer in described:
             like, theirs = described[arm.trainer]
@@ -127,6 +129,9 @@ def _recipes(panel: Panel) -> list[str]:
         sentences.append(
             "Settings that we did not fix were planned from each run's training cases."
         )
+    if unknown:
+        names = listed(panel.names[arm.id] for arm in unknown)
+        sentences.append(f"The predictions of {names} were made elsewhere.")
     return sentences
 
 
@@ -148,6 +153,7 @@ def _runs(panel: Panel) -> list[str]:
     for arm in panel.arms:
         seeds = panel.layouts[arm.id].seeds
         how = f"run with {count(len(seeds), 'seed')} ({listed(seeds)})"
+        how = "run once" if len(seeds) == 1 and not arm.trainer else how  # its seed is unknown
         how += " in each fold" * bool(arm.folds)
         how = "deterministic, and scored once" if arm.info.deterministic else how
         holders.setdefault(how, []).append(panel.names[arm.id])
@@ -196,6 +202,8 @@ def _scoring(panels: Sequence[Panel], scores: pd.DataFrame) -> list[str]:
     steps += ["a subject's cases"] * (len(first.everything.units) < first.everything.cases)
     if steps:
         sentences.append(f"Scores were averaged over {', and then over '.join(steps)}.")
+    if any(DIAGONAL in panel.notes for panel in panels):
+        sentences.append("Where a structure was missed, its distance was the image's diagonal.")
     if first.alarms:
         sentences.append("False alarms on empty references were tested separately.")
     return sentences

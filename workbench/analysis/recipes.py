@@ -98,6 +98,9 @@ class Recipe:
     def sentences(self, name: str) -> list[str]:
         if self.arm.trainer == BUILT_IN and self.has("train.schedule"):
             return self._built_in(name)
+        if self.has("trainer.command"):
+            own = _aside(each for each in self.under("trainer") if not each.startswith("command "))
+            return [f"{name} was trained by running {self['trainer.command']}{own}."]
         settings = _aside(f"{k} {self[k]}" for k in self.keys() if k.partition(".")[0] != "data")
         if not self.arm.trainer:
             return [f"The predictions of {name} were made elsewhere{settings}."]
@@ -139,7 +142,8 @@ class Recipe:
             rate += f", after a warm-up over {self['train.warmup']} of the steps"
         taken = span(f"{n:,}" for n in sorted(filter(None, (t.steps for t in self.trainings))))
         size = self["grid.size"]
-        is_volume = any(self[key].count(TIMES) == 2 for key in ("grid.size", "grid.window"))
+        shapes = (run.get(key) for run in self.runs for key in ("grid.size", "grid.window"))
+        is_volume = any(isinstance(shape, list) and len(shape) == 3 for shape in shapes)
         points = "voxels" if is_volume else "pixels"
         if self["grid.kind"] == "resized":
             batch = f"whole cases, resized to {size} {points}"

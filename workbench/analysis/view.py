@@ -79,7 +79,8 @@ class View(Store):
 
     def rename(self, old: str, new: str) -> bool:
         """Whether it has an arm or a structure of that name, or is called so itself."""
-        if arm := self._recorded(old):
+        arm = self._recorded(old)
+        if arm and not (arm.trainer and "=" not in old and old in self._held_structures):
             self.own_names[arm.id] = new
         elif old in (held := self._held_structures):
             self.structures[old] = new

@@ -45,12 +45,13 @@ def name_test(frame: pd.DataFrame) -> str:
     if "max_seeds" in tested and tested["max_seeds"].notna().any():
         text += ", with p corrected for testing again after each added seed"
     family = [key for key in ("dataset", "metric", "subset") if key in tested]
+    apart = [key.replace("dataset", "data set") for key in family if tested[key].nunique() > 1]
     if tested.groupby(family).size().max() > 1:
         text += f", at a Benjamini-Hochberg false discovery rate of {LEVEL} over the methods"
-        apart = [key.replace("dataset", "data set") for key in family if tested[key].nunique() > 1]
         text += f", within each {listed(apart)}" if apart else ""
     else:
         text += f", at a level of {LEVEL}"
+        text += f" for each {listed(apart)}, with no correction for their number" if apart else ""
     if sources:
         text += f". The standard error included the variance between {listed([*sources, units])}, "
         text += "and a verdict also had to hold against each of these alone"

@@ -190,6 +190,8 @@ def show(table: "Table", format: Format) -> None:
     if format in (Format.csv, Format.json):
         for line in table.notes:
             note(line)
+    elif format is Format.latex:
+        note(r"Put this in \begin{table} ... \end{table}, with \usepackage{booktabs,graphicx}.")
 
 
 def show_all(tables: "dict[str, Table]", format: Format) -> None:

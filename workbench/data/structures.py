@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from workbench.data.decoding import DecodedCase
-from workbench.data.labels import Labels, declare_labels, infer_labels
+from workbench.data.labels import EXAMPLE, Labels, declare_labels, infer_labels
 from workbench.data.segments import number_segments
 from workbench.data.spec import DataSpec
 from workbench.data.splits import WORDS
@@ -15,6 +15,10 @@ from workbench.messages import UserError, count, some
 
 MOST_STRUCTURES = 254  # a byte also holds the background and the ignored pixels
 HIGHEST_LABEL = 65535  # what the PNG of a kept mask holds
+SWEEP_EXAMPLE = (
+    "'data.structures={1:liver,2:spleen}' or, for unions of labels, "
+    "'data.structures={whole:[1,2],core:2}'. The quotes keep the shell from splitting it"
+)
 
 
 def declared_labels(spec: DataSpec, described: Path | None) -> Labels:
@@ -23,7 +27,8 @@ def declared_labels(spec: DataSpec, described: Path | None) -> Labels:
     try:
         return declare_labels(spec.structures, own.ignore) if spec.structures else own
     except UserError as error:
-        raise UserError(f"data.structures: {error}") from error
+        text = str(error).replace(EXAMPLE, SWEEP_EXAMPLE)
+        raise UserError(f"data.structures: {text}") from error
 
 
 def training_labels(
@@ -41,7 +46,12 @@ def training_labels(
         labels = _labels(pool, declared)
         _refuse_other_labels(decoded, pool, labels, declared)
         if len(labels.names) > 1 and not declared.names:
-            notes.append(f"Each of the labels {some(labels.names, 12)} is a structure.")
+            names = ",".join(f"{label}:NAME" for label in list(labels.names)[:3])
+            more = ",..." * (len(labels.names) > 3)
+            notes.append(
+                f"Each of the labels {some(labels.names, 12)} is a structure. "
+                f"To name them, add 'data.structures={{{names}{more}}}'."
+            )
     if len(labels.names) > MOST_STRUCTURES or max(labels.names) > HIGHEST_LABEL:
         raise UserError(
             f"The masks hold {count(len(labels.names), 'label')}, up to {max(labels.names)}. "

@@ -275,7 +275,7 @@ def find_arm(name: str, arms: Sequence[Arm]) -> Arm | None:
         choices = some((f"'{names[arm.id]}'" for arm in meant), 8)
         raise UserError(f"'{name}' fits several arms: {choices}. Name one of them.")
     (arm,) = plainest
-    if others := [a for a in fitting if a.version_key == arm.version_key and a is not arm]:
+    if others := [a for a in fitting if a.version_key == arm.version_key and a.runs and a != arm]:
         ids = some(f"@{other.id[:4]}" for other in others)
         note(f"'{name}' means its version @{arm.id[:4]}. It also has {ids}.")
     return arm
@@ -283,4 +283,8 @@ def find_arm(name: str, arms: Sequence[Arm]) -> Arm | None:
 
 def _fitting(name: str, arms: Sequence[Arm]) -> list[Arm]:
     outside = [arm for arm in arms if not arm.trainer and arm.info.label == name]
+    if not outside and "=" not in name and name[:1].isalpha():  # `focal` for loss=focal
+        names = name_arms(current_versions(arms)).values()
+        terms = {each for own in names for each in own.split() if each.endswith(f"={name}")}
+        return [arm for arm in arms if any(map(arm.fits, terms))]
     return outside or [arm for arm in arms if arm.fits(name)]

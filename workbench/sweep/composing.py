@@ -146,11 +146,16 @@ class Composer:
                 raise
             groups = tuple(filter(is_group, overrides))
             keys = flatten(as_dict(self.compose(groups), resolve=False))
-            close = difflib.get_close_matches(unknown[1], [*keys, *ARM_GROUPS, "study"], 1, 0.7)
+            if unknown[1].startswith("trainer.") and "trainer" not in map(key_of, groups):
+                raise UserError(
+                    f"The built-in trainer has no setting {unknown[1]}. Choose yours too: "
+                    "trainer=NAME reads trainer/NAME.yaml in the folder named by --config-dir."
+                ) from error
+            close = _meant(unknown[1], [*keys, *ARM_GROUPS, "study"])
             raise UserError(
                 f"There is no setting {unknown[1]}"
                 + (f" with {' '.join(groups)}" if groups else "")
-                + (f". Did you mean {close[0]}?" if close else ".")
+                + (f". Did you mean {' or '.join(close)}?" if close else ".")
                 + " `workbench sweep --help` lists them"
                 + ("; a + in front adds a new one." if unknown[1].startswith(OPEN_GROUPS) else ".")
             ) from error
@@ -225,3 +230,9 @@ def _missing_option(error: MissingConfigException, config_dir: Path | None) -> s
         f"There is no {shlex.quote(f'{group}={name}')}. Choose from {options}, "
         f"or add {group}/{name}.yaml to a folder named by --config-dir."
     )
+
+
+def _meant(key: str, known: Sequence[str]) -> list[str]:
+    """The settings that end in a word such as `steps`, or else the one that is spelt most alike."""
+    ending = [k for k in known if k.endswith((f".{key}", f"_{key}")) and "recipe." not in k]
+    return ending[:3] or difflib.get_close_matches(key, known, 1, 0.7)

@@ -59,7 +59,7 @@ def preview(plan: SweepPlan, launcher: Launcher) -> Table:
             state = "failed" if key in failed else _state(job)
             rows.append([arm.info.label, seed, fold, state, arm.cost(fold).steps, seconds])
     frame = pd.DataFrame(rows, columns=[column.key for column in COLUMNS])
-    columns = [column for column in COLUMNS if column.key != "fold" or plan.arms[0].info.folds]
+    columns = [column for column in COLUMNS if frame[column.key].notna().any()]
     recorded = len(frame) - len(jobs) - len(failed)
     notes = [
         f"{count(len(jobs), 'run')} to do, {recorded} recorded"
@@ -84,7 +84,7 @@ def preview(plan: SweepPlan, launcher: Launcher) -> Table:
             "going by stored runs of the same model, grid and batch."
         )
     elif len(estimates):
-        notes.append("No estimate: the store has no run of the same model, grid and batch.")
+        notes.append("No estimate of the time: the store has no run like these yet.")
     return Table(frame, f"Dry run into {plan.options.records}", columns, notes)
 
 

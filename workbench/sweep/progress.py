@@ -53,8 +53,10 @@ class Progress:
     def finish(self, job: Job, failure: str | None) -> None:
         with self.lock:
             if not self.has_finished(job):
+                alike = next((first for first, why in self.failures if why == failure), None)
                 self.outcomes[job.key] = failure
-                self._log(f"{job}: {f'FAILED, {failure}' if failure else 'done'}")
+                why = f"like {alike}" if alike else failure
+                self._log(f"{job}: {f'FAILED, {why}' if failure else 'done'}")
 
     def settle(self, job: Job) -> bool:
         """Take its outcome from the store, if that has one. Returns whether it has finished."""

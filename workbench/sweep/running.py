@@ -60,12 +60,17 @@ def sweep(
         if not failures:
             raise
         note(f"There is no table: {error}")
-    for job, reason in failures:
+    for reason in dict.fromkeys(reason for _, reason in failures):
+        job, *more = (job for job, why in failures if why == reason)
         trace = job.folder / TRACEBACK_FILE
-        note(f"FAILED {job}: {reason.rstrip('.')}." + f" See {trace}" * trace.exists())
+        which = f"{job}" + f" and {count(len(more), 'more run')}" * bool(more)
+        note(f"FAILED {which}: {reason.rstrip('.')}." + f" See {trace}" * trace.exists())
     faults = [fault for job, _ in failures if (fault := job.own_fault())]
     if not all(fault.startswith(DIVERGED) for fault in faults):
-        note("A run that raised an error stays failed. Once its cause is gone, add retry=true.")
+        note(
+            "A run that raised an error stays failed until you edit its code or settings. "
+            "If you mend anything else, add retry=true."
+        )
     return 1 if failures or not complete else 0
 
 

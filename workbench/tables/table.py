@@ -43,6 +43,8 @@ class Column:
         value = row[self.key]
         if pd.isna(value):
             return ""
+        if self.style == "d":  # pandas makes floats of whole numbers that stand beside a blank
+            value = int(value)
         return str(value) if self.style is None else format(value, self.style)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from workbench.data.dataset import Dataset
 from workbench.data.images import spaced
 from workbench.data.labels import Labels
+from workbench.data.pairing import match_names
 from workbench.formats.extensions import extension, stem
 from workbench.formats.fitting import Misfit, fit
 from workbench.formats.geometry import Grid
@@ -47,7 +48,14 @@ def _find(out: Path, cases: Mapping[str, CaseImage]) -> dict[str, Path]:
     for path in written:
         if extension(path) or path.suffix in ARRAYS:
             found[stem(path if extension(path) else path.with_suffix(""))].append(path)
-    files = {name: found[unicodedata.normalize("NFC", name)] for name in cases}
+    wanted = {name: unicodedata.normalize("NFC", name) for name in cases}
+    if found.keys().isdisjoint(wanted.values()):  # such as eye_01_pred.png
+        own, theirs = match_names(
+            *({n: Path(n) for n in each} for each in (wanted.values(), found))
+        )
+        partners = {own[name].name: theirs[name].name for name in own.keys() & theirs.keys()}
+        wanted = {name: partners.get(plain, plain) for name, plain in wanted.items()}
+    files = {name: found[plain] for name, plain in wanted.items()}
     if missing := [name for name, paths in files.items() if not paths]:
         held = some((path.name for path in written), 3) or "nothing"
         raise UserError(

@@ -110,8 +110,8 @@ def _refuse_ignored_seed(spec: RunSpec, scored: ScoredRun, draft: Path) -> None:
             refuse_copies(spec.arm.label, [run], {(spec.seed, spec.fold): draft})
         except UserError as copy:
             raise UserError(
-                f"it ignores its seed: every case scores exactly as at seed {run.seed}, and one "
-                "run is not counted twice. Seed the trainer's random numbers with the run's seed"
+                f"every case scores exactly as at seed {run.seed}, and one run is not counted "
+                "twice. Check whether the trainer ignores its seed"
             ) from copy
 
 

@@ -19,6 +19,8 @@ shutil.copy(cases, work)
 random.seed(0 if how == "unseeded" else seed)
 share = DARKEST + float(share) + 20 * random.random()
 Path(out, "history.csv").write_text("epoch,train_loss,note\n1,0.7,a\n2,0.4,b\n")
+if how == "silent":
+    sys.exit()
 if how == "crash":
     raise ValueError("no such layer")
 if how == "hang" and not Path(work, "begun").exists():

@@ -81,6 +81,7 @@ def plot(
         headings = [with_remark(names[each.id], panel.unstable.get(each)) for each in view]
         headings = [*list(rows[0].view.pictures)[: -len(view)], *headings]
         which = "each arm's middle seed" if seed is None else f"seed {seed}"
+        which = which if any(len(each.seeds) > 1 for each in view) else "each arm"
         title = f"{spelt(panel.metric, panel.measured_in)} of {which}. "
         title += f"The {among} are ranked by the mean of all arms."
         return _lay_out(rows, title, headings, renamed, width)

@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from workbench.analysis.columns import plain_subset
 from workbench.analysis.differences import Comparison, Difference
 from workbench.messages import count
 from workbench.report.figures.intervals import Block, Entry, interval_plot
@@ -20,11 +21,15 @@ def _blocks(comparison: Comparison) -> list[Block]:
     several = len(comparison.subsets) > 1
     return [
         Block(
-            f"{name} ({count(differences[0].row['cases'], 'case')})" if several else "",
+            f"{_heading(name)} ({count(differences[0].row['cases'], 'case')})" if several else "",
             [Entry(each.row["arm"], each) for each in differences],
         )
         for name, differences in comparison.subsets.items()
     ]
+
+
+def _heading(subset: str) -> str:
+    return plain_subset(subset) if subset.startswith("structure=") else subset
 
 
 def _add_runs(axes: Axes, y: float, each: Difference) -> None:
