@@ -62,6 +62,7 @@ DESIGNS = {
     "3 seeds of 5 folds": Design(3, FIVE),
     "2 unrelated seeds of 5 folds": Design(2, FIVE, shared=False),
     "3 unrelated seeds of 5 folds": Design(3, FIVE, shared=False),
+    "3 unrelated seeds of 10 folds": Design(3, (3,) * 10, shared=False),
     "3 sites of 24, 4 and 2 cases": Design(1, (24, 4, 2)),
     "4 sites of 15, 8, 4 and 3 cases": Design(1, (15, 8, 4, 3)),
     "6 sites of 20, 2, 2, 2, 2 and 2 cases": Design(1, (20, 2, 2, 2, 2, 2)),
@@ -81,7 +82,7 @@ DESIGNS = {
 def mixes(design):
     correlations = (-0.9, 0, 0.9) if design.shared and design.other == "alike" else (0,)
     of_folds = (0, 2) if design.folds and design.seeds > 1 else (0,)
-    of_seeds = (0, 5) if design.folds and design.seeds > 1 and not design.shared else (0,)
+    of_seeds = (0, 5, 20) if design.folds and design.seeds > 1 and not design.shared else (0,)
     sizes = [(run, residual) for run in (0.1, 0.3, 1, 2, 3, 5, 20) for residual in (0.1, 1)]
     rest = product((1, 10), correlations, (False, True), of_folds, of_seeds)
     return [Noise(*size, *others) for size, others in product(sizes, rest)]

@@ -34,6 +34,8 @@ def test_equal_arms_seldom_get_a_verdict(name):
     design = DESIGNS[name]
     mixes = HARD if design.shared and design.other == "alike" else [HARD[0], Noise(5, 0.1, 10)]
     mixes = [Noise(0.1, 1)] if design.cases < 30 else mixes
+    if design.folds and design.seeds > 1 and not design.shared:
+        mixes = [Noise(3, 0.1, 10, of_seed=10)]
     worst = max(SIMULATION["false_verdict_rate"](design, noise, 4000) for noise in mixes)
     assert worst <= 0.065
 

@@ -10,6 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+# How much of the spread that the folds' runs explain is taken off that between seeds. All of it
+# would hide a seed's own luck whenever few seeds agree, and give 8.6% false verdicts.
+EXPLAINED = 0.25
+
 
 @dataclass(frozen=True, eq=False)
 class Scores:
@@ -67,6 +71,7 @@ class Runs(NamedTuple):
     freedom: float
     residual: np.ndarray | float  # how much of that the runs' scatter on single units explains
     unrelated: bool = False  # one arm's seeds, in a contrast without folds
+    excess: bool = False  # of seeds over what their folds' runs explain
 
 
 class Noise(NamedTuple):
@@ -133,7 +138,7 @@ def noise_of(contrast: Contrast) -> Noise:
         if scores.deterministic:
             continue
         if scores.has_folds and scores.seeds > 1 and scores.streams is None:
-            runs.append(Runs(weight**2 * _across_folds(scores), scores.seeds - 1, 0.0))
+            runs.append(Runs(weight**2 * _across_folds(scores), scores.seeds - 1, 0.0, excess=True))
         if scores.held_out is None:
             table = scores.values.mean(axis=-3) if scores.folds else scores.by_seed
             tables[pairing(scores)].append(weight * table)
@@ -166,4 +171,4 @@ def _across_folds(scores: Scores) -> np.ndarray:
         deviations = table - table.mean(axis=-2, keepdims=True)
         between = of_mean(table.mean(axis=-1))
         explained = between_folds(deviations, scores.held_out[0]).mean(axis=-1) / (scores.seeds - 1)
-    return np.maximum(between - explained, 0)
+    return np.maximum(between - EXPLAINED * explained, 0)

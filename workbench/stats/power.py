@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import chdtri, ndtr
 
 from workbench.stats.noise import (
+    EXPLAINED,
     Noise,
     Runs,
     Scores,
@@ -196,7 +197,8 @@ def _thresholds(design: Design) -> np.ndarray:
     if freedom := design.arm.seeds - 1:
         for _ in range(design.outside_arms):
             own = (design.arm.of_mean(cases) - design.arm.of_folds) / design.outside_arms
-            excess = estimate(own, freedom) - estimate(own, freedom * design.arm.fold_freedom)
-            runs.append(Runs(np.maximum(excess, 0), freedom, 0.0))
+            explained = estimate(own, freedom * design.arm.fold_freedom)
+            excess = estimate(own, freedom) - EXPLAINED * explained
+            runs.append(Runs(np.maximum(excess, 0), freedom, 0.0, excess=True))
     # Benjamini-Hochberg asks this much of a family's only real difference.
     return threshold(Noise(runs, units), LEVEL / design.family)

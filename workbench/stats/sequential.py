@@ -10,7 +10,7 @@ from math import isnan, log
 import numpy as np
 from scipy.special import ndtr
 
-from workbench.stats.noise import Contrast, Noise, Runs, Term, noise_of
+from workbench.stats.noise import Contrast, Noise, Term, noise_of
 from workbench.stats.paired import Paired
 from workbench.stats.significance import LEVEL, threshold
 
@@ -85,7 +85,11 @@ class Look:
         left, lasting = min(self.seeds / self.last, 1), self._of_cases(self.noise)
         more = 0 if self._has_folds else max(self.last - self.seeds, 0)
         runs = [
-            Runs(left * each.variance, each.freedom + more, left * each.residual, each.unrelated)
+            each._replace(
+                variance=left * each.variance,
+                freedom=each.freedom + more,
+                residual=left * each.residual,
+            )
             for each in self.noise.runs
         ]
         variance, freedom = self.noise.units

@@ -45,7 +45,7 @@ def p_values(noise: Noise, difference: np.ndarray | float) -> PValues:
     of_runs = alone(*_together(noise.runs)) if noise.runs else 0 * total
     # Two arms' seeds lend each other degrees of freedom too, so each arm's have a veto.
     for each in noise.runs:
-        own = alone(*_together([each]))
+        own = p(*_together([each])) / _lenience(each)
         of_runs = np.maximum(of_runs, np.where(own < LEVEL, 0, own))
     return PValues(total, of_runs, alone(noise.units))
 
@@ -54,23 +54,25 @@ def threshold(noise: Noise, level: np.ndarray | float = LEVEL) -> np.ndarray:
     """The size of difference at which the strict p falls to `level`, which is 0.05 or less."""
 
     def alone(
-        level: np.ndarray | float, term: Term, credit: np.ndarray | float = 0.0
+        level: np.ndarray | float, term: Term | Runs, credit: np.ndarray | float = 0.0
     ) -> np.ndarray:
         return np.sqrt(np.maximum(half_width(term, level * _lenience(term)) ** 2 - credit, 0))
 
     sizes = [half_width(noise.total, level), alone(level, noise.units)]
     if noise.runs:
         sizes.append(alone(level, *_together(noise.runs)))
-    sizes += [alone(LEVEL, *_together([each])) for each in noise.runs]
+    sizes += [alone(LEVEL, each, CREDIT * each.residual) for each in noise.runs]
     return np.max(sizes, axis=0)
 
 
-def half_width(term: Term, level: np.ndarray | float = LEVEL) -> np.ndarray:
+def half_width(term: Term | Runs, level: np.ndarray | float = LEVEL) -> np.ndarray:
     """Of the t interval."""
     return -stdtrit(term.freedom, level / 2) * np.sqrt(term.variance)
 
 
-def _lenience(term: Term) -> np.ndarray | float:
+def _lenience(term: Term | Runs) -> np.ndarray | float:
+    if isinstance(term, Runs) and term.excess:  # taking off a part is lenience enough
+        return 1.0
     return np.interp(term.freedom, [2, 4], [LENIENCE, 1])
 
 
