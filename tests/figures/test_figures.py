@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import matplotlib
 import numpy as np
 import pytest
-from made_runs import arm_info
+from made_runs import arm_info, rows, write_run
 from matplotlib.text import Text
 from PIL import Image
 from support import cli, write_arm
@@ -48,6 +48,16 @@ def test_the_forest_shows_the_numbers_of_the_table(study):
     for arm, dots in zip(table["arm"][:4], marks(axes, "o"), strict=False):
         assert dots.get_xdata() == pytest.approx(seeds[arm].to_numpy() - table["mean"][0])
     assert len(marks(axes, "o")[4].get_xdata()) == 0  # a deterministic arm has no seeds
+
+
+def test_the_dots_of_shared_seeds_are_subtracted_seed_by_seed(tmp_path):
+    cases = np.linspace(0.6, 0.8, 8)
+    for seed, (luck, gain) in enumerate([(-0.1, 0.01), (0, 0.03), (0.1, 0.02)], 1):
+        write_run(tmp_path, arm_info("loss=cce_dice"), seed, rows(cases + luck))
+        write_run(tmp_path, arm_info("loss=dice"), seed, rows(cases + luck + gain))
+    (axes,) = draw("forest", tmp_path, baseline="loss=cce_dice").axes
+    baseline, arm = (dots.get_xdata() for dots in marks(axes, "o"))
+    assert baseline == pytest.approx([-0.1, 0, 0.1]) and arm == pytest.approx([0.01, 0.03, 0.02])
 
 
 def test_tick_labels_say_where_they_stand(study):

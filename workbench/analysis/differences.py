@@ -12,7 +12,7 @@ from workbench.analysis.compare import baseline_first, paired_table
 from workbench.analysis.loading import load_panel
 from workbench.analysis.looks import contrasted
 from workbench.analysis.panel import ALL, Panel
-from workbench.stats.noise import Scores
+from workbench.stats.noise import Scores, pairing
 from workbench.store.arms import Arm
 from workbench.store.store import Store
 from workbench.tables.table import Row, Table
@@ -90,16 +90,19 @@ def comparison_of(store: Store, panel: Panel, by: str | None, margin: float | No
             by_run = by_case = np.empty(0)
             if arm in panel.arms:
                 read, _ = contrasted(panel, scores, {arm: 1.0, base: -1.0})
-                baseline = read[base].by_unit
-                by_run, by_case = _run_gaps(read[arm], baseline), read[arm].by_unit - baseline
+                by_run = _run_gaps(read[arm], read[base])
+                by_case = read[arm].by_unit - read[base].by_unit
             row = rows[subset.name, panel.names[arm.id]]
             subsets[subset.name].append(Difference(arm, row, by_run, by_case))
     remarks = ["Intervals allow for seed=auto"] * bool(table.frame["max_seeds"].notna().any())
     return Comparison(panel, table, subsets, remarks + threshold_cautions(store, panel.arms))
 
 
-def _run_gaps(scores: Scores, baseline: np.ndarray) -> np.ndarray:
-    gaps = scores.values - baseline
+def _run_gaps(scores: Scores, baseline: Scores) -> np.ndarray:
+    """Runs that the interval subtracts one from the other are subtracted so here too."""
+    paired = pairing(scores) == pairing(baseline) and scores.seeds == baseline.seeds
+    rivals = baseline.values if paired and scores is not baseline else baseline.by_unit
+    gaps = scores.values - rivals
     if scores.deterministic:
         return np.empty(0)
     if scores.held_out is None:
