@@ -39,7 +39,8 @@ BUDGETS = "quick", "standard", "full"
 THINNEST = 3  # pixels across which a structure must still reach
 LARGEST_BATCH = {2: 32, 3: 8}
 PATCHES_A_WINDOW = {2: 4, 3: 1.5}  # along each axis
-# How often each pixel is seen before augmenting pays: until then it only slows learning.
+# How often each pixel is seen before augmenting pays, for 8 filters: until then it only slows
+# learning. A network with more weights learns its cases by heart that much sooner.
 PASSES = {"none": 0, "flips": 10, "standard": 60}
 RATES = {"muon": 0.04, "sgd": 0.05, "adam": 0.005, "adamw": 0.005}
 OTHER_RATE = 0.001
@@ -193,7 +194,7 @@ class _Planner:
         return [self.facts.levels(n) if is_ct else None for n, is_ct in enumerate(chosen)]
 
     def augment(self) -> str:
-        seen = self._seen("train")
+        seen = self._seen("train") * (self.effort.filters / 8) ** 2
         return [name for name, passes in PASSES.items() if seen >= passes][-1]
 
     def preset(self, group: str, key: str) -> float:
