@@ -123,6 +123,8 @@ class Composer:
 
     def _compose(self, overrides: tuple[str, ...]) -> DictConfig:
         """Hydra takes a tenth of a second each time, so arms with the same groups share that."""
+        if any(key_of(each).startswith("hydra.") for each in overrides):
+            return self._by_hydra(overrides)  # such a key may come from any group
         groups = tuple(o for o in overrides if is_group(o) or key_of(o).startswith("hydra"))
         values = self.parser.parse_overrides([each for each in overrides if each not in groups])
         if values and all(each.type is OverrideType.CHANGE and not each.package for each in values):

@@ -15,7 +15,7 @@ from workbench.store.arms import key_of
 from workbench.store.manifests import Training
 from workbench.trainers.contract import Cost, Result, Task
 from workbench.training import recipe
-from workbench.training.settings import BEHAVIOUR_VERSION, ArmSettings, without_neutral
+from workbench.training.settings import AUTO, BEHAVIOUR_VERSION, ArmSettings, without_neutral
 
 if TYPE_CHECKING:
     from workbench.training.api import Segmenter
@@ -98,7 +98,7 @@ def resolve(
     """
     if settings.get("train.epoch_steps") != "tiled":
         return dict(settings)
-    if settings.get("train.max_epochs") is None and settings.get("train.validate_every"):
+    if settings.get("train.max_epochs") is None and settings.get("train.validate_every") == AUTO:
         # Nothing is counted in epochs, so this is the plain arm, and must not train twice.
         return {**settings, "train.epoch_steps": None}
     # A resized arm's `grid.size` is no tile's, unless the sweep's tiled arm has it too.
