@@ -55,6 +55,13 @@ def test_ct_is_normalised_by_the_training_set_and_mr_by_the_case(flat, write_vol
         assert np.array_equal(first, second) == (method == "ct")
 
 
+def test_a_wider_network_is_augmented_sooner(plan, tmp_path):
+    data = photographs(tmp_path, 64, 4)
+    twenty_passes = "grid.size=64", "train.batch_size=3", "train.max_steps=20"
+    chosen = [plan(data, f"budget={each}", *twenty_passes)["augment"] for each in recipe.BUDGETS]
+    assert chosen == ["flips", "standard", "standard"]
+
+
 def test_no_axis_is_flipped_that_tells_two_structures_apart(plan, volumes, write_volumes, dataset):
     def turned(volume, *_):
         return nibabel.Nifti1Image(np.asarray(volume.dataobj).swapaxes(0, 1), volume.affine)
