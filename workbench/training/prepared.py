@@ -66,7 +66,11 @@ class PreparedCase:
 
     @cached_property
     def padding(self) -> np.ndarray:
-        return padding(self.image(), self.normalisation, self.settings.train)
+        train = self.settings.train
+        method = [train.sampling, train.normalise, train.ct_levels]
+        return self._array(
+            "padding", lambda: padding(self.image(), self.normalisation, train), method
+        ).copy()
 
     def _array(self, name: str, make: Callable[[], np.ndarray], more: object = None) -> np.ndarray:
         if name not in self._paths:
